@@ -1,0 +1,86 @@
+/* An engine is the state of one provider instance: settings, pool, device and counters. All of
+ * these calls are thread-safe, but for claes_engine_free. */
+#ifndef CLAES_ENGINE_H
+#define CLAES_ENGINE_H
+
+#include "engine_core/planner.h"
+
+struct claes_engine;
+
+struct claes_counters {
+    uint64_t device_bytes;
+    uint64_t host_bytes;
+    uint64_t device_errors;
+};
+
+/* Self-tests the host routines. Starts no thread and loads no driver. */
+CLAES_CHECKED enum claes_status claes_engine_new(const struct claes_settings *settings,
+                                                 struct claes_engine **engine,
+                                                 struct claes_error *err);
+
+/* Takes NULL. Every stream must have been cleared. */
+void claes_engine_free(struct claes_engine *engine);
+
+const struct claes_settings *claes_engine_settings(const struct claes_engine *engine);
+const struct claes_routine *claes_engine_routine(const struct claes_engine *engine,
+                                                 const struct claes_algorithm *algorithm);
+struct claes_counters claes_engine_counters(const struct claes_engine *engine);
+
+/* Empty until a device runs. Valid as long as the engine. */
+const char *claes_engine_device_name(const struct claes_engine *engine);
+
+/* The `threads` setting, with auto resolved. */
+unsigned claes_engine_threads(struct claes_engine *engine);
+
+/* How far to take the device for a cipher. Each level includes the first. */
+enum claes_readiness {
+    CLAES_TESTED,      /* Started, with the kernels built and their self-test passed. */
+    CLAES_RATED,       /* With rates: those in the cache, or else measured now and stored. */
+    CLAES_RATED_AFRESH /* With rates measured now and stored. */
+};
+
+/* Does now, and waits for, what updates would bring about in their own time. Gives
+ * CLAES_E_NO_DEVICE under `route = host` and `device = none`, and where nothing matches. */
+CLAES_CHECKED enum claes_status claes_engine_prepare(struct claes_engine *engine,
+                                                     const struct claes_cipher *cipher,
+                                                     enum claes_readiness readiness,
+                                                     struct claes_error *err);
+
+/* Waits until background work that has been asked for is over: start-up, calibration, and the
+ * pinning that follows the first large update on a piece of claes.h memory. */
+void claes_engine_settle(struct claes_engine *engine);
+
+/* The rates that plans for `cipher` use now: measured once it is CLAES_RATED, nominal before. */
+struct claes_rates claes_engine_rates(struct claes_engine *engine,
+                                      const struct claes_cipher *cipher);
+
+/* The plan that an update of `bytes` would get now, with the pool idle. */
+struct claes_plan claes_engine_plan(struct claes_engine *engine, const struct claes_cipher *cipher,
+                                    size_t bytes, bool pinned);
+
+/* Measures the host routine alone, for a machine without a device. */
+CLAES_CHECKED enum claes_status claes_engine_measure_host(struct claes_engine *engine,
+                                                          const struct claes_cipher *cipher,
+                                                          struct claes_rates *rates,
+                                                          struct claes_error *err);
+
+/* Times the kernel alone over `bytes` (whole blocks) from one device buffer to another, `runs`
+ * times after a warm-up, and checks every output byte against the host routine. */
+CLAES_CHECKED enum claes_status claes_engine_time_kernel(struct claes_engine *engine,
+                                                         const struct claes_cipher *cipher,
+                                                         bool encrypt, size_t bytes, unsigned runs,
+                                                         double seconds[], struct claes_error *err);
+
+/* Bytes a second between pinned memory and the device. */
+struct claes_bus {
+    double write;
+    double read;
+    double duplex; /* Per direction, with both directions busy. */
+};
+
+/* Times the bus once, with `bytes` each way. Needs a device that is CLAES_TESTED for any cipher. */
+CLAES_CHECKED enum claes_status claes_engine_time_bus(struct claes_engine *engine, size_t bytes,
+                                                      struct claes_bus *bus,
+                                                      struct claes_error *err);
+
+#endif

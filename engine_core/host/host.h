@@ -1,0 +1,65 @@
+/* Host routines: whole blocks on one thread, with no allocation, system call or library beyond
+ * <string.h>. All tables are constant. */
+#ifndef CLAES_HOST_H
+#define CLAES_HOST_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum claes_host {
+    CLAES_HOST_AUTO,
+    CLAES_HOST_VAES512,
+    CLAES_HOST_VAES256,
+    CLAES_HOST_AESNI,
+    CLAES_HOST_ARMV8,
+    CLAES_HOST_TTABLE,
+    CLAES_HOST_REFERENCE,
+    CLAES_HOST_COUNT
+};
+
+enum claes_op { CLAES_OP_ENCRYPT, CLAES_OP_DECRYPT, CLAES_OP_CTR, CLAES_OP_COUNT };
+
+/* Round keys in the order of their use. Every routine and kernel of an algorithm shares one layout.
+ * AES: four words a round, each column's first byte lowest; for decryption, the keys of FIPS-197's
+ * equivalent inverse cipher. Magma: one word a round. Only 4-byte alignment is promised. */
+struct claes_key {
+    uint32_t words[60];
+    uint32_t rounds;
+};
+
+/* A counter block as a number: big-endian `high` then `low`, or `low` alone for 8-byte blocks. */
+struct claes_counter {
+    uint64_t high;
+    uint64_t low;
+};
+
+/* Transforms `blocks` blocks (zero is allowed) at any alignment, front to back. `out` may equal
+ * `in` or lie anywhere below it. Touches no byte outside the two ranges. ECB ignores `counter`.
+ * CTR adds to `counter.low` only, so the caller splits a run where that half would wrap. */
+typedef void claes_blocks_fn(const struct claes_key *key, const uint8_t *in, uint8_t *out,
+                             size_t blocks, struct claes_counter counter);
+
+struct claes_routine {
+    const char *name;    /* The `host` setting's value. */
+    double nominal_rate; /* Rough bytes a second on one core, for plans made before calibration. */
+    void (*expand)(struct claes_key *key, const uint8_t *raw, size_t raw_bytes, bool decrypt);
+    claes_blocks_fn *run[CLAES_OP_COUNT];
+    /* The same results, for pieces of an update that is too large for the caches: these may
+     * prefetch and use streaming stores, which are fenced before they return. */
+    claes_blocks_fn *run_uncached[CLAES_OP_COUNT];
+};
+
+/* The routine for `choice`, or NULL where this CPU lacks it. CLAES_HOST_AUTO gives the fastest. */
+const struct claes_routine *claes_aes_routine(enum claes_host choice);
+
+/* The step-by-step routine for CLAES_HOST_REFERENCE, and the table-driven one for all others. */
+const struct claes_routine *claes_magma_routine(enum claes_host choice);
+
+/* out = in ^ pad, with the overlap rule of claes_blocks_fn. `uncached` is as for run_uncached. */
+void claes_xor(uint8_t *out, const uint8_t *in, const uint8_t *pad, size_t bytes, bool uncached);
+
+/* Copies between ranges that do not overlap. `uncached` is as for run_uncached. */
+void claes_copy(uint8_t *out, const uint8_t *in, size_t bytes, bool uncached);
+
+#endif

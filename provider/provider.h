@@ -1,0 +1,25 @@
+/* One loaded instance of the provider. */
+#ifndef CLAES_PROVIDER_H
+#define CLAES_PROVIDER_H
+
+#include "engine_core/engine.h"
+
+#include <openssl/core_dispatch.h>
+#include <stdatomic.h>
+
+struct claes_provider {
+    struct claes_engine *engine;
+    const OSSL_CORE_HANDLE *handle;
+    OSSL_FUNC_core_new_error_fn *new_error;
+    OSSL_FUNC_core_set_error_debug_fn *set_error_debug;
+    OSSL_FUNC_core_vset_error_fn *vset_error;
+    OSSL_FUNC_core_get_libctx_fn *get_libctx;
+    atomic_bool may_need_default; /* Until the first query, unless a config file activated claes. */
+    OSSL_ALGORITHM ciphers[CLAES_CIPHERS + 1];
+};
+
+/* What OSSL_provider_init calls. The command and the tests register it with
+ * OSSL_PROVIDER_add_builtin; OSSL_PROVIDER_get0_provider_ctx then gives the struct above. */
+OSSL_provider_init_fn claes_provider_init;
+
+#endif

@@ -1,0 +1,36 @@
+/* The reasons that claes puts on OpenSSL's error stack. */
+#ifndef CLAES_REASONS_H
+#define CLAES_REASONS_H
+
+#include "provider/provider.h"
+
+#include <openssl/proverr.h>
+
+/* Where the default provider has the same error, the number and the text are its own. */
+enum claes_reason {
+    CLAES_R_BAD_DECRYPT = PROV_R_BAD_DECRYPT,
+    CLAES_R_BAD_PARAMETER = PROV_R_FAILED_TO_GET_PARAMETER,
+    CLAES_R_PARAMETER_NOT_SET = PROV_R_FAILED_TO_SET_PARAMETER,
+    CLAES_R_KEY_LENGTH = PROV_R_INVALID_KEY_LENGTH,
+    CLAES_R_IV_LENGTH = PROV_R_INVALID_IV_LENGTH,
+    CLAES_R_NO_KEY = PROV_R_NO_KEY_SET,
+    CLAES_R_OUTPUT_TOO_SMALL = PROV_R_OUTPUT_BUFFER_TOO_SMALL,
+    CLAES_R_FINAL_BLOCK = PROV_R_WRONG_FINAL_BLOCK_LENGTH,
+    CLAES_R_OPERATION_FAILED = PROV_R_CIPHER_OPERATION_FAILED,
+    CLAES_R_BAD_SETTING = 1000,
+    CLAES_R_OUT_OF_MEMORY,
+    CLAES_R_NO_DEVICE,
+    CLAES_R_DEVICE_ERROR,
+    CLAES_R_SELF_TEST,
+    CLAES_R_OVERLAP,
+    CLAES_R_COUNTER_EXHAUSTED,
+};
+
+extern const OSSL_ITEM claes_reason_strings[];
+
+/* Both return 0, which is OpenSSL's failure. `detail` may be NULL. */
+int claes_raise(const struct claes_provider *provider, enum claes_reason reason,
+                const char *detail);
+int claes_raise_error(const struct claes_provider *provider, const struct claes_error *err);
+
+#endif
