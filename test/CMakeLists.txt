@@ -1,22 +1,36 @@
+# The openssl command that belongs to the libcrypto in use.
+find_program(OPENSSL_PROGRAM openssl HINTS ${OPENSSL_ROOT_DIR}/bin REQUIRED)
+
+# What a program built without the sanitizers has to preload before it can load claes.so.
+set(CLAES_SANITIZER_RUNTIME "")
+if(CLAES_SANITIZE MATCHES "address|thread")
+  string(SUBSTRING ${CMAKE_MATCH_0} 0 1 initial)
+  set(runtime lib${initial}san.so)
+  if(CMAKE_C_COMPILER_ID MATCHES Clang)
+    set(runtime libclang_rt.${initial}san-${CMAKE_SYSTEM_PROCESSOR}.so)
+  endif()
+  execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=${runtime}
+                  OUTPUT_VARIABLE CLAES_SANITIZER_RUNTIME OUTPUT_STRIP_TRAILING_WHITESPACE)
+endif()
+
 # claes_test(NAME name COMMAND program args... [LABELS ...] [ENVIRONMENT VAR=value ...] [TIMEOUT s])
 #
 # Registers a test that sees no system configuration and keeps its caches in the build tree. Exit
-# status 77 is a visible skip. CLAES_TEST_BUILD names the folder that holds claes.so and claes.
+# status 77 is a visible skip. CLAES_TEST_BUILD names the folder that holds claes.so and claes;
+# support/support.sh reads the other variables.
 function(claes_test)
   cmake_parse_arguments(PARSE_ARGV 0 TEST "" "NAME;TIMEOUT" "COMMAND;LABELS;ENVIRONMENT")
   if(NOT TEST_TIMEOUT)
     set(TEST_TIMEOUT 300)
   endif()
   set(environment OPENSSL_CONF=/dev/null XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test/cache
-                  CLAES_TEST_BUILD=${PROJECT_BINARY_DIR} ${TEST_ENVIRONMENT})
+                  CLAES_TEST_BUILD=${PROJECT_BINARY_DIR} CLAES_TEST_OPENSSL=${OPENSSL_PROGRAM}
+                  CLAES_TEST_PRELOAD=${CLAES_SANITIZER_RUNTIME} ${TEST_ENVIRONMENT})
   add_test(NAME ${TEST_NAME} COMMAND ${TEST_COMMAND})
   set_tests_properties(${TEST_NAME} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT ${TEST_TIMEOUT}
                        LABELS "${TEST_LABELS}" ENVIRONMENT "${environment}")
 endfunction()
 
-# The openssl command that belongs to the libcrypto in use.
-find_program(OPENSSL_PROGRAM openssl HINTS ${OPENSSL_ROOT_DIR}/bin REQUIRED)
-
-foreach(topic host conformance safety apps enc bench command)
+foreach(topic support host conformance safety apps enc bench command)
   add_subdirectory(${topic})
 endforeach()
