@@ -1,0 +1,16 @@
+add_library(claes_host STATIC aes_reference.c aes_ttable.c cpu.c magma.c select.c xor.c)
+
+# Instruction-set flags stay on the files that are entered only after cpu.c has found the set.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
+  target_compile_definitions(claes_host PRIVATE CLAES_X86)
+  target_sources(claes_host PRIVATE x86/aes_key.c x86/width128.c x86/width256.c x86/width512.c)
+  set_source_files_properties(x86/aes_key.c x86/width128.c PROPERTIES
+                              COMPILE_OPTIONS "-maes;-mssse3")
+  set_source_files_properties(x86/width256.c PROPERTIES COMPILE_OPTIONS "-maes;-mvaes;-mavx2")
+  set_source_files_properties(x86/width512.c PROPERTIES
+                              COMPILE_OPTIONS "-maes;-mvaes;-mavx512f;-mavx512bw")
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
+  target_compile_definitions(claes_host PRIVATE CLAES_ARM)
+  target_sources(claes_host PRIVATE aes_armv8.c)
+  set_source_files_properties(aes_armv8.c PROPERTIES COMPILE_OPTIONS "-march=armv8-a+crypto")
+endif()

@@ -1,0 +1,93 @@
+/* AES by the Armv8 cryptographic extension, on little-endian AArch64. */
+#include "engine_core/host/aes_schedule.h"
+
+#include <arm_neon.h>
+
+enum { GROUP = 8 }; /* Blocks in flight: enough for cores with four AES pipes. */
+
+static inline uint8x16_t round_key(const struct claes_key *key, size_t round)
+{
+    return vreinterpretq_u8_u32(vld1q_u32(&key->words[4 * round]));
+}
+
+static inline uint8x16_t counter_block(uint64_t high, uint64_t low)
+{
+    return vrev64q_u8(vcombine_u8(vcreate_u8(high), vcreate_u8(low)));
+}
+
+/* AESE and AESD add the key first, so their rounds are offset by one from FIPS-197's. */
+SPECIALIZED void run_group(enum claes_op op, size_t count, const struct claes_key *key,
+                           const uint8_t *in, uint8_t *out, struct claes_counter counter)
+{
+    size_t rounds = key->rounds;
+    uint8x16_t state[GROUP];
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++) {
+        state[i] = op == CLAES_OP_CTR ? counter_block(counter.high, counter.low + i)
+                                      : vld1q_u8(in + i * AES_BLOCK);
+    }
+
+    size_t round = 0;
+    do {
+        uint8x16_t added = round_key(key, round);
+#pragma GCC unroll 8
+        for (size_t i = 0; i < count; i++) {
+            state[i] = op == CLAES_OP_DECRYPT ? vaesimcq_u8(vaesdq_u8(state[i], added))
+                                              : vaesmcq_u8(vaeseq_u8(state[i], added));
+        }
+    } while (++round < rounds - 1);
+
+    uint8x16_t added = round_key(key, rounds - 1);
+    uint8x16_t last = round_key(key, rounds);
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++) {
+        uint8x16_t block =
+            op == CLAES_OP_DECRYPT ? vaesdq_u8(state[i], added) : vaeseq_u8(state[i], added);
+        uint8x16_t mask = op == CLAES_OP_CTR ? veorq_u8(last, vld1q_u8(in + i * AES_BLOCK)) : last;
+        vst1q_u8(out + i * AES_BLOCK, veorq_u8(block, mask));
+    }
+}
+
+SPECIALIZED void run(enum claes_op op, const struct claes_key *key, const uint8_t *in, uint8_t *out,
+                     size_t blocks, struct claes_counter counter)
+{
+#pragma GCC unroll 4
+    for (size_t halvings = 0; halvings < 4; halvings++) {
+        size_t count = (size_t)GROUP >> halvings;
+        for (; blocks >= count; blocks -= count) {
+            run_group(op, count, key, in, out, counter);
+            in += count * AES_BLOCK;
+            out += count * AES_BLOCK;
+            counter.low += count;
+        }
+    }
+}
+
+#include "engine_core/host/entries.h"
+
+/* With four equal columns ShiftRows changes nothing, which leaves SubBytes. */
+static uint32_t sub_word(uint32_t word)
+{
+    uint8x16_t columns = vreinterpretq_u8_u32(vdupq_n_u32(word));
+    return vgetq_lane_u32(vreinterpretq_u32_u8(vaeseq_u8(columns, vdupq_n_u8(0))), 0);
+}
+
+static void inv_mix_columns(uint32_t words[4])
+{
+    vst1q_u32(words, vreinterpretq_u32_u8(vaesimcq_u8(vreinterpretq_u8_u32(vld1q_u32(words)))));
+}
+
+static void expand(struct claes_key *key, const uint8_t *raw, size_t raw_bytes, bool decrypt)
+{
+    expand_words(key, raw, raw_bytes, sub_word);
+    if (decrypt)
+        invert_schedule(key, inv_mix_columns);
+}
+
+const struct claes_routine claes_aes_armv8 = {
+    .name = "armv8",
+    .nominal_rate = 4e9,
+    .expand = expand,
+    .run = {encrypt_blocks, decrypt_blocks, ctr_blocks},
+    .run_uncached = {encrypt_blocks, decrypt_blocks, ctr_blocks},
+};

@@ -1,0 +1,31 @@
+/* The loops of this folder are written once and compiled at three widths. Before including them, a
+ * file defines the type `vector`, of one or more 128-bit lanes, and these operations on it:
+ *
+ *     spread           a block copied to every lane
+ *     add_halves       the sums of 64-bit elements
+ *     shuffle_bytes    PSHUFB, lane by lane
+ *     store_streaming  a non-temporal store, to an address aligned to the vector
+ *     aes_round, aes_last_round */
+#ifndef CLAES_HOST_X86_VECTOR_H
+#define CLAES_HOST_X86_VECTOR_H
+
+#include "engine_core/host/routines.h"
+
+#include <string.h>
+
+static inline vector load(const void *from)
+{
+    vector value;
+    memcpy(&value, from, sizeof value);
+    return value;
+}
+
+SPECIALIZED void store(void *to, vector value, bool streaming)
+{
+    if (streaming)
+        store_streaming(to, value);
+    else
+        memcpy(to, &value, sizeof value);
+}
+
+#endif

@@ -1,0 +1,48 @@
+/* The vector loops at 128 bits: AES-NI and SSSE3, with no AVX encoding. */
+#include <immintrin.h>
+#include <stdbool.h>
+
+typedef __m128i vector;
+
+static inline vector spread(__m128i block)
+{
+    return block;
+}
+
+static inline vector add_halves(vector a, vector b)
+{
+    return _mm_add_epi64(a, b);
+}
+
+static inline vector shuffle_bytes(vector bytes, vector order)
+{
+    return _mm_shuffle_epi8(bytes, order);
+}
+
+static inline void store_streaming(void *to, vector value)
+{
+    _mm_stream_si128(to, value);
+}
+
+static inline vector aes_round(bool decrypt, vector state, vector key)
+{
+    return decrypt ? _mm_aesdec_si128(state, key) : _mm_aesenc_si128(state, key);
+}
+
+static inline vector aes_last_round(bool decrypt, vector state, vector key)
+{
+    return decrypt ? _mm_aesdeclast_si128(state, key) : _mm_aesenclast_si128(state, key);
+}
+
+#include "engine_core/host/x86/aes_loop.h"
+#include "engine_core/host/x86/xor_loop.h"
+
+const struct claes_routine claes_aes_aesni = {
+    .name = "aesni",
+    .nominal_rate = 4e9,
+    .expand = claes_aesni_expand,
+    .run = {encrypt_blocks, decrypt_blocks, ctr_blocks},
+    .run_uncached = {encrypt_uncached, decrypt_uncached, ctr_uncached},
+};
+
+const struct claes_movers claes_movers_128 = {xor_cached, xor_uncached, copy_uncached};
