@@ -1,0 +1,115 @@
+/* Tests the routine or the width of XOR that its argument names, or the choice among routines. */
+#include "engine_core/host/cpu.h"
+#include "test/host/host_test.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { PASSED = 0, USAGE = 2, SKIPPED = 77 };
+
+static const char *const host_names[CLAES_HOST_COUNT] = {
+    [CLAES_HOST_AUTO] = "auto",           [CLAES_HOST_VAES512] = "vaes512",
+    [CLAES_HOST_VAES256] = "vaes256",     [CLAES_HOST_AESNI] = "aesni",
+    [CLAES_HOST_ARMV8] = "armv8",         [CLAES_HOST_TTABLE] = "ttable",
+    [CLAES_HOST_REFERENCE] = "reference",
+};
+
+static int test_routine(bool magma, const char *name)
+{
+    enum claes_host choice = CLAES_HOST_AUTO + 1;
+    while (choice < CLAES_HOST_COUNT && strcmp(name, host_names[choice]) != 0)
+        choice++;
+    if (choice == CLAES_HOST_COUNT)
+        return USAGE;
+
+    const struct claes_routine *(*find)(enum claes_host) =
+        magma ? claes_magma_routine : claes_aes_routine;
+    struct subject subject = {find(choice), find(CLAES_HOST_REFERENCE), magma ? 8 : 16,
+                              magma ? 32 : 16};
+    if (subject.routine == NULL)
+        return SKIPPED;
+    require(strcmp(subject.routine->name, name) == 0, "got %s", subject.routine->name);
+    test_answers(&subject);
+    test_sweeps(&subject);
+    return PASSED;
+}
+
+/* Hides the CPU's other features, so that the narrower forms run too. */
+static int test_xor(const char *name)
+{
+    static const struct {
+        const char *name;
+        unsigned feature;
+    } widths[] = {{"avx512", CLAES_CPU_AVX512},
+                  {"avx2", CLAES_CPU_AVX2},
+                  {"ssse3", CLAES_CPU_SSSE3},
+                  {"portable", 0}};
+
+    for (size_t i = 0; i < sizeof widths / sizeof widths[0]; i++) {
+        if (strcmp(name, widths[i].name) != 0)
+            continue;
+        if (!claes_cpu_has(widths[i].feature))
+            return SKIPPED;
+        claes_cpu_features = CLAES_CPU_DETECTED | widths[i].feature;
+        test_xor_and_copy();
+        return PASSED;
+    }
+    return USAGE;
+}
+
+static void require_choice(unsigned features, const char *name)
+{
+    claes_cpu_features = CLAES_CPU_DETECTED | features;
+    const char *chosen = claes_aes_routine(CLAES_HOST_AUTO)->name;
+    require(strcmp(chosen, name) == 0, "features %#x give %s, not %s", features, chosen, name);
+}
+
+static int test_choice(void)
+{
+#if defined(__x86_64__) && defined(__LP64__)
+    /* A feature that went undetected would otherwise show only as a skip. */
+    bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw");
+    require(claes_cpu_has(CLAES_CPU_AES) == (bool)__builtin_cpu_supports("aes"), "AES-NI");
+    require(claes_cpu_has(CLAES_CPU_AVX2) == (bool)__builtin_cpu_supports("avx2"), "AVX2");
+    require(claes_cpu_has(CLAES_CPU_AVX512) == avx512, "AVX-512");
+
+    unsigned aesni = CLAES_CPU_AES | CLAES_CPU_SSSE3;
+    unsigned wide = CLAES_CPU_AVX2 | CLAES_CPU_AVX512;
+    require_choice(aesni | wide | CLAES_CPU_VAES, "vaes512");
+    require_choice(aesni | CLAES_CPU_AVX2 | CLAES_CPU_VAES, "vaes256");
+    require_choice(aesni | wide, "aesni");
+    require_choice(aesni, "aesni");
+    require_choice(CLAES_CPU_SSSE3 | wide | CLAES_CPU_VAES, "ttable");
+#elif defined(__AARCH64EL__)
+    require_choice(CLAES_CPU_AES, "armv8");
+#endif
+    require_choice(0, "ttable");
+    for (enum claes_host choice = CLAES_HOST_VAES512; choice <= CLAES_HOST_ARMV8; choice++) {
+        require(claes_aes_routine(choice) == NULL, "%s on a CPU without AES", host_names[choice]);
+        require(claes_magma_routine(choice) == claes_magma_routine(CLAES_HOST_TTABLE),
+                "Magma's routine under %s", host_names[choice]);
+    }
+    return PASSED;
+}
+
+int main(int argc, char **argv)
+{
+    const char *name = argc == 2 ? argv[1] : "";
+    int status = USAGE;
+    if (strncmp(name, "aes-", 4) == 0)
+        status = test_routine(false, name + 4);
+    else if (strncmp(name, "magma-", 6) == 0)
+        status = test_routine(true, name + 6);
+    else if (strncmp(name, "xor-", 4) == 0)
+        status = test_xor(name + 4);
+    else if (strcmp(name, "choice") == 0)
+        status = test_choice();
+
+    if (status == USAGE)
+        fputs("usage: host_test aes-ROUTINE | magma-ROUTINE | xor-WIDTH | choice\n", stderr);
+    else if (status == SKIPPED)
+        printf("SKIPPED: this CPU lacks the instructions for %s\n", name);
+    else
+        printf("%s passed\n", name);
+    return status;
+}
