@@ -1,5 +1,8 @@
 add_library(claes_host STATIC aes_reference.c aes_ttable.c cpu.c magma.c select.c xor.c)
 
+# Vectors are explicit here. The automatic ones route scalars, secrets included, through the stack.
+target_compile_options(claes_host PRIVATE -fno-tree-vectorize -fno-tree-slp-vectorize)
+
 # Instruction-set flags stay on the files that are entered only after cpu.c has found the set.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
   target_compile_definitions(claes_host PRIVATE CLAES_X86)

@@ -7,10 +7,7 @@ enum {
     LANES = sizeof(vector) / AES_BLOCK,
     GROUP = 8, /* Vectors in flight: the rounds' latency times the units that run them. */
     GROUP_BLOCKS = GROUP * LANES,
-    GROUP_BYTES = GROUP_BLOCKS * AES_BLOCK,
-    /* Shorter runs wait on latency, which width does not cut, and a wide store that straddles two
-     * cache lines stalls the load that reads it back. */
-    WIDE_FROM = 8
+    GROUP_BYTES = GROUP_BLOCKS * AES_BLOCK
 };
 
 /* What is left to do. In each lane `counters` holds a block's counter, low half first. */
@@ -29,7 +26,7 @@ static inline vector round_key(const uint32_t *words)
 
 static inline vector halves(uint64_t second, uint64_t first)
 {
-    /* Built from two registers: by way of memory, the load would stall on the two stores. */
+    /* From two registers: by way of memory, the load would stall on the two stores. */
     return spread(_mm_unpacklo_epi64(_mm_cvtsi64_si128((long long)first),
                                      _mm_cvtsi64_si128((long long)second)));
 }
@@ -123,10 +120,6 @@ SPECIALIZED void run_group(enum claes_op op, size_t count, const struct claes_ke
 SPECIALIZED void run(enum claes_op op, const struct claes_key *key, const uint8_t *in, uint8_t *out,
                      size_t blocks, struct claes_counter counter)
 {
-    if (LANES > 1 && blocks < WIDE_FROM) {
-        claes_aes_aesni.run[op](key, in, out, blocks, counter);
-        return;
-    }
     struct cursor at = start(in, out, blocks, counter);
     if (LANES == 1 && blocks == 1) {
         run_group(op, 1, key, &at, false);

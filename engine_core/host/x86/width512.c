@@ -35,13 +35,14 @@ static inline vector aes_last_round(bool decrypt, vector state, vector key)
 }
 
 #include "engine_core/host/x86/aes_loop.h"
+#include "engine_core/host/x86/short_runs.h"
 #include "engine_core/host/x86/xor_loop.h"
 
 const struct claes_routine claes_aes_vaes512 = {
     .name = "vaes512",
     .nominal_rate = 12e9,
     .expand = claes_aesni_expand,
-    .run = {encrypt_blocks, decrypt_blocks, ctr_blocks},
+    .run = {encrypt_any, decrypt_any, ctr_any},
     .run_uncached = {encrypt_uncached, decrypt_uncached, ctr_uncached},
 };
 
