@@ -37,6 +37,14 @@ static const struct tables inverse = {
     .sbox = {AES_INVERSE_SBOX(PLAIN)},
 };
 
+/* Makes the compiler finish computing `word` here. Left alone, it gathers a round's lookups before
+ * adding any, and spills them to the stack. */
+static inline uint32_t settled(uint32_t word)
+{
+    __asm__("" : "+r"(word));
+    return word;
+}
+
 /* Goes source column by source column, so that each is used up before the next is touched: the
  * old and the new state then fit the registers of x86-64 together. */
 SPECIALIZED void one_round(uint32_t state[4], const uint32_t *round_key, bool decrypt, bool last)
@@ -48,8 +56,10 @@ SPECIALIZED void one_round(uint32_t state[4], const uint32_t *round_key, bool de
 #pragma GCC unroll 4
         for (size_t row = 0; row < 4; row++) {
             size_t byte = state[column] >> 8 * row & 0xff;
-            next[(decrypt ? column + row : column - row) % 4] ^=
+            size_t target = (decrypt ? column + row : column - row) % 4;
+            uint32_t share =
                 last ? (uint32_t)tables->sbox[byte] << 8 * row : tables->row[row][byte];
+            next[target] = settled(next[target] ^ share);
         }
     }
 #pragma GCC unroll 4
