@@ -1,0 +1,149 @@
+#include "tools/enc/input.h"
+
+#include "tools/common/messages.h"
+#include "tools/enc/clock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <openssl/crypto.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#define GATHER_SECONDS 0.1 /* How long a slow stream's bytes wait for a chunk to fill. */
+
+enum { POLL_MS = 50, PIPE_BYTES = 1 << 20 };
+
+static bool unreadable(const struct enc_input *input, int error)
+{
+    claes_complain("cannot read %s: %s", input->name, strerror(error));
+    return false;
+}
+
+static bool truncated(const struct enc_input *input)
+{
+    claes_complain("%s was truncated while it was being read; try again when nothing writes to it",
+                   input->name);
+    return false;
+}
+
+bool enc_input_open(struct enc_input *input, const char *path)
+{
+    *input = (struct enc_input){.fd = STDIN_FILENO, .name = "standard input"};
+    if (path != NULL && strcmp(path, "-") != 0) {
+        input->name = path;
+        input->fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    }
+    if (input->fd < 0 || fstat(input->fd, &input->status) != 0)
+        return unreadable(input, errno);
+    if (S_ISDIR(input->status.st_mode))
+        return unreadable(input, EISDIR);
+    if (S_ISFIFO(input->status.st_mode) && fcntl(input->fd, F_GETPIPE_SZ) < PIPE_BYTES)
+        (void)fcntl(input->fd, F_SETPIPE_SZ, PIPE_BYTES);
+    if (S_ISBLK(input->status.st_mode))
+        (void)ioctl(input->fd, BLKGETSIZE64, &input->status.st_size);
+    input->seekable = input->status.st_size > 0 && lseek(input->fd, 0, SEEK_CUR) >= 0;
+    return true;
+}
+
+void enc_input_close(struct enc_input *input)
+{
+    if (input->fd > STDIN_FILENO)
+        close(input->fd);
+    OPENSSL_cleanse(input->held, sizeof input->held);
+}
+
+uint64_t enc_input_remaining(const struct enc_input *input)
+{
+    off_t at = input->seekable ? lseek(input->fd, 0, SEEK_CUR) : -1;
+
+    return at >= 0 && at < input->status.st_size ? (uint64_t)(input->status.st_size - at) : 0;
+}
+
+/* Reads on until the chunk holds `room` bytes, the input ends, or time is up and it holds over
+ * a block. Without `stop` there is no time limit. */
+static bool fill(struct enc_input *input, struct enc_chunk *chunk, size_t room,
+                 const atomic_bool *stop)
+{
+    double deadline = enc_now() + GATHER_SECONDS;
+
+    while (chunk->bytes < room && !chunk->last) {
+        struct pollfd wanted = {.fd = input->fd, .events = POLLIN};
+
+        if (stop != NULL && *stop)
+            return false;
+        if (stop != NULL && chunk->bytes > CLAES_MAX_BLOCK && enc_now() > deadline)
+            break;
+        if (TEMP_FAILURE_RETRY(poll(&wanted, 1, POLL_MS)) == 0)
+            continue;
+        ssize_t got = read(input->fd, chunk->data + chunk->bytes, room - chunk->bytes);
+        if (got < 0 && errno != EINTR && errno != EAGAIN)
+            return unreadable(input, errno);
+        if (got > 0)
+            chunk->bytes += (size_t)got;
+        chunk->last = got == 0;
+    }
+    return true;
+}
+
+bool enc_input_read_header(struct enc_input *input, uint8_t *header, size_t bytes, size_t *got)
+{
+    struct enc_chunk chunk = {.data = header};
+    bool ok = fill(input, &chunk, bytes, NULL);
+
+    *got = chunk.bytes;
+    return ok;
+}
+
+static bool has_shrunk(const struct enc_input *input)
+{
+    struct stat now;
+
+    return S_ISREG(input->status.st_mode) && fstat(input->fd, &now) == 0 &&
+           now.st_size < input->status.st_size;
+}
+
+bool enc_input_claim(struct enc_input *input, struct enc_chunk *chunk, size_t room,
+                     const atomic_bool *stop)
+{
+    *chunk = (struct enc_chunk){.data = chunk->data, .unread_at = -1};
+
+    /* The end of a file is read as a pipe is, because the file may have grown by then. */
+    if (input->held_bytes == 0 && enc_input_remaining(input) > room) {
+        off_t end = lseek(input->fd, (off_t)room, SEEK_CUR);
+        if (end < 0)
+            return unreadable(input, errno);
+        chunk->unread_at = end - (off_t)room;
+        chunk->bytes = room;
+        return true;
+    }
+
+    memcpy(chunk->data, input->held, input->held_bytes);
+    chunk->bytes = input->held_bytes;
+    if (!fill(input, chunk, room, stop))
+        return false;
+    if (chunk->last)
+        return !has_shrunk(input) || truncated(input);
+    input->held_bytes = (chunk->bytes - 1) % CLAES_MAX_BLOCK + 1;
+    chunk->bytes -= input->held_bytes;
+    memcpy(input->held, chunk->data + chunk->bytes, input->held_bytes);
+    return true;
+}
+
+bool enc_input_fetch(const struct enc_input *input, const struct enc_chunk *chunk,
+                     atomic_bool *stop)
+{
+    for (size_t done = 0; chunk->unread_at >= 0 && done < chunk->bytes;) {
+        ssize_t got = TEMP_FAILURE_RETRY(pread(input->fd, chunk->data + done, chunk->bytes - done,
+                                               chunk->unread_at + (off_t)done));
+        if (got <= 0) {
+            if (atomic_exchange(stop, true))
+                return false;
+            return got == 0 ? truncated(input) : unreadable(input, errno);
+        }
+        done += (size_t)got;
+    }
+    return true;
+}

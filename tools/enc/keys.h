@@ -1,0 +1,29 @@
+/* The key, the IV and the file's header, by the rules of `openssl enc` 3. */
+#ifndef CLAES_ENC_KEYS_H
+#define CLAES_ENC_KEYS_H
+
+#include "tools/enc/input.h"
+#include "tools/enc/options.h"
+
+#include <openssl/types.h>
+
+enum { ENC_MAGIC_BYTES = 8 };
+
+struct enc_header {
+    uint8_t bytes[ENC_MAGIC_BYTES + ENC_MAX_SALT]; /* "Salted__", then the salt. */
+    size_t length;                                 /* 0 where the file has no header. */
+};
+
+struct enc_keys {
+    uint8_t key[CLAES_MAX_KEY];
+    uint8_t iv[CLAES_MAX_BLOCK];
+    struct enc_header header;
+};
+
+/* Gets the password if one is needed. To decrypt, it takes the header off `input`; to encrypt, it
+ * makes one. On failure it has told the user why. The caller wipes `keys` either way. */
+CLAES_CHECKED bool enc_keys_make(struct enc_keys *keys, const struct enc_options *options,
+                                 OSSL_LIB_CTX *libctx, const EVP_CIPHER *cipher,
+                                 struct enc_input *input);
+
+#endif

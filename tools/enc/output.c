@@ -1,0 +1,143 @@
+#include "tools/enc/output.h"
+
+#include "tools/common/messages.h"
+#include "tools/enc/replacement.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+enum { MOST_LINKS = 40 };
+
+static bool unwritable(const struct enc_output *output, int error)
+{
+    bool full = error == ENOSPC || error == EDQUOT || error == EFBIG;
+
+    claes_complain("cannot write %s: %s%s", output->name, strerror(error),
+                   full ? ". Make room for the whole result, or write it elsewhere" : "");
+    return false;
+}
+
+/* /dev/stdout and /dev/fd/N lead to such links, which stand for an open file, not for a name. */
+static bool is_descriptor_link(const char *path)
+{
+    struct statfs system;
+    int link = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+
+    if (link < 0)
+        return false;
+    bool in_proc = fstatfs(link, &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
+    close(link);
+    return in_proc;
+}
+
+/* Sets output->path to where the name leads. realpath would refuse a link to a file yet to be. */
+static bool follow_links(struct enc_output *output)
+{
+    char *path = output->path;
+    char target[PATH_MAX];
+
+    snprintf(path, PATH_MAX, "%s", output->name); /* open has refused a longer one. */
+    for (int links = 0; links <= MOST_LINKS; links++) {
+        if (is_descriptor_link(path)) {
+            path[0] = '\0';
+            return true;
+        }
+        ssize_t length = readlink(path, target, sizeof target);
+        if (length <= 0)
+            return true;
+        const char *slash = strrchr(path, '/');
+        size_t kept = target[0] == '/' || slash == NULL ? 0 : (size_t)(slash + 1 - path);
+        if (kept + (size_t)length >= PATH_MAX)
+            return unwritable(output, ENAMETOOLONG);
+        memcpy(path + kept, target, (size_t)length);
+        path[kept + (size_t)length] = '\0';
+    }
+    return unwritable(output, ELOOP);
+}
+
+/* A terminal or a socket may be both, as its two directions are separate. */
+static bool is_input(const struct stat *status, const struct enc_input *input)
+{
+    if (S_ISBLK(status->st_mode))
+        return S_ISBLK(input->status.st_mode) && status->st_rdev == input->status.st_rdev;
+    return (S_ISREG(status->st_mode) || S_ISFIFO(status->st_mode)) &&
+           status->st_dev == input->status.st_dev && status->st_ino == input->status.st_ino;
+}
+
+static bool refuse_own_input(const struct enc_output *output)
+{
+    claes_complain("%s is also the input; only a regular file, named with -out, can be both",
+                   output->name);
+    return false;
+}
+
+static bool begin_replacement(struct enc_output *output)
+{
+    output->old = output->fd;
+    output->fd = enc_replacement_open(output->path, output->old);
+    return output->fd >= 0;
+}
+
+bool enc_output_open(struct enc_output *output, const char *path, const struct enc_input *input)
+{
+    bool named = path != NULL && strcmp(path, "-") != 0;
+    struct stat status;
+
+    signal(SIGXFSZ, SIG_IGN); /* A file size limit then shows as an error, like a full disk. */
+    *output = (struct enc_output){.fd = STDOUT_FILENO, .name = "standard output", .old = -1};
+    if (named) {
+        /* Opening it changes nothing, and has the kernel check the permissions and the links. */
+        output->name = path;
+        output->fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+        if (output->fd < 0 && errno == ENOENT && path[0] != '\0' && path[strlen(path) - 1] != '/')
+            return follow_links(output) && begin_replacement(output);
+    }
+    if (output->fd < 0 || fstat(output->fd, &status) != 0)
+        return unwritable(output, errno);
+
+    bool is_file = named && S_ISREG(status.st_mode);
+    output->replaces_input = is_input(&status, input);
+    if (is_file && !follow_links(output))
+        return false;
+    if (output->path[0] != '\0')
+        return begin_replacement(output);
+    if (output->replaces_input)
+        return refuse_own_input(output);
+    return !is_file || ftruncate(output->fd, 0) == 0 || unwritable(output, errno);
+}
+
+bool enc_output_write(const struct enc_output *output, const uint8_t *data, size_t bytes)
+{
+    for (size_t done = 0; done < bytes;) {
+        ssize_t written = write(output->fd, data + done, bytes - done);
+        if (written > 0)
+            done += (size_t)written;
+        else if (written < 0 && errno == EAGAIN)
+            (void)poll(&(struct pollfd){.fd = output->fd, .events = POLLOUT}, 1, -1);
+        else if (written == 0 || errno != EINTR)
+            return unwritable(output, written == 0 ? ENOSPC : errno);
+    }
+    return true;
+}
+
+bool enc_output_commit(const struct enc_output *output)
+{
+    return output->path[0] == '\0' || enc_replacement_commit(output->fd, output->path, output->old);
+}
+
+void enc_output_close(struct enc_output *output)
+{
+    if (output->old >= 0)
+        close(output->old);
+    if (output->fd >= 0 && output->path[0] != '\0')
+        enc_replacement_close(output->fd);
+    else if (output->fd > STDERR_FILENO)
+        close(output->fd);
+}

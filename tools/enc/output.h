@@ -1,0 +1,28 @@
+/* The output. A file named by -out changes only in enc_output_commit. Devices, FIFOs and open
+ * descriptors (standard output, /dev/fd/N) are written directly.
+ *
+ * Calls that fail have told the user why. */
+#ifndef CLAES_ENC_OUTPUT_H
+#define CLAES_ENC_OUTPUT_H
+
+#include "tools/enc/input.h"
+
+#include <limits.h>
+
+struct enc_output {
+    int fd;
+    const char *name;
+    char path[PATH_MAX]; /* What `fd` will replace, with links followed. Empty if it is direct. */
+    int old;             /* The file that is at `path` now, or -1. */
+    bool replaces_input;
+};
+
+/* NULL and "-" are standard output. Close it after a failure too. */
+CLAES_CHECKED bool enc_output_open(struct enc_output *output, const char *path,
+                                   const struct enc_input *input);
+CLAES_CHECKED bool enc_output_write(const struct enc_output *output, const uint8_t *data,
+                                    size_t bytes);
+CLAES_CHECKED bool enc_output_commit(const struct enc_output *output);
+void enc_output_close(struct enc_output *output);
+
+#endif

@@ -1,0 +1,146 @@
+#include "tools/enc/password.h"
+
+#include "tools/common/messages.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <openssl/evp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* openssl's own buffer sizes. A longer line must be cut where it cuts it, to give the same key. */
+enum { LINE_BYTES = 1024, TYPED_BYTES = 512 };
+
+static char *copy_of(const char *password)
+{
+    char *copy = OPENSSL_strdup(password);
+
+    if (copy == NULL)
+        claes_complain("out of memory");
+    return copy;
+}
+
+static char *from_argument(char *argument)
+{
+    char *password = copy_of(argument);
+
+    OPENSSL_cleanse(argument, strlen(argument)); /* Other users can read a command line. */
+    return password;
+}
+
+static char *from_variable(const char *name)
+{
+    const char *value = getenv(name);
+
+    if (value != NULL)
+        return copy_of(value);
+    claes_complain("-pass env:%s: that variable is not set; export it first", name);
+    return NULL;
+}
+
+/* Reads byte by byte, because the data may follow the line on the same descriptor. */
+static char *from_first_line(int fd, const char *source)
+{
+    char line[LINE_BYTES] = {0};
+    size_t length = 0;
+    ssize_t got = 0;
+    char *password = NULL;
+
+    while (length < sizeof line - 1 && (got = TEMP_FAILURE_RETRY(read(fd, line + length, 1))) > 0 &&
+           line[length] != '\n')
+        length++;
+    line[length] = '\0';
+
+    if (got < 0) {
+        claes_complain("cannot read -pass %s: %s", source, strerror(errno));
+    } else if (got == 0 && length == 0) {
+        claes_complain("-pass %s is empty: its first line must be the password", source);
+    } else {
+        if (strlen(line) < length || length == sizeof line - 1)
+            claes_warn("only the first %zu bytes of -pass %s are the password, as in openssl",
+                       strlen(line), source);
+        else if (length > 0 && line[length - 1] == '\r')
+            claes_warn(
+                "-pass %s has a CRLF line end; as in openssl, the CR is part of the password",
+                source);
+        password = copy_of(line);
+    }
+    OPENSSL_cleanse(line, sizeof line);
+    return password;
+}
+
+static char *from_file(const char *path, const char *source)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+
+    if (fd < 0) {
+        claes_complain("cannot open the password file '%s': %s", path, strerror(errno));
+        return NULL;
+    }
+    char *password = from_first_line(fd, source);
+    close(fd);
+    return password;
+}
+
+static char *from_descriptor(const char *number, const char *source)
+{
+    char *end = NULL;
+    long fd = strtol(number, &end, 10);
+
+    /* An inherited descriptor has no close-on-exec flag. One that has is ours: the input, say. */
+    if (end != number && *end == '\0' && fd >= 0 && fd <= INT_MAX && fcntl((int)fd, F_GETFD) == 0)
+        return from_first_line((int)fd, source);
+    claes_complain("-pass fd: needs the number of an open file descriptor");
+    return NULL;
+}
+
+static char *from_prompt(const struct enc_options *options)
+{
+    char prompt[64];
+    char typed[TYPED_BYTES] = {0};
+    char *password = NULL;
+
+    /* With no terminal OpenSSL reads stdin, where it must not buffer the data that follows. */
+    setvbuf(stdin, NULL, _IONBF, 0);
+    snprintf(prompt, sizeof prompt, "enter %s %s password:", options->cipher->name,
+             options->decrypt ? "decryption" : "encryption");
+    if (EVP_read_pw_string(typed, sizeof typed, prompt, !options->decrypt) != 0)
+        claes_complain("no password: type %s, or give it with -pass",
+                       options->decrypt ? "it at the prompt" : "the same one at both prompts");
+    else if (typed[0] == '\0')
+        claes_complain("the password is empty: type one, or give it with -pass");
+    else
+        password = copy_of(typed);
+    OPENSSL_cleanse(typed, sizeof typed);
+    return password;
+}
+
+static char *after(const char *prefix, char *text)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+}
+
+char *enc_password_get(const struct enc_options *options)
+{
+    char *source = options->password_source;
+
+    if (options->password != NULL)
+        return from_argument(options->password);
+    if (source == NULL)
+        return from_prompt(options);
+    if (after("pass:", source) != NULL)
+        return from_argument(after("pass:", source));
+    if (after("env:", source) != NULL)
+        return from_variable(after("env:", source));
+    if (after("file:", source) != NULL)
+        return from_file(after("file:", source), source);
+    if (after("fd:", source) != NULL)
+        return from_descriptor(after("fd:", source), source);
+    if (strcmp(source, "stdin") == 0)
+        return from_first_line(STDIN_FILENO, source);
+    claes_complain("-pass needs pass:TEXT, env:VARIABLE, file:PATH, fd:NUMBER or stdin");
+    return NULL;
+}
