@@ -1,0 +1,151 @@
+"""The command line, the settings and the terminal."""
+
+import fcntl
+import os
+import pty
+import termios
+from pathlib import Path
+
+from harness import BUILD, CHUNK, CTR, KEY, PASSWORD, Case, data, wait_until
+
+
+class Flags(Case):
+    def test_help_names_every_flag(self):
+        words = self.claes("--help").decode().split()
+        flags = "-e -d -in -out -K -iv -pass -k -pbkdf2 -iter -md -S -nosalt -saltlen -nopad"
+        for flag in (*flags.split(), "-aes-192-ecb", "-magma-ctr"):
+            self.assertIn(flag, words)
+
+    def test_other_flags_are_refused_by_name(self):
+        for flag in "-a -base64 -p -P -z -kfile -bufsize -provider -aes256 -aes-256-cbc -o".split():
+            self.refused(2, f"{flag} is not", *CTR, "-out", "out", flag)
+
+    def test_mistakes(self):
+        for status, message, flags in (
+            (2, "name a cipher", PASSWORD),
+            (2, "one cipher", [*CTR, "-aes-128-ecb"]),
+            (2, "-in needs a value", [*CTR, "-in"]),
+            (2, "-d takes no value", [*CTR, "-d=1"]),
+            (2, "needs -iv", ["-aes-256-ctr", "-K", KEY]),
+            (2, "-K needs hexadecimal", [*CTR, "-K", "0x12"]),
+            (2, "-iter needs a number", [*CTR, "-iter", "0"]),
+            (2, "-iter needs a number", [*CTR, "-iter", "9999999999"]),
+            (2, "-saltlen needs a number", [*CTR, "-saltlen", "8x"]),
+            (1, "-md sha257", [*CTR, *PASSWORD, "-md", "sha257"]),
+            (1, "not set", [*CTR, "-pass", "env:NO_SUCH_VARIABLE"]),
+            (1, "No such file", [*CTR, "-pass", "file:absent"]),
+            (1, "is empty", [*CTR, "-pass", "stdin"]),
+            (1, "No such file", [*CTR, "-in", "absent"]),
+            (1, "Is a directory", [*CTR, "-in", "."]),
+            (1, "Is a directory", [*CTR, "-out", "."]),
+            (1, "No such file", [*CTR, "-out", "absent/out"]),
+            (1, "No such file", [*CTR, "-out", "absent/"]),
+            (1, "No such file", [*CTR, "-out", ""]),
+        ):
+            with self.subTest(flags=flags):
+                self.refused(status, message, "-out", "out", *flags)
+
+    def test_the_input_is_not_taken_for_the_password(self):
+        Path("in").write_text("first\nsecond\n")
+        self.refused(1, "open file descriptor", *CTR, "-pass", "fd:3", "-in", "in", "-out", "in")
+
+    def test_secrets_are_not_repeated(self):
+        for status, flags in (
+            (1, ["-pass", "hunter2"]),
+            (2, ["-k", "my", "hunter2"]),
+            (2, ["-K", "hunter2"]),
+            (2, ["--password=hunter2"]),
+        ):
+            self.claes(*CTR, *flags, status=status)
+            self.assertNotIn("hunter2", self.log)
+
+    def test_secrets_leave_the_command_line(self):
+        child = self.start(*CTR, *PASSWORD)
+        self.assertEqual(child.stdout.read(8), b"Salted__")
+        line = Path(f"/proc/{child.pid}/cmdline").read_text()
+        self.assertIn("-pass", line)
+        self.assertNotIn("secret", line)
+        self.assertNotIn(KEY, line)
+
+    def test_cipher_in_capitals(self):
+        self.cross(["-AES-256-CTR", *PASSWORD], data(17))
+
+
+class Settings(Case):
+    def configure(self, line):
+        text = (BUILD / "openssl.cnf").read_text()
+        Path("my.cnf").write_text(f"{text}\n[claes_sect]\n{line}\n")
+        self.env["OPENSSL_CONF"] = os.path.abspath("my.cnf")
+
+    def test_claes_does_the_work_without_a_config(self):
+        self.claes(*CTR, input=data(4096), env=self.env | {"CLAES_LOG": "info"})
+        self.assertIn("host-bytes=4096 ", self.log)
+
+    def test_the_config_holds(self):
+        self.configure("log = info")
+        self.claes(*CTR, input=data(4096))
+        self.assertIn("host-bytes=4096 ", self.log)
+
+    def test_a_bad_setting_stops_it(self):
+        self.configure("route = sideways")
+        self.refused(1, "sideways", *CTR, "-out", "out")
+
+
+class Terminal(Case):
+    def start_on_terminal(self, *flags, **options):
+        self.master, slave = pty.openpty()
+        self.addCleanup(os.close, self.master)
+        os.set_blocking(self.master, False)
+        self.screen = ""
+        self.env["TERM"] = "xterm"
+        child = self.start(
+            *flags,
+            stderr=slave,
+            start_new_session=True,
+            preexec_fn=lambda: fcntl.ioctl(2, termios.TIOCSCTTY, 0),
+            **options,
+        )
+        self.addCleanup(os.close, slave)
+        return child
+
+    def shows(self, text):
+        try:
+            self.screen += os.read(self.master, 65536).decode()
+        except BlockingIOError:
+            pass
+        return text in self.screen
+
+    def answer(self, prompt, line):
+        wait_until(lambda: self.shows(prompt))
+        os.write(self.master, line + b"\n")
+
+    def test_prompts(self):
+        flags = ["-aes-128-ecb", "-iter", "2"]
+        child = self.start_on_terminal(*flags)
+        self.answer("encryption password:", b"hunter2")
+        self.answer("Verifying", b"hunter2")
+        ours = child.communicate(data(17))[0]
+        self.assertFalse(self.shows("hunter2"))
+        self.same(self.openssl(*flags, "-d", "-k", "hunter2", input=ours), data(17))
+
+        child = self.start_on_terminal(*flags, "-d")
+        self.answer("decryption password:", b"hunter2")
+        self.same(child.communicate(ours)[0], data(17))
+
+    def test_passwords_that_differ(self):
+        child = self.start_on_terminal("-aes-128-ecb", "-pbkdf2", "-out", "out")
+        self.answer("encryption password:", b"one")
+        self.answer("Verifying", b"another")
+        self.assertEqual(child.wait(), 1)
+        self.assertEqual(os.listdir(), [])
+
+    def test_progress(self):
+        Path("in").write_bytes(bytes(4 * CHUNK))
+        child = self.start_on_terminal(*CTR, "-in", "in", "-out", "out")
+        self.assertEqual(child.wait(), 0)
+        wait_until(lambda: self.shows("\n"))
+        self.assertRegex(self.screen, r"\[#+ +\]  25%  8 MiB  [\d.]+ .?B/s  .* left")
+        self.assertRegex(self.screen, r"\[#+\] 100%  32 MiB")
+
+        self.claes(*CTR, "-in", "in", "-out", "out")
+        self.assertEqual(self.log, "")
