@@ -21,7 +21,7 @@ SPECIALIZED void run_group(enum claes_op op, size_t count, const struct claes_ke
 {
     size_t rounds = key->rounds;
     uint8x16_t state[GROUP];
-#pragma GCC unroll 8
+    UNROLLED
     for (size_t i = 0; i < count; i++) {
         state[i] = op == CLAES_OP_CTR ? counter_block(counter.high, counter.low + i)
                                       : vld1q_u8(in + i * AES_BLOCK);
@@ -30,7 +30,7 @@ SPECIALIZED void run_group(enum claes_op op, size_t count, const struct claes_ke
     size_t round = 0;
     do {
         uint8x16_t added = round_key(key, round);
-#pragma GCC unroll 8
+        UNROLLED
         for (size_t i = 0; i < count; i++) {
             state[i] = op == CLAES_OP_DECRYPT ? vaesimcq_u8(vaesdq_u8(state[i], added))
                                               : vaesmcq_u8(vaeseq_u8(state[i], added));
@@ -39,7 +39,7 @@ SPECIALIZED void run_group(enum claes_op op, size_t count, const struct claes_ke
 
     uint8x16_t added = round_key(key, rounds - 1);
     uint8x16_t last = round_key(key, rounds);
-#pragma GCC unroll 8
+    UNROLLED
     for (size_t i = 0; i < count; i++) {
         uint8x16_t block =
             op == CLAES_OP_DECRYPT ? vaesdq_u8(state[i], added) : vaeseq_u8(state[i], added);
@@ -51,7 +51,7 @@ SPECIALIZED void run_group(enum claes_op op, size_t count, const struct claes_ke
 SPECIALIZED void run(enum claes_op op, const struct claes_key *key, const uint8_t *in, uint8_t *out,
                      size_t blocks, struct claes_counter counter)
 {
-#pragma GCC unroll 4
+    UNROLLED
     for (size_t halvings = 0; halvings < 4; halvings++) {
         size_t count = (size_t)GROUP >> halvings;
         for (; blocks >= count; blocks -= count) {

@@ -134,7 +134,7 @@ void claes_aes_expand(struct claes_key *key, const uint8_t *raw, size_t raw_byte
 
 const struct claes_routine claes_aes_reference = {
     .name = "reference",
-    .nominal_rate = 0.04e9,
+    .nominal_rate = 0.05e9,
     .expand = claes_aes_expand,
     .run = {encrypt_blocks, decrypt_blocks, ctr_blocks},
     .run_uncached = {encrypt_blocks, decrypt_blocks, ctr_blocks},

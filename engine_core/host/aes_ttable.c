@@ -51,9 +51,9 @@ SPECIALIZED void one_round(uint32_t state[4], const uint32_t *round_key, bool de
 {
     const struct tables *tables = decrypt ? &inverse : &forward;
     uint32_t next[4] = {round_key[0], round_key[1], round_key[2], round_key[3]};
-#pragma GCC unroll 4
+    UNROLLED
     for (size_t column = 0; column < 4; column++) {
-#pragma GCC unroll 4
+        UNROLLED
         for (size_t row = 0; row < 4; row++) {
             size_t byte = state[column] >> 8 * row & 0xff;
             size_t target = (decrypt ? column + row : column - row) % 4;
@@ -62,7 +62,7 @@ SPECIALIZED void one_round(uint32_t state[4], const uint32_t *round_key, bool de
             next[target] = settled(next[target] ^ share);
         }
     }
-#pragma GCC unroll 4
+    UNROLLED
     for (size_t column = 0; column < 4; column++)
         state[column] = next[column];
 }
@@ -73,7 +73,7 @@ SPECIALIZED void run(enum claes_op op, const struct claes_key *key, const uint8_
     const uint32_t *last_key = &key->words[4 * (size_t)key->rounds];
     for (; blocks > 0; blocks--, in += AES_BLOCK, out += AES_BLOCK, counter.low++) {
         uint32_t state[4];
-#pragma GCC unroll 4
+        UNROLLED
         for (size_t column = 0; column < 4; column++) {
             uint64_t half = __builtin_bswap64(column < 2 ? counter.high : counter.low);
             state[column] = op == CLAES_OP_CTR ? (uint32_t)(half >> column % 2 * 32)
@@ -85,7 +85,7 @@ SPECIALIZED void run(enum claes_op op, const struct claes_key *key, const uint8_
             one_round(state, round_key, op == CLAES_OP_DECRYPT, false);
         one_round(state, last_key, op == CLAES_OP_DECRYPT, true);
 
-#pragma GCC unroll 4
+        UNROLLED
         for (size_t column = 0; column < 4; column++) {
             uint32_t text = op == CLAES_OP_CTR ? load_le32(in + 4 * column) : 0;
             store_le32(out + 4 * column, state[column] ^ text);

@@ -91,7 +91,7 @@ static const _Alignas(64) uint32_t table[4][256] = {
 SPECIALIZED void table_round(size_t count, uint32_t *target, const uint32_t *source,
                              uint32_t round_key)
 {
-#pragma GCC unroll 4
+    UNROLLED
     for (size_t i = 0; i < count; i++) {
         uint32_t sum = source[i] + round_key;
         target[i] ^= table[0][sum & 0xff] ^ table[1][sum >> 8 & 0xff] ^ table[2][sum >> 16 & 0xff] ^
@@ -105,7 +105,7 @@ SPECIALIZED void table_group(bool ctr, size_t count, const struct claes_key *key
 {
     uint32_t a1[GROUP];
     uint32_t a0[GROUP];
-#pragma GCC unroll 4
+    UNROLLED
     for (size_t i = 0; i < count; i++) {
         uint64_t block = ctr ? counter + i : load_be64(in + i * BLOCK);
         a1[i] = (uint32_t)(block >> 32);
@@ -116,7 +116,7 @@ SPECIALIZED void table_group(bool ctr, size_t count, const struct claes_key *key
         table_round(count, a1, a0, pair[0]);
         table_round(count, a0, a1, pair[1]);
     }
-#pragma GCC unroll 4
+    UNROLLED
     for (size_t i = 0; i < count; i++) {
         uint64_t text = ctr ? load_be64(in + i * BLOCK) : 0;
         store_be64(out + i * BLOCK, ((uint64_t)a0[i] << 32 | a1[i]) ^ text);
@@ -149,7 +149,7 @@ static void table_ctr(const struct claes_key *key, const uint8_t *in, uint8_t *o
 
 static const struct claes_routine reference = {
     .name = "reference",
-    .nominal_rate = 0.025e9,
+    .nominal_rate = 0.035e9,
     .expand = expand,
     .run = {reference_ecb, reference_ecb, reference_ctr},
     .run_uncached = {reference_ecb, reference_ecb, reference_ctr},
@@ -157,7 +157,7 @@ static const struct claes_routine reference = {
 
 static const struct claes_routine ttable = {
     .name = "ttable",
-    .nominal_rate = 0.2e9,
+    .nominal_rate = 0.17e9,
     .expand = expand,
     .run = {table_ecb, table_ecb, table_ctr},
     .run_uncached = {table_ecb, table_ecb, table_ctr},

@@ -8,6 +8,14 @@
  * number of blocks in flight), so that its branches vanish and its arrays live in registers. */
 #define SPECIALIZED static inline __attribute__((always_inline))
 
+/* For a loop whose length is constant once inlined. Given a count, clang would unroll it earlier.
+ */
+#if defined(__clang__)
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define UNROLLED _Pragma("GCC unroll 16")
+#endif
+
 enum { AES_BLOCK = 16 };
 
 extern const struct claes_routine claes_aes_reference;

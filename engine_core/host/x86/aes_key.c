@@ -42,7 +42,7 @@ static void expand_128(uint32_t *words, const uint8_t *raw)
 {
     __m128i key = load(raw);
     store(words, key);
-#pragma GCC unroll 10
+    UNROLLED
     for (size_t step = 0; step < 10; step++) {
         key = next_words(key, sub_word(key, WORD_3_ROTATED, round_constants[step]));
         store(words + 4 * (step + 1), key);
@@ -55,7 +55,7 @@ static void expand_192(uint32_t *words, const uint8_t *raw)
     __m128i front = load(raw);
     __m128i back = _mm_loadu_si64(raw + 16);
     store(words, front);
-#pragma GCC unroll 8
+    UNROLLED
     for (size_t step = 0; step < 8; step++) {
         _mm_storeu_si64(words + 6 * step + 4, back);
         front = next_words(front, sub_word(back, WORD_1_ROTATED, round_constants[step]));
@@ -69,7 +69,7 @@ static void expand_256(uint32_t *words, const uint8_t *raw)
     __m128i front = load(raw);
     __m128i back = load(raw + 16);
     store(words, front);
-#pragma GCC unroll 7
+    UNROLLED
     for (size_t step = 0; step < 7; step++) {
         store(words + 8 * step + 4, back);
         front = next_words(front, sub_word(back, WORD_3_ROTATED, round_constants[step]));

@@ -44,32 +44,34 @@ static inline vector big_endian(vector counters)
     return shuffle_bytes(counters, halves(0x0001020304050607, 0x08090a0b0c0d0e0f));
 }
 
-/* While the counter's last byte does not wrap, one shuffle serves the whole group: the others
- * follow by adding to that byte where it lies. */
+/* While the counter's last byte does not wrap, one shuffle serves a full group: the others follow
+ * by adding to that byte where it lies. Short groups shuffle each vector and save the branch. */
 SPECIALIZED void make_counter_blocks(vector *state, size_t count, const struct cursor *at)
 {
-    state[0] = big_endian(at->counters);
-    if (count == GROUP && __builtin_expect((at->counter.low & 0xff) <= 256 - GROUP_BLOCKS, 1)) {
-#pragma GCC unroll 8
-        for (size_t i = 1; i < count; i++)
-            state[i] = add_halves(state[i - 1], halves((uint64_t)LANES << 56, 0));
-    } else {
-        vector counters = at->counters;
-#pragma GCC unroll 8
-        for (size_t i = 1; i < count; i++) {
-            counters = add_halves(counters, halves(0, LANES));
-            state[i] = big_endian(counters);
-        }
+    vector block = big_endian(at->counters);
+    UNROLLED
+    for (size_t i = 0; i < count; i++) {
+        state[i] = block;
+        block = add_halves(block, halves((uint64_t)LANES << 56, 0));
+    }
+    if (count == GROUP && __builtin_expect((at->counter.low & 0xff) <= 256 - GROUP_BLOCKS, 1))
+        return;
+
+    vector counters = at->counters;
+    UNROLLED
+    for (size_t i = 0; i < count; i++) {
+        state[i] = big_endian(counters);
+        counters = add_halves(counters, halves(0, LANES));
     }
 }
 
 SPECIALIZED void run_rounds(bool decrypt, vector *state, size_t count, const uint32_t *words,
                             size_t rounds)
 {
-#pragma GCC unroll 9
+    UNROLLED
     for (size_t round = 0; round < rounds; round++) {
         vector added = round_key(words + 4 * round);
-#pragma GCC unroll 8
+        UNROLLED
         for (size_t i = 0; i < count; i++)
             state[i] = aes_round(decrypt, state[i], added);
     }
@@ -86,7 +88,7 @@ SPECIALIZED void run_group(enum claes_op op, size_t count, const struct claes_ke
     if (op == CLAES_OP_CTR)
         make_counter_blocks(state, count, at);
     vector first = round_key(key->words);
-#pragma GCC unroll 8
+    UNROLLED
     for (size_t i = 0; i < count; i++)
         state[i] = first ^ (op == CLAES_OP_CTR ? state[i] : load(at->in + i * sizeof(vector)));
 
@@ -99,14 +101,14 @@ SPECIALIZED void run_group(enum claes_op op, size_t count, const struct claes_ke
 
     /* The last round ends by adding its key, so CTR's text joins that key off the critical path. */
     vector last = round_key(&key->words[4 * rounds]);
-#pragma GCC unroll 8
+    UNROLLED
     for (size_t i = 0; i < count; i++) {
         vector added = last;
         if (op == CLAES_OP_CTR)
             added ^= load(at->in + i * sizeof(vector));
         state[i] = aes_last_round(decrypt, state[i], added);
     }
-#pragma GCC unroll 8
+    UNROLLED
     for (size_t i = 0; i < count; i++)
         store(at->out + i * sizeof(vector), state[i], streaming);
 

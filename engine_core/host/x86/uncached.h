@@ -26,7 +26,7 @@ SPECIALIZED void prefetch_ahead(const uint8_t *position, size_t bytes, size_t le
 {
     if (left < PREFETCH_DISTANCE + bytes)
         return;
-#pragma GCC unroll 8
+    UNROLLED
     for (size_t offset = 0; offset < bytes; offset += LINE)
         _mm_prefetch((const char *)position + PREFETCH_DISTANCE + offset, _MM_HINT_T1);
 }

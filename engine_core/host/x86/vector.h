@@ -11,13 +11,11 @@
 
 #include "engine_core/host/routines.h"
 
-#include <string.h>
+typedef vector unaligned_vector __attribute__((aligned(1), may_alias));
 
 static inline vector load(const void *from)
 {
-    vector value;
-    memcpy(&value, from, sizeof value);
-    return value;
+    return *(const unaligned_vector *)from;
 }
 
 SPECIALIZED void store(void *to, vector value, bool streaming)
@@ -25,7 +23,7 @@ SPECIALIZED void store(void *to, vector value, bool streaming)
     if (streaming)
         store_streaming(to, value);
     else
-        memcpy(to, &value, sizeof value);
+        *(unaligned_vector *)to = value;
 }
 
 #endif

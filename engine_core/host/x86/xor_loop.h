@@ -2,11 +2,13 @@
 #include "engine_core/host/x86/uncached.h"
 #include "engine_core/host/x86/vector.h"
 
+#include <string.h>
+
 /* One cache line's worth of in ^ pad, or of `in` alone when not `padded`. */
 SPECIALIZED void move_line(uint8_t *out, const uint8_t *in, const uint8_t *pad, bool padded,
                            bool streaming)
 {
-#pragma GCC unroll 4
+    UNROLLED
     for (size_t offset = 0; offset < LINE; offset += sizeof(vector)) {
         vector text = load(in + offset);
         if (padded)
