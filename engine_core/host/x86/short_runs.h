@@ -1,0 +1,26 @@
+/* The entries of the wide routines, to follow aes_loop.h. They hand short runs to AES-NI before any
+ * wide register or stack frame is set up. Such runs wait on latency, which width does not cut, and
+ * a wide store that straddles two cache lines stalls the load that reads it back. */
+
+enum { WIDE_FROM = 8 };
+
+static void encrypt_any(const struct claes_key *key, const uint8_t *in, uint8_t *out, size_t blocks,
+                        struct claes_counter counter)
+{
+    (blocks < WIDE_FROM ? claes_aes_aesni.run[CLAES_OP_ENCRYPT] : encrypt_blocks)(key, in, out,
+                                                                                  blocks, counter);
+}
+
+static void decrypt_any(const struct claes_key *key, const uint8_t *in, uint8_t *out, size_t blocks,
+                        struct claes_counter counter)
+{
+    (blocks < WIDE_FROM ? claes_aes_aesni.run[CLAES_OP_DECRYPT] : decrypt_blocks)(key, in, out,
+                                                                                  blocks, counter);
+}
+
+static void ctr_any(const struct claes_key *key, const uint8_t *in, uint8_t *out, size_t blocks,
+                    struct claes_counter counter)
+{
+    (blocks < WIDE_FROM ? claes_aes_aesni.run[CLAES_OP_CTR] : ctr_blocks)(key, in, out, blocks,
+                                                                          counter);
+}
