@@ -1,6 +1,7 @@
 /* AES by the Armv8 cryptographic extension, on little-endian AArch64. */
 #include "engine_core/host/aes_schedule.h"
 
+#if defined(CLAES_ARM)
 #include <arm_neon.h>
 
 enum { GROUP = 8 }; /* Blocks in flight: enough for cores with four AES pipes. */
@@ -91,3 +92,4 @@ const struct claes_routine claes_aes_armv8 = {
     .run = {encrypt_blocks, decrypt_blocks, ctr_blocks},
     .run_uncached = {encrypt_blocks, decrypt_blocks, ctr_blocks},
 };
+#endif
