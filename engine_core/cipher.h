@@ -8,7 +8,13 @@ enum { CLAES_MAX_BLOCK = 16, CLAES_MAX_KEY = 32 };
 
 enum claes_kernel { CLAES_KERNEL_TTABLE, CLAES_KERNEL_REFERENCE, CLAES_KERNEL_COUNT };
 
-enum claes_algorithm_id { CLAES_AES_128, CLAES_AES_192, CLAES_AES_256, CLAES_MAGMA, CLAES_ALGORITHMS };
+enum claes_algorithm_id {
+    CLAES_AES_128,
+    CLAES_AES_192,
+    CLAES_AES_256,
+    CLAES_MAGMA,
+    CLAES_ALGORITHMS
+};
 
 /* A block cipher with one key size. */
 struct claes_algorithm {

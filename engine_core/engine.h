@@ -29,6 +29,13 @@ struct claes_counters claes_engine_counters(const struct claes_engine *engine);
 /* Empty until a device runs. Valid as long as the engine. */
 const char *claes_engine_device_name(const struct claes_engine *engine);
 
+/* The bytes that the engine's slots hold, pinned on the host and on the device. */
+struct claes_footprint {
+    size_t pinned;
+    size_t device;
+};
+struct claes_footprint claes_engine_footprint(struct claes_engine *engine);
+
 /* The `threads` setting, with auto resolved. */
 unsigned claes_engine_threads(struct claes_engine *engine);
 

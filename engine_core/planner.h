@@ -6,6 +6,15 @@
 
 #include "engine_core/settings.h"
 
+/* From this size an update is taken to lie in memory, not in the CPU's caches. */
+#define CLAES_UNCACHED_BYTES (32 * CLAES_MIB)
+
+/* The largest and the smallest transfer under `chunk_size = auto`. */
+#define CLAES_AUTO_CHUNK (4 * CLAES_MIB)
+#define CLAES_LEAST_CHUNK (128 * CLAES_KIB)
+
+enum { CLAES_MAX_DEVICE_LANES = 16 };
+
 struct claes_rat_input {
     double bytes;
     double element_bytes;
@@ -30,18 +39,19 @@ struct claes_rat claes_rat(const struct claes_rat_input *input);
 
 /* What this machine does with one cipher. */
 struct claes_rates {
-    double threads;        /* How many threads the `_all` rates were measured with. */
-    double host_cached;    /* The host routine on one thread, with data in its cache. */
-    double host_one;       /* The same, with data in memory. */
-    double host_all;       /* The same, on all threads together. */
-    double kernel;         /* The kernel alone. 0 says that there is no device. */
-    double write;          /* The bus, to the device. */
-    double read;           /* The bus, from the device. */
-    double duplex;         /* The bus, per direction with both directions busy. */
-    double latency;        /* One tiny chunk, there and back. */
-    double staged_one;     /* One thread passing ordinary memory through pinned slots. */
-    double staged_all;     /* The same, on all threads together. */
-    double staged_latency; /* What a staged call on all threads costs beyond its bytes. */
+    double threads;         /* How many threads the `_all` rates were measured with. */
+    double host_cached;     /* The host routine on one thread, with data in its cache. */
+    double host_cached_all; /* The same, on all threads together. */
+    double host_one;        /* The host routine on one thread, with data in memory. */
+    double host_all;        /* The same, on all threads together. */
+    double kernel;          /* The kernel alone. 0 says that there is no device. */
+    double write;           /* The bus, to the device. */
+    double read;            /* The bus, from the device. */
+    double duplex;          /* The bus, per direction with both directions busy. */
+    double latency;         /* One tiny chunk, there and back. */
+    double staged_one;      /* One thread passing ordinary memory through pinned slots. */
+    double staged_all;      /* The same, on all threads together. */
+    double staged_latency;  /* What a staged call on all threads costs beyond its bytes. */
 };
 
 struct claes_request {
@@ -60,6 +70,8 @@ struct claes_plan {
     size_t chunk;        /* The device's largest transfer. */
     double seconds;      /* Predicted. */
     double device_share; /* Predicted, from 0 to 1. */
+    double lane_rate;    /* Predicted, of one device lane. */
+    double lane_latency; /* Predicted: how long a device lane takes over the least of chunks. */
 };
 
 /* The plan for one update. Under CLAES_ROUTE_AUTO it is, of the plans predicted within 5% of the

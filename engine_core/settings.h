@@ -18,15 +18,17 @@ enum claes_route { CLAES_ROUTE_AUTO, CLAES_ROUTE_DEVICE, CLAES_ROUTE_HOST };
 enum claes_readahead_use { CLAES_READAHEAD_AUTO, CLAES_READAHEAD_ON, CLAES_READAHEAD_OFF };
 enum claes_log_level { CLAES_LOG_OFF, CLAES_LOG_ERROR, CLAES_LOG_INFO, CLAES_LOG_DEBUG };
 
+enum claes_device_kind {
+    CLAES_DEVICE_AUTO,
+    CLAES_DEVICE_NONE,
+    CLAES_DEVICE_GPU,
+    CLAES_DEVICE_CPU,
+    CLAES_DEVICE_INDEX,
+    CLAES_DEVICE_NAME
+};
+
 struct claes_device_choice {
-    enum {
-        CLAES_DEVICE_AUTO,
-        CLAES_DEVICE_NONE,
-        CLAES_DEVICE_GPU,
-        CLAES_DEVICE_CPU,
-        CLAES_DEVICE_INDEX,
-        CLAES_DEVICE_NAME
-    } kind;
+    enum claes_device_kind kind;
     unsigned platform, device;   /* For CLAES_DEVICE_INDEX. */
     char text[CLAES_NAME_BYTES]; /* As the user gave it. */
 };

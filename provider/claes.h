@@ -42,7 +42,8 @@ struct claes_allocation {
 
 /* Returns `bytes` zeroed bytes aligned to CLAES_ALIGNMENT, or NULL where memory is short. They stay
  * valid until claes_free, also in a forked child (which gets its own copy) and after the provider
- * is unloaded. Where `provider` is NULL or is not claes, or no device runs, the memory is ordinary. */
+ * is unloaded. Where `provider` is NULL or is not claes, or no device runs, the memory is ordinary.
+ */
 static inline void *claes_alloc(const OSSL_PROVIDER *provider, size_t bytes)
 {
     void *table = NULL;

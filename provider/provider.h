@@ -3,6 +3,7 @@
 #define CLAES_PROVIDER_H
 
 #include "engine_core/engine.h"
+#include "provider/algorithms.h"
 
 #include <openssl/core_dispatch.h>
 #include <stdatomic.h>
@@ -11,11 +12,10 @@ struct claes_provider {
     struct claes_engine *engine;
     const OSSL_CORE_HANDLE *handle;
     OSSL_FUNC_core_new_error_fn *new_error;
-    OSSL_FUNC_core_set_error_debug_fn *set_error_debug;
     OSSL_FUNC_core_vset_error_fn *vset_error;
     OSSL_FUNC_core_get_libctx_fn *get_libctx;
     atomic_bool may_need_default; /* Until the first query, unless a config file activated claes. */
-    OSSL_ALGORITHM ciphers[CLAES_CIPHERS + 1];
+    struct claes_cipher_list ciphers;
 };
 
 /* What OSSL_provider_init calls. The command and the tests register it with

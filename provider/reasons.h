@@ -22,7 +22,6 @@ enum claes_reason {
     CLAES_R_NO_DEVICE,
     CLAES_R_DEVICE_ERROR,
     CLAES_R_SELF_TEST,
-    CLAES_R_OVERLAP,
     CLAES_R_COUNTER_EXHAUSTED,
 };
 

@@ -1,0 +1,17 @@
+# Writes the header OUTPUT, with each program's source as an array. KERNELS is the sources' folder.
+set(aes_ttable aes_sbox.h aes_common.cl aes_ttable.cl)
+set(aes_reference aes_sbox.h aes_common.cl aes_reference.cl)
+set(magma_ttable magma_sbox.h magma_ttable.cl magma_rounds.cl)
+set(magma_reference magma_sbox.h magma_reference.cl magma_rounds.cl)
+
+set(header "/* Generated from the kernels folder. NOLINTBEGIN */\n")
+foreach(program aes_ttable aes_reference magma_ttable magma_reference)
+  string(APPEND header "static const char ${program}_source[] = {\n")
+  foreach(part common.cl ${${program}} modes.cl)
+    file(READ "${KERNELS}/${part}" bytes HEX)
+    string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
+    string(APPEND header "${bytes}\n")
+  endforeach()
+  string(APPEND header "0};\n")
+endforeach()
+file(WRITE "${OUTPUT}" "${header}/* NOLINTEND */\n")

@@ -1,0 +1,234 @@
+#include "engine_core/calibrate.h"
+
+#include "engine_core/cache.h"
+#include "engine_core/job.h"
+#include "engine_core/log.h"
+#include "engine_core/probe.h"
+#include "engine_core/util.h"
+
+#include <math.h>
+#include <openssl/crypto.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+/* Input and output are this large each, to be beyond most caches. */
+#define LARGE (96 * CLAES_MIB)
+
+/* A run grows until it takes this long, so slow devices and routines calibrate quickly too. */
+static const double long_enough = 4e-3;
+
+enum { RUNS = 3 };
+
+struct bench {
+    struct claes_engine *engine;
+    const struct claes_cipher *cipher;
+    struct claes_key key;
+    struct claes_work work;
+    unsigned threads;
+    uint8_t *memory;
+    size_t filled;
+};
+
+struct sample {
+    double bytes;
+    double seconds;
+};
+
+static double median(const double seconds[RUNS])
+{
+    return fmax(fmin(seconds[0], seconds[1]), fmin(fmax(seconds[0], seconds[1]), seconds[2]));
+}
+
+static void fill_to(struct bench *bench, size_t bytes)
+{
+    if (bytes <= bench->filled)
+        return;
+    claes_probe_fill(bench->memory + bench->filled, bytes - bench->filled);
+    bench->filled = bytes;
+}
+
+/* Times a job as an update would run it. */
+static double time_job(struct bench *bench, enum claes_route route, unsigned threads, size_t bytes)
+{
+    struct claes_job job = {.engine = bench->engine,
+                            .owner = bench,
+                            .work = claes_work_part(&bench->work, 0, bytes),
+                            .plan = {.host_lanes = threads},
+                            .forced = route == CLAES_ROUTE_DEVICE};
+    if (job.forced) {
+        struct claes_rates rates = claes_nominal_rates(bench->work.routine, threads, true);
+        job.plan = claes_plan(&rates, &(struct claes_request){
+                                          .bytes = bytes,
+                                          .mode = bench->cipher->mode,
+                                          .route = route,
+                                          .threads = threads,
+                                          .chunk_size = bench->engine->settings.chunk_size,
+                                      });
+    }
+    fill_to(bench, bytes);
+    claes_job_run(&job);
+    return claes_now() - job.began;
+}
+
+/* The median time at `most` bytes, or at a smaller size that takes long enough. The runs that find
+ * the size also warm up pages, threads and slots. */
+static struct sample measure(struct bench *bench, enum claes_route route, unsigned threads,
+                             size_t most)
+{
+    size_t bytes = claes_min(most, 64 * CLAES_KIB * threads);
+    for (;;) {
+        double first = time_job(bench, route, threads, bytes);
+        if (bytes == most ||
+            (first > long_enough && time_job(bench, route, threads, bytes) > long_enough))
+            break;
+        bytes = claes_min(most, 4 * bytes);
+    }
+    double seconds[RUNS];
+    for (size_t i = 0; i < RUNS; i++)
+        seconds[i] = time_job(bench, route, threads, bytes);
+    return (struct sample){.bytes = (double)bytes, .seconds = median(seconds)};
+}
+
+static double rate_of(struct sample sample)
+{
+    return sample.bytes / sample.seconds;
+}
+
+static void measure_host(struct bench *bench, struct claes_rates *rates)
+{
+    unsigned all = bench->threads;
+    size_t cached = claes_min(all * 512 * CLAES_KIB, CLAES_UNCACHED_BYTES / 2);
+    *rates = (struct claes_rates){.threads = all};
+    rates->host_cached = rate_of(measure(bench, CLAES_ROUTE_HOST, 1, 256 * CLAES_KIB));
+    rates->host_cached_all = rate_of(measure(bench, CLAES_ROUTE_HOST, all, cached));
+    rates->host_all = rate_of(measure(bench, CLAES_ROUTE_HOST, all, LARGE));
+    rates->host_one = rate_of(measure(bench, CLAES_ROUTE_HOST, 1, LARGE));
+}
+
+/* Fits a latency and a rate to a small and a large staged job. */
+static void measure_staging(struct bench *bench, struct claes_rates *rates)
+{
+    unsigned all = bench->threads;
+    size_t least = claes_min(4 * CLAES_KIB, bench->engine->slots.capacity);
+    rates->latency = measure(bench, CLAES_ROUTE_DEVICE, 1, least).seconds;
+    rates->staged_one = rate_of(measure(bench, CLAES_ROUTE_DEVICE, 1, LARGE));
+
+    struct sample large = measure(bench, CLAES_ROUTE_DEVICE, all, LARGE);
+    rates->staged_all = rate_of(large);
+    rates->staged_latency = rates->latency;
+    size_t small_bytes = claes_min(all, CLAES_MAX_DEVICE_LANES) * 4 * CLAES_LEAST_CHUNK;
+    if (large.bytes < 4.0 * (double)small_bytes)
+        return;
+    struct sample small = measure(bench, CLAES_ROUTE_DEVICE, all, small_bytes);
+    double latency =
+        small.seconds - small.bytes * (large.seconds - small.seconds) / (large.bytes - small.bytes);
+    if (latency > rates->latency && latency < large.seconds / 2) {
+        rates->staged_latency = latency;
+        rates->staged_all = large.bytes / (large.seconds - latency);
+    }
+}
+
+static enum claes_status measure_device(struct bench *bench, struct claes_rates *rates,
+                                        struct claes_error *err)
+{
+    struct claes_engine *engine = bench->engine;
+    measure_staging(bench, rates);
+    if (claes_slots_wipe(&engine->slots, bench, err) != CLAES_OK)
+        return err->status;
+    if (!claes_engine_has_hope(engine))
+        return claes_engine_refusal(engine, err);
+
+    /* The staged rate is a floor for both, and so gives sizes that cannot take long. */
+    size_t bytes = claes_clamp((size_t)(rates->staged_all * long_enough) / CLAES_LEAST_CHUNK, 1,
+                               LARGE / CLAES_LEAST_CHUNK) *
+                   CLAES_LEAST_CHUNK;
+    struct claes_bus bus;
+    size_t piece = claes_min(claes_min(engine->slots.capacity, CLAES_AUTO_CHUNK), bytes);
+    if (claes_probe_bus(engine->device, claes_min(4 * bytes, 64 * piece), piece, &bus, err) !=
+        CLAES_OK)
+        return err->status;
+    rates->write = bus.write;
+    rates->read = bus.read;
+    rates->duplex = bus.duplex;
+
+    struct claes_work work = claes_work_part(&bench->work, 0, claes_min(bytes, 24 * CLAES_MIB));
+    double seconds[RUNS];
+    work.out = NULL;
+    fill_to(bench, work.bytes);
+    if (claes_probe_kernel(engine->device, &work, RUNS, seconds, err) != CLAES_OK) {
+        bench->memory = NULL; /* It stays mapped: a hung upload may still read it. */
+        return err->status;
+    }
+    rates->kernel = (double)work.bytes / median(seconds);
+    return CLAES_OK;
+}
+
+static enum claes_status measure_all(struct claes_engine *engine, const struct claes_cipher *cipher,
+                                     bool with_device, struct claes_rates *rates,
+                                     struct claes_error *err)
+{
+    struct bench bench = {.engine = engine,
+                          .cipher = cipher,
+                          .threads = claes_engine_threads(engine),
+                          .memory = claes_map(2 * LARGE)};
+    if (bench.memory == NULL)
+        return claes_fail(err, CLAES_E_MEMORY, "out of memory for calibration");
+    bench.work = claes_probe_work(engine, cipher, true, &bench.key, LARGE);
+    bench.work.in = bench.memory;
+    bench.work.out = bench.memory + LARGE;
+
+    claes_pool_reserve(&engine->pool, true);
+    measure_host(&bench, rates);
+    enum claes_status status = with_device ? measure_device(&bench, rates, err) : CLAES_OK;
+    claes_pool_reserve(&engine->pool, false);
+    if (bench.memory != NULL)
+        munmap(bench.memory, 2 * LARGE);
+    return status;
+}
+
+enum claes_status claes_engine_measure_host(struct claes_engine *engine,
+                                            const struct claes_cipher *cipher,
+                                            struct claes_rates *rates, struct claes_error *err)
+{
+    return measure_all(engine, cipher, false, rates, err);
+}
+
+enum claes_status claes_calibrate(struct claes_engine *engine, const struct claes_cipher *cipher,
+                                  bool afresh, struct claes_rates *rates, struct claes_error *err)
+{
+    const struct claes_settings *settings = &engine->settings;
+    const struct claes_algorithm *algorithm = cipher->algorithm;
+    char setup[64];
+    snprintf(setup, sizeof setup, "%u threads, chunk %zu, layout %zu", claes_engine_threads(engine),
+             settings->chunk_size, sizeof *rates);
+    const char *const facts[] = {claes_device_identity(engine->device),
+                                 algorithm->kernel_source[settings->kernel],
+                                 engine->routines[algorithm->id]->name,
+                                 cipher->name,
+                                 setup,
+                                 NULL};
+    struct claes_cache_entry entry = claes_cache_entry(settings->cache_dir, "rates", facts);
+
+    size_t bytes = 0;
+    void *stored = afresh ? NULL : claes_cache_read(&entry, &bytes);
+    bool found = stored != NULL && bytes == sizeof *rates;
+    if (found)
+        memcpy(rates, stored, sizeof *rates);
+    OPENSSL_free(stored);
+    if (!found) {
+        if (measure_all(engine, cipher, true, rates, err) != CLAES_OK)
+            return err->status;
+        claes_cache_write(&entry, rates, sizeof *rates);
+    }
+
+    claes_log(settings->log, CLAES_LOG_DEBUG,
+              "%s rates (%s), GB/s on one thread and all: cached %.1f %.1f, memory %.1f %.1f, "
+              "staged %.1f %.1f; kernel %.1f; bus %.1f %.1f %.1f; latency %.0f %.0f us",
+              cipher->name, found ? "stored" : "measured", rates->host_cached / 1e9,
+              rates->host_cached_all / 1e9, rates->host_one / 1e9, rates->host_all / 1e9,
+              rates->staged_one / 1e9, rates->staged_all / 1e9, rates->kernel / 1e9,
+              rates->write / 1e9, rates->read / 1e9, rates->duplex / 1e9, rates->latency * 1e6,
+              rates->staged_latency * 1e6);
+    return CLAES_OK;
+}

@@ -1,0 +1,151 @@
+#include "engine_core/gate.h"
+
+#include "engine_core/util.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
+#include <time.h>
+
+/* glibc's hook for C++ thread_local destructors, which exit() runs before all else. */
+int __cxa_thread_atexit_impl(void (*destructor)(void *), void *argument, void *module);
+extern void *__dso_handle;
+
+enum shut_by { NOTHING, PRIVILEGE, FORK, EXIT };
+
+/* A hung driver may delay exit and fork by this long, and no longer. */
+enum { EXIT_WAIT_SECONDS = 60, FORK_WAIT_SECONDS = 10 };
+
+static _Atomic enum shut_by shut_by;
+static atomic_bool claimed;
+static atomic_uint inside;
+static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
+
+static _Thread_local struct {
+    unsigned inside;
+    bool watched;
+    bool loads;
+    bool holds_off_loading;
+} this_thread;
+
+bool claes_gate_open(void)
+{
+    return atomic_load(&shut_by) == NOTHING;
+}
+
+bool claes_gate_inherited(void)
+{
+    return atomic_load(&shut_by) == FORK;
+}
+
+bool claes_gate_enter(void)
+{
+    atomic_fetch_add(&inside, 1);
+    if (!claes_gate_open()) {
+        atomic_fetch_sub(&inside, 1);
+        return false;
+    }
+    this_thread.inside++;
+    return true;
+}
+
+void claes_gate_leave(void)
+{
+    this_thread.inside--;
+    atomic_fetch_sub(&inside, 1);
+}
+
+enum claes_status claes_gate_refusal(struct claes_error *err)
+{
+    static const char *const why[] = {
+        [NOTHING] = "now",
+        [PRIVILEGE] = "in a set-uid program",
+        [FORK] = "in a child forked after its parent loaded OpenCL",
+        [EXIT] = "once the program has begun to exit",
+    };
+    return claes_fail(err, CLAES_E_NO_DEVICE, "no device can be used %s",
+                      why[atomic_load(&shut_by)]);
+}
+
+void claes_gate_claim(void)
+{
+    atomic_store(&claimed, true);
+}
+
+static void shut_for_exit(void)
+{
+    enum shut_by open = NOTHING;
+    if (!atomic_compare_exchange_strong(&shut_by, &open, EXIT))
+        return;
+    double start = claes_now();
+    while (atomic_load(&inside) > this_thread.inside && claes_now() - start < EXIT_WAIT_SECONDS)
+        claes_back_off(start);
+}
+
+/* Exit handlers run newest first, and a driver's compiler adds destructors as it works, so a
+ * handler must be registered again to stay ahead of them. */
+void claes_gate_watch_exit(void)
+{
+    if (claes_gate_open())
+        (void)atexit(shut_for_exit);
+}
+
+/* This cannot tell exit() from the end of a thread, and need not: in exit() the new handler runs at
+ * once, and otherwise it waits for its time. */
+static void thread_ends(void *unused)
+{
+    (void)unused;
+    if (atomic_load(&inside) > 0)
+        claes_gate_watch_exit();
+}
+
+void claes_gate_watch_thread(void)
+{
+    if (!this_thread.watched)
+        this_thread.watched = __cxa_thread_atexit_impl(thread_ends, NULL, &__dso_handle) == 0;
+}
+
+void claes_gate_begin_loading(void)
+{
+    pthread_mutex_lock(&loading);
+    this_thread.loads = true;
+}
+
+void claes_gate_end_loading(void)
+{
+    this_thread.loads = false;
+    pthread_mutex_unlock(&loading);
+}
+
+static void before_fork(void)
+{
+    /* A driver may fork while it loads. */
+    if (this_thread.loads || !atomic_load(&claimed) || !claes_gate_open())
+        return;
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += FORK_WAIT_SECONDS;
+    this_thread.holds_off_loading = pthread_mutex_timedlock(&loading, &deadline) == 0;
+}
+
+static void after_fork(void)
+{
+    if (this_thread.holds_off_loading)
+        pthread_mutex_unlock(&loading);
+    this_thread.holds_off_loading = false;
+}
+
+static void in_child(void)
+{
+    after_fork();
+    atomic_store(&inside, this_thread.inside);
+    if (atomic_load(&claimed))
+        atomic_store(&shut_by, FORK);
+}
+
+__attribute__((constructor(200))) static void install(void)
+{
+    if (getauxval(AT_SECURE) != 0)
+        atomic_store(&shut_by, PRIVILEGE);
+    pthread_atfork(before_fork, after_fork, in_child);
+}

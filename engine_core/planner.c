@@ -1,0 +1,214 @@
+#include "engine_core/planner.h"
+
+#include "engine_core/util.h"
+
+#include <math.h>
+
+/* What it costs a call to bring in the pool, and each lane of it. */
+static const double wake_seconds = 25e-6;
+static const double lane_seconds = 1.5e-6;
+
+/* A plan this close to the fastest may be taken for giving the device more. */
+static const double tolerance = 1.05;
+
+static struct claes_rat worksheet(double bytes, double write_rate, double read_rate, double compute)
+{
+    struct claes_rat rat = {.transfer = bytes / write_rate + bytes / read_rate, .compute = compute};
+    rat.single_buffered = rat.transfer + rat.compute;
+    rat.double_buffered = fmax(rat.transfer, rat.compute);
+    return rat;
+}
+
+struct claes_rat claes_rat(const struct claes_rat_input *input)
+{
+    double operations = input->bytes / input->element_bytes * input->ops_per_element;
+    struct claes_rat rat = worksheet(input->bytes, input->write_rate, input->read_rate,
+                                     operations / (input->clock_hz * input->ops_per_cycle));
+    rat.speedup = input->host_seconds / rat.double_buffered;
+    return rat;
+}
+
+/* A cost measured with one thread and with all of them, at `lanes` threads. */
+static double between(const struct claes_rates *rates, double one, double all, unsigned lanes)
+{
+    if (rates->threads <= 1)
+        return one;
+    return one + (all - one) * fmin(1, (lanes - 1) / (rates->threads - 1));
+}
+
+/* One lane's rate among `lanes`: each further lane adds alike to the time that a byte takes. */
+static double contended(const struct claes_rates *rates, double one, double all, unsigned lanes)
+{
+    return 1 / between(rates, 1 / one, rates->threads / all, lanes);
+}
+
+static double host_lane_rate(const struct claes_rates *rates, size_t bytes, unsigned lanes)
+{
+    if (bytes < CLAES_UNCACHED_BYTES)
+        return contended(rates, rates->host_cached, rates->host_cached_all, lanes);
+    return contended(rates, rates->host_one, rates->host_all, lanes);
+}
+
+static double pool_seconds(unsigned lanes)
+{
+    return lanes > 1 ? wake_seconds + lane_seconds * lanes : 0;
+}
+
+static struct claes_plan host_plan(const struct claes_rates *rates,
+                                   const struct claes_request *request)
+{
+    struct claes_plan best = {.seconds = INFINITY};
+    for (unsigned lanes = 1; lanes <= request->threads; lanes++) {
+        double rate = lanes * host_lane_rate(rates, request->bytes, lanes);
+        double seconds = pool_seconds(lanes) + (double)request->bytes / rate;
+        if (seconds >= best.seconds)
+            break;
+        best = (struct claes_plan){.host_lanes = lanes, .seconds = seconds};
+    }
+    return best;
+}
+
+/* Small enough that each lane has several chunks to overlap. A staged chunk is smaller still, to be
+ * in the cache when the host comes to it. */
+static size_t chunk_for(const struct claes_request *request, unsigned device_lanes)
+{
+    if (request->chunk_size != CLAES_SIZE_AUTO)
+        return request->chunk_size;
+    size_t chunk = request->pinned
+                       ? claes_clamp(request->bytes / 8, 2 * CLAES_LEAST_CHUNK, CLAES_AUTO_CHUNK)
+                       : claes_clamp(request->bytes / 4 / device_lanes, CLAES_LEAST_CHUNK,
+                                     CLAES_AUTO_CHUNK / 2);
+    return chunk - chunk % (4 * CLAES_KIB);
+}
+
+/* The most that the device takes in a second: double buffering, on a bus that is duplex. For
+ * ordinary memory CTR moves keystream alone. */
+static double device_ceiling(const struct claes_rates *rates, const struct claes_request *request)
+{
+    bool one_way = !request->pinned && request->mode == CLAES_CTR;
+    double bus = one_way ? rates->read : rates->duplex;
+    return 1 / worksheet(1, INFINITY, bus, 1 / rates->kernel).double_buffered;
+}
+
+static struct claes_plan device_plan(const struct claes_rates *rates,
+                                     const struct claes_request *request, unsigned device_lanes,
+                                     unsigned host_lanes)
+{
+    struct claes_plan plan = {.host_lanes = host_lanes,
+                              .device_lanes = device_lanes,
+                              .chunk = chunk_for(request, device_lanes)};
+    unsigned lanes = device_lanes + host_lanes;
+    double bytes = (double)request->bytes;
+    double device_rate = device_ceiling(rates, request);
+    double delay;
+
+    if (request->pinned) {
+        /* Nothing overlaps the first chunk, which is thus single-buffered. */
+        double first = fmin((double)plan.chunk, bytes);
+        struct claes_rat rat = worksheet(first, rates->write, rates->read, first / rates->kernel);
+        plan.lane_latency = rates->latency;
+        delay = rates->latency + fmax(0, rat.single_buffered - first / device_rate);
+    } else {
+        double staged = contended(rates, rates->staged_one, rates->staged_all, lanes);
+        device_rate = fmin(device_rate, device_lanes * staged);
+        plan.lane_latency = between(rates, rates->latency, rates->staged_latency, device_lanes);
+        delay = plan.lane_latency;
+    }
+    plan.lane_rate = device_rate / device_lanes;
+
+    /* Both sides end together, but the device's begins `delay` late. */
+    double host_rate = host_lanes * host_lane_rate(rates, request->bytes, lanes);
+    double shared = (bytes + device_rate * delay) / (device_rate + host_rate);
+    plan.device_share = host_lanes > 0 ? device_rate * (shared - delay) / bytes : 1;
+    plan.seconds = shared + (host_lanes > 0 ? pool_seconds(lanes) : 0);
+    return plan;
+}
+
+/* One thread keeps the bus full from pinned memory. Staging is work for several. */
+static unsigned most_device_lanes(const struct claes_request *request)
+{
+    if (request->pinned)
+        return 1;
+    size_t per_lane = claes_min(4 * CLAES_LEAST_CHUNK, request->chunk_size);
+    return (unsigned)claes_clamp(request->bytes / per_lane, 1,
+                                 claes_min(request->threads, CLAES_MAX_DEVICE_LANES));
+}
+
+static struct claes_plan auto_plan(const struct claes_rates *rates,
+                                   const struct claes_request *request)
+{
+    struct claes_plan plans[2 * CLAES_MAX_DEVICE_LANES + 1] = {host_plan(rates, request)};
+    size_t count = 1;
+    unsigned lanes = plans[0].host_lanes;
+    for (unsigned on_device = 1; on_device <= most_device_lanes(request); on_device++) {
+        plans[count++] = device_plan(rates, request, on_device, 0);
+        if (on_device >= lanes)
+            continue;
+        struct claes_plan mixed = device_plan(rates, request, on_device, lanes - on_device);
+        if (mixed.device_share * (double)request->bytes >= 2.0 * CLAES_LEAST_CHUNK * on_device)
+            plans[count++] = mixed;
+    }
+
+    const struct claes_plan *fastest = plans;
+    for (size_t i = 1; i < count; i++) {
+        if (plans[i].seconds < fastest->seconds)
+            fastest = &plans[i];
+    }
+    const struct claes_plan *chosen = fastest;
+    for (size_t i = 0; i < count; i++) {
+        if (plans[i].seconds <= fastest->seconds * tolerance &&
+            plans[i].device_share > chosen->device_share)
+            chosen = &plans[i];
+    }
+    return *chosen;
+}
+
+struct claes_plan claes_plan(const struct claes_rates *rates, const struct claes_request *request)
+{
+    if (request->route == CLAES_ROUTE_HOST || rates->kernel <= 0)
+        return host_plan(rates, request);
+    if (request->route == CLAES_ROUTE_DEVICE)
+        return device_plan(rates, request, most_device_lanes(request), 0);
+    if (request->bytes < CLAES_LEAST_CHUNK)
+        return host_plan(rates, request);
+    return auto_plan(rates, request);
+}
+
+size_t claes_plan_threshold(const struct claes_rates *rates, const struct claes_request *request)
+{
+    struct claes_request sized = *request;
+    for (unsigned long long bytes = CLAES_LEAST_AUTO_THRESHOLD; bytes <= 1ULL << 31; bytes *= 2) {
+        sized.bytes = (size_t)bytes;
+        if (claes_plan(rates, &sized).device_lanes > 0)
+            return sized.bytes;
+    }
+    return SIZE_MAX;
+}
+
+bool claes_plan_readahead(const struct claes_rates *rates)
+{
+    /* Reading ahead is one staged lane. It holds slots and makes keystream that may go unused, so a
+     * narrow gain is not worth it. */
+    return rates->kernel > 0 && rates->staged_one > 1.5 * rates->host_cached;
+}
+
+struct claes_rates claes_nominal_rates(const struct claes_routine *routine, unsigned threads,
+                                       bool with_device)
+{
+    double from_memory = fmin(routine->nominal_rate, 5e9);
+    return (struct claes_rates){
+        .threads = threads,
+        .host_cached = routine->nominal_rate,
+        .host_cached_all = routine->nominal_rate * threads,
+        .host_one = from_memory,
+        .host_all = from_memory * threads,
+        .kernel = with_device ? 200e9 : 0,
+        .write = 24e9,
+        .read = 24e9,
+        .duplex = 20e9,
+        .latency = 30e-6,
+        .staged_one = 3.5e9,
+        .staged_all = 2e9 * threads,
+        .staged_latency = 200e-6,
+    };
+}

@@ -1,0 +1,55 @@
+/* The worker threads of one engine, shared by all callers. Threads start at first need, and a call
+ * never waits for one to come: a lane that no worker has begun when the caller's own ends is not
+ * run. Lanes must therefore pull their work from a common source. */
+#ifndef CLAES_POOL_H
+#define CLAES_POOL_H
+
+#include "engine_core/settings.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+typedef void claes_lane_fn(void *argument, unsigned lane);
+
+/* Where a caller posts its lanes. It belongs to the pool, so workers may look at it at any time. */
+struct claes_board {
+    atomic_uint state; /* Lanes on offer, lanes running, and whether the caller sleeps. */
+    atomic_bool taken;
+    unsigned lanes;
+    claes_lane_fn *run;
+    void *argument;
+    char own_cache_line[96];
+};
+
+struct claes_pool {
+    struct claes_board boards[16];
+    atomic_uint postings; /* Workers sleep on this. */
+    atomic_uint awake;    /* Workers that look for a lane. */
+    atomic_uint asleep;
+    atomic_uint threads; /* The limit for one call; 0 until auto is resolved. */
+    atomic_uint callers;
+    atomic_uint demand; /* Workers that the present callers could use. */
+    atomic_bool reserved;
+    atomic_bool stopping;
+    pthread_mutex_t hiring;
+    atomic_uint hired;
+    pthread_t workers[CLAES_MAX_THREADS - 1];
+};
+
+/* Also makes a forked child's pool usable, by forgetting the parent's threads. */
+void claes_pool_init(struct claes_pool *pool, unsigned threads);
+void claes_pool_stop(struct claes_pool *pool);
+
+unsigned claes_pool_threads(struct claes_pool *pool);
+
+/* The threads that one more call should plan on, so that callers share the CPUs evenly. */
+unsigned claes_pool_share(struct claes_pool *pool);
+
+/* While reserved, claes_pool_share gives 1, which leaves the workers to a measurement. Reserving
+ * waits a moment for those in use. */
+void claes_pool_reserve(struct claes_pool *pool, bool reserved);
+
+/* Runs lane 0 here and offers the others to workers. Returns when no lane is running. */
+void claes_pool_run(struct claes_pool *pool, unsigned lanes, claes_lane_fn *run, void *argument);
+
+#endif

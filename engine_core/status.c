@@ -1,0 +1,24 @@
+#include "engine_core/status.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void claes_make_printable(char *text)
+{
+    for (; *text != '\0'; text++) {
+        if ((unsigned char)*text < ' ' || *text == '\x7f')
+            *text = ' ';
+    }
+}
+
+enum claes_status claes_fail(struct claes_error *err, enum claes_status status, const char *format,
+                             ...)
+{
+    va_list args;
+    va_start(args, format);
+    vsnprintf(err->text, sizeof err->text, format, args);
+    va_end(args);
+    claes_make_printable(err->text);
+    err->status = status;
+    return status;
+}

@@ -1,0 +1,297 @@
+#include "engine_core/stream.h"
+
+#include "engine_core/gate.h"
+#include "engine_core/readahead.h"
+#include "engine_core/route.h"
+#include "engine_core/util.h"
+
+#include <errno.h>
+
+/* How far the engine's counters may lag behind a stream that reads ahead. */
+#define COUNT_EVERY (64 * CLAES_KIB)
+
+/* What a call that may block, or start threads, must leave as it found it. */
+struct caller {
+    int cancel_state;
+    int error_number;
+};
+
+static struct caller begin_blocking(void)
+{
+    struct caller caller = {.error_number = errno};
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &caller.cancel_state);
+    return caller;
+}
+
+static void end_blocking(struct caller caller)
+{
+    pthread_setcancelstate(caller.cancel_state, NULL);
+    errno = caller.error_number;
+}
+
+void claes_stream_open(struct claes_stream *stream, struct claes_engine *engine,
+                       const struct claes_cipher *cipher)
+{
+    stream->engine = engine;
+    stream->cipher = cipher;
+    stream->block_shift = (unsigned)__builtin_ctzll(cipher->algorithm->block_bytes);
+}
+
+static void settle_counters(struct claes_stream *stream)
+{
+    struct claes_engine *engine = stream->engine;
+    if (stream->host_bytes > 0)
+        atomic_fetch_add_explicit(&engine->host_bytes, stream->host_bytes, memory_order_relaxed);
+    if (stream->device_bytes > 0)
+        atomic_fetch_add_explicit(&engine->device_bytes, stream->device_bytes,
+                                  memory_order_relaxed);
+    stream->host_bytes = stream->device_bytes = 0;
+}
+
+static void stop_reading_ahead(struct claes_stream *stream)
+{
+    claes_readahead_stop(stream->ahead);
+    stream->ahead = NULL;
+}
+
+static void leave_slots(struct claes_stream *stream)
+{
+    struct caller caller = begin_blocking();
+    struct claes_error err;
+    stop_reading_ahead(stream);
+    if (!claes_gate_inherited() &&
+        claes_slots_wipe(&stream->engine->slots, stream, &err) != CLAES_OK)
+        claes_engine_drop_device(stream->engine, &err, CLAES_LOG_ERROR);
+    stream->used_slots = false;
+    end_blocking(caller);
+}
+
+void claes_stream_close(struct claes_stream *stream)
+{
+    if (stream->used_slots)
+        leave_slots(stream);
+    settle_counters(stream);
+}
+
+static uint64_t blocks_left(const struct claes_stream *stream)
+{
+    uint64_t limit = stream->cipher->max_blocks;
+    return limit == 0 ? UINT64_MAX : limit - (stream->counter.low - stream->first_low);
+}
+
+bool claes_stream_fits(const struct claes_stream *stream, size_t bytes)
+{
+    return bytes == 0 || (bytes - 1) >> stream->block_shift < blocks_left(stream);
+}
+
+static void grant(struct claes_stream *stream)
+{
+    size_t allowance = stream->engine->threshold;
+    if (stream->run == NULL || stream->ahead != NULL) {
+        allowance = 0;
+    } else if (stream->op == CLAES_OP_CTR) {
+        if (stream->small_bytes < allowance)
+            allowance -= (size_t)stream->small_bytes;
+        uint64_t want = (allowance >> stream->block_shift) + 1;
+        uint64_t room = claes_blocks_before_carry(stream->counter, want);
+        if (blocks_left(stream) < room)
+            room = blocks_left(stream);
+        if (room < want)
+            allowance = (size_t)room << stream->block_shift;
+    }
+    stream->allowance = stream->granted = allowance;
+}
+
+static void restart(struct claes_stream *stream)
+{
+    stream->small_bytes = stream->noted_bytes = 0;
+    grant(stream);
+}
+
+void claes_stream_separate(struct claes_stream *copy)
+{
+    copy->ahead = NULL;
+    copy->used_slots = false;
+    copy->host_bytes = copy->device_bytes = 0;
+    restart(copy);
+}
+
+void claes_stream_set_key(struct claes_stream *stream, const uint8_t *raw, bool encrypt)
+{
+    const struct claes_algorithm *algorithm = stream->cipher->algorithm;
+    const struct claes_routine *routine = stream->engine->routines[algorithm->id];
+    if (stream->used_slots)
+        leave_slots(stream);
+    stream->op = claes_cipher_op(stream->cipher, encrypt);
+    stream->run = routine->run[stream->op];
+    routine->expand(&stream->key, raw, algorithm->key_bytes, stream->op == CLAES_OP_DECRYPT);
+    restart(stream);
+}
+
+void claes_stream_set_iv(struct claes_stream *stream, const uint8_t *iv)
+{
+    if (stream->used_slots)
+        leave_slots(stream);
+    stream->counter =
+        claes_counter_from(iv, stream->cipher->iv_bytes, stream->cipher->algorithm->block_bytes);
+    stream->first_low = stream->counter.low;
+    restart(stream);
+}
+
+/* Whether this stream, past the threshold in small updates, should read ahead now. Where it might
+ * later, the device is brought on. */
+static bool should_read_ahead(struct claes_stream *stream)
+{
+    struct claes_engine *engine = stream->engine;
+    const struct claes_cipher *cipher = stream->cipher;
+    if (engine->settings.route == CLAES_ROUTE_DEVICE) {
+        struct claes_error err;
+        return claes_engine_prepare(engine, cipher, CLAES_TESTED, &err) == CLAES_OK;
+    }
+    if (!claes_engine_has_hope(engine))
+        return false;
+    if (engine->settings.readahead == CLAES_READAHEAD_ON) {
+        claes_engine_start_soon(engine, cipher, CLAES_TESTED);
+        return claes_engine_device_ready(engine, cipher->algorithm);
+    }
+
+    /* The nominal rates come first, as they need no lock: a fast routine never reads ahead. */
+    struct claes_rates rates =
+        claes_nominal_rates(engine->routines[cipher->algorithm->id], 1, true);
+    if (!claes_plan_readahead(&rates))
+        return false;
+    if (engine->rated[cipher->id]) {
+        rates = claes_engine_rates(engine, cipher);
+        return claes_plan_readahead(&rates);
+    }
+    double bytes = (double)(stream->small_bytes - stream->noted_bytes);
+    stream->noted_bytes = stream->small_bytes;
+    claes_engine_note_cost(engine, cipher, bytes / rates.host_cached);
+    return false;
+}
+
+/* Has the device do what it can of a small CTR update. */
+static enum claes_status read_ahead(struct claes_stream *stream, const struct claes_work *work,
+                                    size_t *served, struct claes_error *err)
+{
+    struct claes_engine *engine = stream->engine;
+    const struct claes_settings *settings = &engine->settings;
+    bool forced = settings->route == CLAES_ROUTE_DEVICE;
+    enum claes_status status = CLAES_OK;
+    if (stream->ahead == NULL && should_read_ahead(stream)) {
+        stream->used_slots = true;
+        status = claes_readahead_start(engine, stream, work, &stream->ahead, err);
+    }
+    if (stream->ahead != NULL)
+        status = claes_readahead_serve(
+            stream->ahead, work, forced || settings->readahead == CLAES_READAHEAD_ON, served, err);
+
+    if (!claes_engine_has_hope(engine)) {
+        stop_reading_ahead(stream);
+        if (forced && *served < work->bytes)
+            status = claes_engine_refusal(engine, err);
+    }
+    return settings->fail_on_device_error ? status : CLAES_OK;
+}
+
+static bool overlaps_partly(const struct claes_work *work)
+{
+    return work->in != work->out && (uintptr_t)work->in - (uintptr_t)work->out < work->bytes;
+}
+
+static enum claes_status route(struct claes_stream *stream, const struct claes_work *work,
+                               bool large, size_t *device_bytes, struct claes_error *err)
+{
+    struct claes_engine *engine = stream->engine;
+    if (large) {
+        stop_reading_ahead(stream);
+        stream->small_bytes = stream->noted_bytes = 0;
+        if (!overlaps_partly(work))
+            return claes_route_large(engine, stream->cipher, work, stream, device_bytes,
+                                     &stream->used_slots, err);
+    } else if (work->op == CLAES_OP_CTR) {
+        if (stream->small_bytes >= engine->threshold &&
+            engine->settings.readahead != CLAES_READAHEAD_OFF &&
+            read_ahead(stream, work, device_bytes, err) != CLAES_OK)
+            return err->status;
+        stream->small_bytes += work->bytes;
+    }
+    struct claes_work rest = claes_work_part(work, *device_bytes, work->bytes - *device_bytes);
+    claes_work_on_host(&rest, false);
+    return CLAES_OK;
+}
+
+/* Routes the blocks, in two runs where the counter's low half wraps. This is the one place where
+ * it carries. The counter moves on after a failure too, so that no keystream is used twice. */
+static enum claes_status transform(struct claes_stream *stream, const uint8_t *in, uint8_t *out,
+                                   size_t bytes, bool large, size_t *device_bytes,
+                                   struct claes_error *err)
+{
+    const struct claes_algorithm *algorithm = stream->cipher->algorithm;
+    struct claes_work work = {.algorithm = algorithm,
+                              .routine = stream->engine->routines[algorithm->id],
+                              .op = stream->op,
+                              .key = &stream->key};
+    struct caller caller = begin_blocking();
+    enum claes_status status = CLAES_OK;
+    stream->small_bytes += stream->granted - stream->allowance;
+    *device_bytes = 0;
+    for (size_t done = 0; done < bytes; done += work.bytes) {
+        uint64_t blocks =
+            claes_blocks_before_carry(stream->counter, (bytes - done) >> stream->block_shift);
+        size_t by_device = 0;
+        work.counter = stream->counter;
+        work.in = in + done;
+        work.out = out + done;
+        work.bytes = (size_t)blocks << stream->block_shift;
+        if (status == CLAES_OK)
+            status = route(stream, &work, large, &by_device, err);
+        *device_bytes += by_device;
+
+        stream->counter.low += blocks;
+        if (stream->counter.low == 0) {
+            stream->counter.high++;
+            stop_reading_ahead(stream);
+        }
+    }
+    grant(stream);
+    if (status != CLAES_OK)
+        stream->allowance = stream->granted = 0; /* The next update must not slip past. */
+    end_blocking(caller);
+    return status;
+}
+
+enum claes_status claes_stream_update(struct claes_stream *stream, const uint8_t *in, uint8_t *out,
+                                      size_t bytes, size_t update_bytes, struct claes_error *err)
+{
+    if (bytes < stream->allowance && update_bytes < stream->engine->threshold) {
+        claes_stream_inline(stream, in, out, bytes);
+        return CLAES_OK;
+    }
+    bool large = update_bytes >= stream->engine->threshold;
+    size_t device_bytes;
+    if (transform(stream, in, out, bytes, large, &device_bytes, err) != CLAES_OK)
+        return err->status;
+    stream->device_bytes += device_bytes;
+    stream->host_bytes += bytes - device_bytes;
+    if (large || stream->device_bytes >= COUNT_EVERY)
+        settle_counters(stream);
+    return CLAES_OK;
+}
+
+enum claes_status claes_stream_pad(struct claes_stream *stream, uint8_t *pad, size_t update_bytes,
+                                   struct claes_error *err)
+{
+    static const uint8_t zeros[CLAES_MAX_BLOCK];
+    size_t block = (size_t)1 << stream->block_shift;
+    bool large = update_bytes >= stream->engine->threshold;
+    size_t device_bytes = 0;
+    if (block < stream->allowance && !large) {
+        claes_stream_inline(stream, zeros, pad, block);
+        stream->host_bytes -= block;
+    } else if (transform(stream, zeros, pad, block, large, &device_bytes, err) != CLAES_OK) {
+        return err->status;
+    }
+    stream->pad_by_device = device_bytes > 0;
+    return CLAES_OK;
+}

@@ -1,0 +1,81 @@
+#include "provider/algorithms.h"
+
+#include "provider/context.h"
+#include "provider/key_objects.h"
+
+#include <string.h>
+
+/* OpenSSL does not tell these two functions which cipher it means, so each row needs its own. */
+#define STUBS(new_context, describe, id)                                                           \
+    static void *new_context(void *provctx)                                                        \
+    {                                                                                              \
+        return claes_context_new(provctx, &claes_ciphers[id]);                                     \
+    }                                                                                              \
+    static int describe(OSSL_PARAM params[])                                                       \
+    {                                                                                              \
+        return claes_describe_cipher(&claes_ciphers[id], params);                                  \
+    }
+
+STUBS(aes_128_ecb_new, aes_128_ecb_describe, CLAES_AES_128_ECB)
+STUBS(aes_192_ecb_new, aes_192_ecb_describe, CLAES_AES_192_ECB)
+STUBS(aes_256_ecb_new, aes_256_ecb_describe, CLAES_AES_256_ECB)
+STUBS(aes_128_ctr_new, aes_128_ctr_describe, CLAES_AES_128_CTR)
+STUBS(aes_192_ctr_new, aes_192_ctr_describe, CLAES_AES_192_CTR)
+STUBS(aes_256_ctr_new, aes_256_ctr_describe, CLAES_AES_256_CTR)
+STUBS(magma_ecb_new, magma_ecb_describe, CLAES_MAGMA_ECB)
+STUBS(magma_ctr_new, magma_ctr_describe, CLAES_MAGMA_CTR)
+
+static const struct {
+    OSSL_FUNC_cipher_newctx_fn *new_context;
+    OSSL_FUNC_cipher_get_params_fn *describe;
+} stubs[CLAES_CIPHERS] = {
+    [CLAES_AES_128_ECB] = {aes_128_ecb_new, aes_128_ecb_describe},
+    [CLAES_AES_192_ECB] = {aes_192_ecb_new, aes_192_ecb_describe},
+    [CLAES_AES_256_ECB] = {aes_256_ecb_new, aes_256_ecb_describe},
+    [CLAES_AES_128_CTR] = {aes_128_ctr_new, aes_128_ctr_describe},
+    [CLAES_AES_192_CTR] = {aes_192_ctr_new, aes_192_ctr_describe},
+    [CLAES_AES_256_CTR] = {aes_256_ctr_new, aes_256_ctr_describe},
+    [CLAES_MAGMA_ECB] = {magma_ecb_new, magma_ecb_describe},
+    [CLAES_MAGMA_CTR] = {magma_ctr_new, magma_ctr_describe},
+};
+
+static const struct {
+    OSSL_FUNC_cipher_update_fn *update;
+    OSSL_FUNC_cipher_final_fn *final;
+    OSSL_FUNC_cipher_cipher_fn *cipher;
+} modes[] = {
+    [CLAES_ECB] = {claes_ecb_update, claes_ecb_final, claes_ecb_cipher},
+    [CLAES_CTR] = {claes_ctr_update, claes_ctr_final, claes_ctr_cipher},
+};
+
+void claes_list_ciphers(struct claes_cipher_list *list)
+{
+    memset(list, 0, sizeof *list);
+    for (size_t i = 0; i < CLAES_CIPHERS; i++) {
+        const struct claes_cipher *cipher = &claes_ciphers[i];
+        const OSSL_DISPATCH functions[] = {
+            {OSSL_FUNC_CIPHER_NEWCTX, (void (*)(void))stubs[i].new_context},
+            {OSSL_FUNC_CIPHER_GET_PARAMS, (void (*)(void))stubs[i].describe},
+            {OSSL_FUNC_CIPHER_UPDATE, (void (*)(void))modes[cipher->mode].update},
+            {OSSL_FUNC_CIPHER_FINAL, (void (*)(void))modes[cipher->mode].final},
+            {OSSL_FUNC_CIPHER_CIPHER, (void (*)(void))modes[cipher->mode].cipher},
+            {OSSL_FUNC_CIPHER_FREECTX, (void (*)(void))claes_context_free},
+            {OSSL_FUNC_CIPHER_DUPCTX, (void (*)(void))claes_context_copy},
+            {OSSL_FUNC_CIPHER_ENCRYPT_INIT, (void (*)(void))claes_encrypt_init},
+            {OSSL_FUNC_CIPHER_DECRYPT_INIT, (void (*)(void))claes_decrypt_init},
+            {OSSL_FUNC_CIPHER_GET_CTX_PARAMS, (void (*)(void))claes_context_get},
+            {OSSL_FUNC_CIPHER_SET_CTX_PARAMS, (void (*)(void))claes_context_set},
+            {OSSL_FUNC_CIPHER_GETTABLE_PARAMS, (void (*)(void))claes_cipher_gettable},
+            {OSSL_FUNC_CIPHER_GETTABLE_CTX_PARAMS, (void (*)(void))claes_context_gettable},
+            {OSSL_FUNC_CIPHER_SETTABLE_CTX_PARAMS, (void (*)(void))claes_context_settable},
+#ifdef OSSL_OP_SKEYMGMT
+            {OSSL_FUNC_CIPHER_ENCRYPT_SKEY_INIT, (void (*)(void))claes_encrypt_skey_init},
+            {OSSL_FUNC_CIPHER_DECRYPT_SKEY_INIT, (void (*)(void))claes_decrypt_skey_init},
+#endif
+        };
+        _Static_assert(sizeof functions < sizeof list->functions[0], "the list ends with a zero");
+        memcpy(list->functions[i], functions, sizeof functions);
+        list->algorithms[i] =
+            (OSSL_ALGORITHM){cipher->names, CLAES_PROPERTIES, list->functions[i], NULL};
+    }
+}
