@@ -80,7 +80,7 @@ void claes_engine_free(struct claes_engine *engine)
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     static const struct claes_error unloading = {CLAES_E_NO_DEVICE, "the provider is unloading"};
-    claes_engine_drop_device(engine, &unloading, CLAES_LOG_DEBUG);
+    claes_engine_drop_device(engine, &unloading, CLAES_LOG_OFF);
     bool released = claes_steward_stop(engine) && release_device(engine);
     claes_pool_stop(&engine->pool);
     log_counters(engine);

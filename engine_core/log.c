@@ -5,7 +5,7 @@
 
 void claes_log(enum claes_log_level setting, enum claes_log_level level, const char *format, ...)
 {
-    if (level > setting)
+    if (level == CLAES_LOG_OFF || level > setting)
         return;
 
     char line[768];

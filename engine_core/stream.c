@@ -90,8 +90,8 @@ static void grant(struct claes_stream *stream)
     if (stream->run == NULL || stream->ahead != NULL) {
         allowance = 0;
     } else if (stream->op == CLAES_OP_CTR) {
-        if (stream->small_bytes < allowance)
-            allowance -= (size_t)stream->small_bytes;
+        uint64_t passed = stream->small_bytes - stream->asked_at;
+        allowance -= passed < allowance ? (size_t)passed : allowance;
         uint64_t want = (allowance >> stream->block_shift) + 1;
         uint64_t room = claes_blocks_before_carry(stream->counter, want);
         if (blocks_left(stream) < room)
@@ -104,7 +104,7 @@ static void grant(struct claes_stream *stream)
 
 static void restart(struct claes_stream *stream)
 {
-    stream->small_bytes = stream->noted_bytes = 0;
+    stream->small_bytes = stream->asked_at = 0;
     grant(stream);
 }
 
@@ -164,8 +164,7 @@ static bool should_read_ahead(struct claes_stream *stream)
         rates = claes_engine_rates(engine, cipher);
         return claes_plan_readahead(&rates);
     }
-    double bytes = (double)(stream->small_bytes - stream->noted_bytes);
-    stream->noted_bytes = stream->small_bytes;
+    double bytes = (double)(stream->small_bytes - stream->asked_at);
     claes_engine_note_cost(engine, cipher, bytes / rates.host_cached);
     return false;
 }
@@ -205,15 +204,17 @@ static enum claes_status route(struct claes_stream *stream, const struct claes_w
     struct claes_engine *engine = stream->engine;
     if (large) {
         stop_reading_ahead(stream);
-        stream->small_bytes = stream->noted_bytes = 0;
+        stream->small_bytes = stream->asked_at = 0;
         if (!overlaps_partly(work))
             return claes_route_large(engine, stream->cipher, work, stream, device_bytes,
                                      &stream->used_slots, err);
     } else if (work->op == CLAES_OP_CTR) {
-        if (stream->small_bytes >= engine->threshold &&
-            engine->settings.readahead != CLAES_READAHEAD_OFF &&
-            read_ahead(stream, work, device_bytes, err) != CLAES_OK)
-            return err->status;
+        if (stream->small_bytes >= engine->threshold) {
+            if (engine->settings.readahead != CLAES_READAHEAD_OFF &&
+                read_ahead(stream, work, device_bytes, err) != CLAES_OK)
+                return err->status;
+            stream->asked_at = stream->small_bytes;
+        }
         stream->small_bytes += work->bytes;
     }
     struct claes_work rest = claes_work_part(work, *device_bytes, work->bytes - *device_bytes);

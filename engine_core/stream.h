@@ -21,7 +21,7 @@ struct claes_stream {
     const struct claes_cipher *cipher;
     size_t granted;       /* What `allowance` was last set to. */
     uint64_t small_bytes; /* In small updates, since the key, the IV or a large update. */
-    uint64_t noted_bytes; /* Of those, how many the engine has been told the cost of. */
+    uint64_t asked_at;    /* What that was when reading ahead was last considered. */
     uint64_t first_low;   /* The counter's low half at the IV. */
     struct claes_readahead *ahead;
     bool used_slots;
