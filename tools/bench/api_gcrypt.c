@@ -1,0 +1,102 @@
+#include "tools/bench/api.h"
+
+#ifndef CLAES_HAVE_GCRYPT
+
+const struct bench_api *bench_gcrypt_api(const char **absence)
+{
+    *absence = "gcrypt.h was not found when claes was built";
+    return NULL;
+}
+
+#else
+
+#include <dlfcn.h>
+#include <gcrypt.h>
+#include <stdlib.h>
+#include <string.h>
+
+static struct {
+    __typeof__(gcry_check_version) *check_version;
+    __typeof__(gcry_cipher_open) *open;
+    __typeof__(gcry_cipher_setkey) *setkey;
+    __typeof__(gcry_cipher_setctr) *setctr;
+    __typeof__(gcry_cipher_encrypt) *encrypt;
+    __typeof__(gcry_cipher_decrypt) *decrypt;
+    __typeof__(gcry_cipher_close) *close;
+} gcrypt;
+
+struct stream {
+    gcry_cipher_hd_t handle;
+    __typeof__(gcry_cipher_encrypt) *update;
+};
+
+static void stream_close(void *context)
+{
+    struct stream *stream = context;
+
+    gcrypt.close(stream->handle);
+    free(stream);
+}
+
+static void *stream_open(const EVP_CIPHER *fetched, const struct bench_key *key)
+{
+    static const int algorithms[CLAES_ALGORITHMS] = {[CLAES_AES_128] = GCRY_CIPHER_AES128,
+                                                     [CLAES_AES_192] = GCRY_CIPHER_AES192,
+                                                     [CLAES_AES_256] = GCRY_CIPHER_AES256};
+    const struct claes_cipher *cipher = key->cipher;
+    bool ctr = cipher->mode == CLAES_CTR;
+    struct stream *stream = calloc(1, sizeof *stream);
+
+    (void)fetched;
+    if (stream == NULL)
+        return NULL;
+    stream->update = key->decrypt ? gcrypt.decrypt : gcrypt.encrypt;
+    if (gcrypt.open(&stream->handle, algorithms[cipher->algorithm->id],
+                    ctr ? GCRY_CIPHER_MODE_CTR : GCRY_CIPHER_MODE_ECB, 0) == 0 &&
+        gcrypt.setkey(stream->handle, key->key, cipher->algorithm->key_bytes) == 0 &&
+        (!ctr || gcrypt.setctr(stream->handle, key->iv, cipher->iv_bytes) == 0))
+        return stream;
+    stream_close(stream);
+    return NULL;
+}
+
+static bool stream_repeat(void *context, const uint8_t *in, uint8_t *out, size_t bytes,
+                          size_t calls)
+{
+    const struct stream stream = *(const struct stream *)context;
+
+    for (; calls > 0; calls--) {
+        if (stream.update(stream.handle, out, bytes, in, bytes) != 0)
+            return false;
+    }
+    return true;
+}
+
+/* `function` is the address of a function pointer. */
+static bool bind_symbol(void *library, const char *name, void *function)
+{
+    void *symbol = dlsym(library, name);
+
+    memcpy(function, &symbol, sizeof symbol);
+    return symbol != NULL;
+}
+
+const struct bench_api *bench_gcrypt_api(const char **absence)
+{
+    static const struct bench_api api = {stream_open, stream_repeat, stream_close};
+    void *library = dlopen("libgcrypt.so.20", RTLD_NOW | RTLD_LOCAL);
+
+    if (library != NULL && bind_symbol(library, "gcry_check_version", &gcrypt.check_version) &&
+        bind_symbol(library, "gcry_cipher_open", &gcrypt.open) &&
+        bind_symbol(library, "gcry_cipher_setkey", &gcrypt.setkey) &&
+        bind_symbol(library, "gcry_cipher_setctr", &gcrypt.setctr) &&
+        bind_symbol(library, "gcry_cipher_encrypt", &gcrypt.encrypt) &&
+        bind_symbol(library, "gcry_cipher_decrypt", &gcrypt.decrypt) &&
+        bind_symbol(library, "gcry_cipher_close", &gcrypt.close) &&
+        gcrypt.check_version(NULL) != NULL)
+        return &api;
+    *absence = "libgcrypt.so.20 is not installed";
+    return NULL;
+}
+
+#endif

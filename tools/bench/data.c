@@ -1,0 +1,170 @@
+#include "tools/bench/data.h"
+
+#include "provider/claes.h"
+#include "tools/bench/machine.h"
+#include "tools/bench/oracle.h"
+#include "tools/bench/progress.h"
+#include "tools/common/format.h"
+
+#include <openssl/rand.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { GUARD_BYTE = 0xa5 };
+
+struct job {
+    const struct bench_data *data;
+    uint8_t *written;
+    const uint8_t *read;
+};
+
+bool bench_data_init(struct bench_data *data, size_t capacity)
+{
+    *data = (struct bench_data){.capacity = capacity};
+    if (RAND_bytes(data->key.key, sizeof data->key.key) != 1 ||
+        RAND_bytes(data->key.iv, sizeof data->key.iv) != 1 ||
+        RAND_bytes((unsigned char *)&data->seed, sizeof data->seed) != 1)
+        return bench_fail("cannot draw a random key");
+    data->ordinary.in = malloc(capacity);
+    data->ordinary.out = malloc(capacity + BENCH_GUARD);
+    data->expected = malloc(capacity);
+    if (data->ordinary.in == NULL || data->ordinary.out == NULL || data->expected == NULL)
+        return bench_fail("cannot allocate three buffers of %s; ask for smaller --sizes",
+                          claes_format_size(capacity).text);
+    return true;
+}
+
+void bench_data_free(struct bench_data *data)
+{
+    free(data->ordinary.in);
+    free(data->ordinary.out);
+    free(data->expected);
+    OPENSSL_cleanse(data, sizeof *data);
+}
+
+/* Each word is a hash of its position, so slices can be filled in any order. */
+static bool fill_slice(const void *argument, size_t offset, size_t bytes)
+{
+    const struct job *job = argument;
+    uint64_t seed = job->data->seed;
+    uint8_t *written = job->written;
+
+    for (size_t at = offset; at < offset + bytes; at += sizeof(uint64_t)) {
+        uint64_t word = (seed + at) * UINT64_C(0x9e3779b97f4a7c15);
+
+        word = (word ^ word >> 32) * UINT64_C(0xd6e8feb86659fd93);
+        word ^= word >> 32;
+        memcpy(written + at, &word, sizeof word);
+    }
+    return true;
+}
+
+static void fill(struct bench_pair *pair, const struct bench_data *data, size_t bytes)
+{
+    if (bytes <= pair->filled)
+        return;
+    bench_sliced(pair->filled, bytes, fill_slice, &(struct job){data, pair->in, NULL});
+    pair->filled = bytes;
+}
+
+static bool expect_slice(const void *argument, size_t offset, size_t bytes)
+{
+    const struct bench_data *data = argument;
+
+    return bench_oracle(&data->key, offset, data->ordinary.in + offset, data->expected + offset,
+                        bytes);
+}
+
+bool bench_data_prepare(struct bench_data *data, const struct claes_cipher *cipher, bool decrypt,
+                        size_t bytes)
+{
+    if (cipher != data->key.cipher || decrypt != data->key.decrypt)
+        data->known = 0;
+    data->key.cipher = cipher;
+    data->key.decrypt = decrypt;
+    if (bytes <= data->known)
+        return true;
+    fill(&data->ordinary, data, bytes);
+    if (!bench_sliced(data->known, bytes, expect_slice, data))
+        return bench_fail("cannot compute the expected output of %s", cipher->name);
+    data->known = bytes;
+    return true;
+}
+
+static bool touch_slice(const void *argument, size_t offset, size_t bytes)
+{
+    const struct job *job = argument;
+
+    for (size_t at = offset; at < offset + bytes; at += CLAES_ALIGNMENT)
+        job->written[at] = GUARD_BYTE;
+    return true;
+}
+
+bool bench_pinned_reserve(struct bench_pair *pair, const struct bench_data *data,
+                          const OSSL_PROVIDER *provider, size_t bytes)
+{
+    if (bytes <= pair->filled)
+        return true;
+    if (!bench_memory_holds(2 * (bytes - pair->filled)))
+        return false;
+    bench_pinned_free(pair);
+    pair->in = claes_alloc(provider, bytes);
+    pair->out = claes_alloc(provider, bytes + BENCH_GUARD);
+    if (pair->in == NULL || pair->out == NULL) {
+        bench_pinned_free(pair);
+        return false;
+    }
+    fill(pair, data, bytes);
+    bench_sliced(0, bytes, touch_slice, &(struct job){data, pair->out, NULL});
+    return true;
+}
+
+void bench_pinned_free(struct bench_pair *pair)
+{
+    claes_free(pair->in);
+    claes_free(pair->out);
+    *pair = (struct bench_pair){0};
+}
+
+static bool copy_slice(const void *argument, size_t offset, size_t bytes)
+{
+    const struct job *job = argument;
+
+    memcpy(job->written + offset, job->read + offset, bytes);
+    return true;
+}
+
+static bool invert_slice(const void *argument, size_t offset, size_t bytes)
+{
+    const struct job job = *(const struct job *)argument;
+
+    for (size_t at = offset; at < offset + bytes; at++)
+        job.written[at] = (uint8_t)~job.read[at];
+    return true;
+}
+
+void bench_poison(const struct bench_data *data, uint8_t *out, size_t bytes, bool in_place)
+{
+    struct job job = {data, out, in_place ? data->ordinary.in : data->expected};
+
+    bench_sliced(0, bytes, in_place ? copy_slice : invert_slice, &job);
+    memset(out + bytes, GUARD_BYTE, BENCH_GUARD);
+}
+
+static bool compare_slice(const void *argument, size_t offset, size_t bytes)
+{
+    const struct job *job = argument;
+
+    return memcmp(job->read + offset, job->data->expected + offset, bytes) == 0;
+}
+
+size_t bench_first_wrong(const struct bench_data *data, const uint8_t *out, size_t bytes)
+{
+    size_t at = bench_sliced(0, bytes, compare_slice, &(struct job){data, NULL, out}) ? bytes : 0;
+
+    for (; at < bytes + BENCH_GUARD; at++) {
+        if (out[at] != (at < bytes ? data->expected[at] : GUARD_BYTE))
+            return at;
+    }
+    return SIZE_MAX;
+}

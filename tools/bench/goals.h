@@ -1,0 +1,55 @@
+/* The speed and memory goals of claes, as rows of data. */
+#ifndef CLAES_BENCH_GOALS_H
+#define CLAES_BENCH_GOALS_H
+
+#include "tools/bench/measure.h"
+
+/* Who can stand in a row. Those called _PINNED work on claes.h memory, the others on malloc's. */
+enum bench_role {
+    ROLE_NOBODY,
+    ROLE_DEFAULT,
+    ROLE_GCRYPT,
+    ROLE_GOSTPROV,
+    ROLE_AES_ENCRYPT,
+    ROLE_AUTO,
+    ROLE_AUTO_ONE, /* threads = 1 */
+    ROLE_HOST,
+    ROLE_TTABLE,
+    ROLE_DEVICE,
+    ROLE_AUTO_PINNED,
+    ROLE_HOST_PINNED,
+    ROLE_DEVICE_PINNED,
+    ROLE_DEVICE_ONE_PINNED,
+    ROLE_BUS,
+    ROLE_COUNT
+};
+
+enum bench_figure {
+    FIGURE_RATIO,      /* The subject's speed over that of the faster rival. */
+    FIGURE_RATE,       /* GB/s. */
+    FIGURE_SHARE,      /* The device's, in percent. */
+    FIGURE_CPU,        /* s/GB. From here on, less is better. */
+    FIGURE_ERROR,      /* Of the prediction, in percent. Judged by its median over the sizes. */
+    FIGURE_PINNED_MIB, /* What the instance holds after the runs, beyond the caller's buffers. */
+    FIGURE_DEVICE_MIB,
+};
+
+/* Where a row has several sizes, the worst one counts. */
+struct bench_goal {
+    const char *group;
+    const char *label;
+    unsigned ciphers;   /* A bit for each claes_cipher_id that the bound applies to. */
+    unsigned reported;  /* And for each that is measured without one. */
+    size_t first, last; /* Sizes, in steps of 4x. A `last` of 0 means `first` alone. */
+    enum bench_role subject, rivals[2];
+    enum bench_figure figure;
+    double bound[2]; /* By claes_mode. */
+    enum bench_shape shape;
+    bool decrypt;
+    bool anywhere; /* It needs no GPU. */
+};
+
+extern const struct bench_goal bench_goals[];
+extern const size_t bench_goal_count;
+
+#endif

@@ -1,0 +1,381 @@
+#include "tools/bench/measure.h"
+
+#include "tools/bench/machine.h"
+#include "tools/bench/progress.h"
+#include "tools/common/format.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+/* Small updates are checked as a stream of this length, which reaches keystream read-ahead. */
+static const size_t device_stream = CLAES_MIB;
+static const size_t host_stream = 32 * CLAES_KIB;
+
+static const double warm_below = 0.01; /* Longer calls gain nothing from a warm-up. */
+static const double slow_above = 0.1;
+
+/* A trial while it is measured. */
+struct runner {
+    const struct bench_data *data;
+    const struct bench_work *work;
+    struct bench_trial *trial;
+    struct claes_engine *engine; /* NULL for rivals. */
+    const struct bench_pair *pair;
+    unsigned callers;
+    size_t span; /* How much each caller transforms in a checked pass. */
+
+    double call_seconds; /* The latest estimate, as one caller sees it. */
+    double seconds[BENCH_MAX_RUNS];
+    double cpu_seconds, bytes; /* Summed over the runs, as the CPU clock may be coarse. */
+    struct claes_counters counted;
+};
+
+/* One go of all callers: `warm` updates, and then `calls` timed ones. */
+struct pass {
+    const struct runner *runner;
+    size_t warm, calls;
+    bool advance; /* Each update follows the last in the buffers, where else it would repeat it. */
+    struct caller {
+        void *context;
+        double start, end;
+        bool done;
+    } callers[BENCH_CALLERS];
+    double seconds, cpu_seconds;
+};
+
+static size_t span_of(const struct bench_work *work, size_t stream)
+{
+    if (work->shape != BENCH_UPDATES || work->bytes >= stream)
+        return work->bytes;
+    return stream - stream % work->bytes;
+}
+
+size_t bench_capacity(size_t bytes)
+{
+    size_t many = BENCH_CALLERS * (CLAES_MIB + BENCH_GUARD);
+
+    return bytes > many ? bytes : many;
+}
+
+static uint8_t *output_of(const struct runner *runner, unsigned caller)
+{
+    return runner->pair->out + caller * (runner->span + BENCH_GUARD);
+}
+
+static void *open_context(const struct runner *runner)
+{
+    const struct bench_contender *contender = runner->trial->contender;
+
+    return contender->api->open(contender->fetched[runner->work->cipher->id], &runner->data->key);
+}
+
+static bool make_calls(const struct runner *runner, void *context, const uint8_t *in, uint8_t *out,
+                       size_t calls)
+{
+    const struct bench_api *api = runner->trial->contender->api;
+    bool done = true;
+
+    if (runner->work->shape != BENCH_NEW_CONTEXTS)
+        return api->repeat(context, in, out, runner->work->bytes, calls);
+    for (; calls > 0 && done; calls--) {
+        void *fresh = open_context(runner);
+
+        if (fresh == NULL)
+            return false;
+        done = api->repeat(fresh, in, out, runner->work->bytes, 1);
+        api->close(fresh);
+    }
+    return done;
+}
+
+static void call(void *argument, unsigned index)
+{
+    struct pass *pass = argument;
+    const struct runner *runner = pass->runner;
+    struct caller *caller = &pass->callers[index];
+    uint8_t *out = output_of(runner, index);
+    const uint8_t *in = runner->work->in_place ? out : runner->pair->in;
+    bool done = make_calls(runner, caller->context, in, out, pass->warm);
+
+    caller->start = bench_now();
+    if (pass->advance) {
+        for (size_t at = 0; at < runner->span && done; at += runner->work->bytes)
+            done = make_calls(runner, caller->context, in + at, out + at, 1);
+    } else {
+        done = done && make_calls(runner, caller->context, in, out, pass->calls);
+    }
+    caller->end = bench_now();
+    caller->done = done;
+}
+
+static bool fail_trial(const struct runner *runner, const char *what)
+{
+    return bench_fail("%s, %s, %s of %s memory: %s", runner->trial->name,
+                      runner->work->cipher->name, claes_format_size(runner->work->bytes).text,
+                      runner->trial->pinner != NULL ? "pinned" : "ordinary", what);
+}
+
+/* Workers spin for a moment after a call. Waiting that out charges it to the right contender. */
+static void let_workers_rest(const struct runner *runner)
+{
+    if (runner->engine != NULL && (runner->trial->contender->device != NULL ||
+                                   runner->work->bytes >= CLAES_LEAST_AUTO_THRESHOLD))
+        nanosleep(&(struct timespec){.tv_nsec = 300000}, NULL);
+}
+
+static bool run_pass(struct pass *pass)
+{
+    const struct runner *runner = pass->runner;
+    double start = INFINITY, end = 0;
+    unsigned opened = 0;
+    bool done = false;
+
+    while (opened < runner->callers &&
+           (pass->callers[opened].context = open_context(runner)) != NULL)
+        opened++;
+    if (opened == runner->callers) {
+        double cpu_start = bench_cpu_seconds();
+
+        done = bench_together(runner->callers, call, pass);
+        let_workers_rest(runner);
+        pass->cpu_seconds = bench_cpu_seconds() - cpu_start;
+    }
+    for (unsigned i = 0; i < opened; i++) {
+        runner->trial->contender->api->close(pass->callers[i].context);
+        start = fmin(start, pass->callers[i].start);
+        end = fmax(end, pass->callers[i].end);
+        done = done && pass->callers[i].done;
+    }
+    pass->seconds = fmax(end - start, 1e-9);
+    if (runner->engine != NULL) {
+        claes_engine_settle(runner->engine);
+        if (claes_engine_counters(runner->engine).device_errors != 0)
+            return fail_trial(runner, "the device failed");
+    }
+    return done || fail_trial(runner, "the call failed");
+}
+
+static bool check(struct runner *runner)
+{
+    struct pass pass = {runner, .calls = runner->span / runner->work->bytes, .advance = true};
+    const struct bench_trial *trial = runner->trial;
+
+    /* The first update pins claes.h memory, and only later ones take the path that is timed. */
+    if (trial->pinner != NULL && trial->contender->device != NULL && !run_pass(&pass))
+        return false;
+    for (unsigned i = 0; i < runner->callers; i++)
+        bench_poison(runner->data, output_of(runner, i), runner->span, runner->work->in_place);
+    if (!run_pass(&pass))
+        return false;
+    for (unsigned i = 0; i < runner->callers; i++) {
+        size_t wrong = bench_first_wrong(runner->data, output_of(runner, i), runner->span);
+        char what[64];
+
+        if (wrong != SIZE_MAX) {
+            snprintf(what, sizeof what, "WRONG OUTPUT from byte %zu", wrong);
+            return fail_trial(runner, what);
+        }
+    }
+    runner->call_seconds = pass.seconds / (double)pass.calls;
+    return true;
+}
+
+static bool time_bus(struct runner *runner, double *seconds)
+{
+    struct claes_error err;
+    struct claes_bus bus;
+
+    if (claes_engine_time_bus(runner->engine, runner->work->bytes, &bus, &err) != CLAES_OK)
+        return fail_trial(runner, err.text);
+    *seconds = (double)runner->work->bytes / bus.duplex;
+    return true;
+}
+
+static bool time_batch(struct runner *runner, double *seconds)
+{
+    struct pass pass = {runner,
+                        .calls = 1 + (size_t)(runner->work->run_seconds / runner->call_seconds)};
+
+    if (runner->call_seconds < warm_below)
+        pass.warm = 1 + pass.calls / 8;
+    if (!run_pass(&pass))
+        return false;
+    runner->call_seconds = pass.seconds / (double)pass.calls;
+    runner->cpu_seconds += pass.cpu_seconds;
+    runner->bytes +=
+        (double)(pass.warm + pass.calls) * (double)runner->work->bytes * runner->callers;
+    *seconds = runner->call_seconds / runner->callers;
+    return true;
+}
+
+/* Everything before the rounds. The kernel alone takes no turns, so that is all done here. */
+static bool start(struct runner *runner)
+{
+    const struct bench_work *work = runner->work;
+    struct bench_trial *trial = runner->trial;
+    struct claes_error err;
+    double pilot;
+
+    if (trial->bus)
+        return true;
+    if (work->shape == BENCH_KERNEL_ALONE) {
+        trial->result.runs = work->runs;
+        return claes_engine_time_kernel(runner->engine, work->cipher, !work->decrypt, work->bytes,
+                                        work->runs, runner->seconds, &err) == CLAES_OK ||
+               fail_trial(runner, err.text);
+    }
+    if (trial->pinner != NULL &&
+        !bench_pinned_reserve(&trial->pinner->pinned, runner->data, trial->pinner->builtin.provider,
+                              work->bytes > device_stream ? work->bytes : device_stream)) {
+        trial->skipped = "memory is short";
+        return true;
+    }
+    if (!check(runner) || (runner->call_seconds < work->run_seconds && !time_batch(runner, &pilot)))
+        return false;
+    runner->cpu_seconds = runner->bytes = 0;
+    return true;
+}
+
+/* A slow trial's few runs are spread over all the rounds. */
+static bool takes_turn(const struct runner *runner, unsigned round)
+{
+    const struct bench_work *work = runner->work;
+    unsigned done = runner->trial->result.runs;
+
+    return runner->trial->skipped == NULL && done < work->runs &&
+           (runner->call_seconds < slow_above || done * work->runs <= round * work->slow_runs);
+}
+
+static bool take_turn(struct runner *runner)
+{
+    struct bench_result *result = &runner->trial->result;
+    double *seconds = &runner->seconds[result->runs++];
+
+    if (runner->trial->bus)
+        return time_bus(runner, seconds);
+    if (runner->engine == NULL)
+        return time_batch(runner, seconds);
+
+    /* Trials may share an engine, so the counters are read around each turn. */
+    struct claes_counters before = claes_engine_counters(runner->engine);
+    bool done = time_batch(runner, seconds);
+    struct claes_counters after = claes_engine_counters(runner->engine);
+
+    runner->counted.device_bytes += after.device_bytes - before.device_bytes;
+    runner->counted.host_bytes += after.host_bytes - before.host_bytes;
+    return done;
+}
+
+static int ascending(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+
+    return (a > b) - (a < b);
+}
+
+double bench_quantile(double *values, size_t count, double fraction)
+{
+    double position = fraction * (double)(count - 1);
+    double below = floor(position);
+
+    qsort(values, count, sizeof *values, ascending);
+    return values[(size_t)below] +
+           (position - below) * (values[(size_t)ceil(position)] - values[(size_t)below]);
+}
+
+static void sum_up(struct runner *runner)
+{
+    const struct bench_work *work = runner->work;
+    const struct bench_trial *trial = runner->trial;
+    struct bench_result *result = &runner->trial->result;
+    double on_device = (double)runner->counted.device_bytes;
+
+    result->seconds = bench_quantile(runner->seconds, result->runs, 0.5);
+    if (result->runs > 1)
+        result->spread = (bench_quantile(runner->seconds, result->runs, 0.75) -
+                          bench_quantile(runner->seconds, result->runs, 0.25)) /
+                         (2 * result->seconds);
+    if (trial->bus || work->shape == BENCH_KERNEL_ALONE)
+        return;
+    result->cpu_per_gb = runner->cpu_seconds / runner->bytes * 1e9;
+    result->threads = runner->callers;
+    if (runner->engine == NULL)
+        return;
+    result->device_share = on_device / (on_device + (double)runner->counted.host_bytes);
+    if (work->shape != BENCH_UPDATES)
+        return;
+
+    result->calibrated = trial->contender->device != NULL;
+    struct claes_plan plan = claes_engine_plan(runner->engine, work->cipher, work->bytes,
+                                               trial->pinner != NULL && result->calibrated);
+    if (plan.host_lanes + plan.device_lanes > 1)
+        result->threads = plan.host_lanes + plan.device_lanes;
+    if (plan.device_lanes > 0 || work->bytes >= CLAES_LEAST_AUTO_THRESHOLD)
+        result->predicted = plan.seconds;
+}
+
+static bool run_all(struct runner *runners, size_t count, const struct bench_work *work)
+{
+    for (size_t i = 0; i < count; i++) {
+        bench_progress("%s, %s: checking %s", work->cipher->name,
+                       claes_format_size(work->bytes).text, runners[i].trial->name);
+        if (runners[i].trial->skipped == NULL && !start(&runners[i]))
+            return false;
+    }
+    for (unsigned round = 0; round < work->runs; round++) {
+        if (round > 0 && bench_now() > work->deadline)
+            break;
+        bench_progress("%s, %s: run %u of %u", work->cipher->name,
+                       claes_format_size(work->bytes).text, round + 1, work->runs);
+        /* The order alternates, so that nobody always inherits the same neighbour's caches. */
+        for (size_t i = 0; i < count; i++) {
+            struct runner *runner = &runners[round % 2 == 0 ? i : count - 1 - i];
+
+            if (takes_turn(runner, round) && !take_turn(runner))
+                return false;
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (runners[i].trial->skipped == NULL)
+            sum_up(&runners[i]);
+    }
+    return true;
+}
+
+bool bench_measure(struct bench_data *data, const struct bench_work *work,
+                   struct bench_trial *trials, size_t count)
+{
+    struct runner *runners = calloc(count + 1, sizeof *runners);
+    size_t filled = data->ordinary.filled, longest = 0;
+    bool fits = work->bytes <= filled || bench_memory_holds(3 * (work->bytes - filled));
+
+    if (runners == NULL)
+        return bench_fail("out of memory");
+    for (size_t i = 0; i < count; i++) {
+        struct bench_trial *trial = &trials[i];
+
+        runners[i] = (struct runner){
+            data,
+            work,
+            trial,
+            trial->contender->builtin.engine,
+            trial->pinner != NULL ? &trial->pinner->pinned : &data->ordinary,
+            work->shape == BENCH_MANY_CALLERS ? BENCH_CALLERS : 1,
+            .span = span_of(work, trial->contender->device != NULL ? device_stream : host_stream),
+        };
+        trial->result = bench_no_result();
+        if (trial->skipped == NULL && !fits)
+            trial->skipped = "memory is short";
+        if (trial->skipped == NULL && work->shape != BENCH_KERNEL_ALONE &&
+            runners[i].span > longest)
+            longest = runners[i].span;
+    }
+
+    bool done = bench_data_prepare(data, work->cipher, work->decrypt, longest) &&
+                run_all(runners, count, work);
+    free(runners);
+    bench_progress_clear();
+    return done;
+}

@@ -1,0 +1,72 @@
+/* Checks and times several contenders on one piece of work, taking turns. */
+#ifndef CLAES_BENCH_MEASURE_H
+#define CLAES_BENCH_MEASURE_H
+
+#include "tools/bench/contender.h"
+
+#include <math.h>
+
+enum { BENCH_CALLERS = 16 };
+
+enum bench_shape {
+    BENCH_UPDATES,      /* One update after another on one context. */
+    BENCH_NEW_CONTEXTS, /* Each update with a new context, key and free. */
+    BENCH_MANY_CALLERS, /* BENCH_CALLERS threads with a context each, on ordinary memory. */
+    BENCH_KERNEL_ALONE, /* From device buffer to device buffer. */
+    BENCH_SHAPES
+};
+
+struct bench_work {
+    const struct claes_cipher *cipher;
+    enum bench_shape shape;
+    size_t bytes; /* Of one update. */
+    bool decrypt;
+    bool in_place;
+    unsigned runs;      /* Rounds. Each gives every trial one timed run. */
+    unsigned slow_runs; /* Fewer may do for trials whose one call takes over 0.1 s. */
+    double run_seconds; /* Quicker calls are timed in batches of about this length. */
+    double deadline;    /* On bench_now's clock: no round but the first starts later. */
+};
+
+/* Figures that do not apply are NAN. */
+struct bench_result {
+    unsigned runs;
+    double seconds; /* Median, for one update; with many callers, the wall time over all updates. */
+    double spread;  /* Half the interquartile range, as a fraction of the median. */
+    double cpu_per_gb;
+    double device_share;
+    double predicted;
+    bool calibrated;  /* `predicted` comes from measured rates, not from nominal ones. */
+    unsigned threads; /* 0 where it does not apply. */
+};
+
+struct bench_trial {
+    const char *name;
+    struct bench_contender *contender; /* Prepared for the work's cipher. */
+    struct bench_contender *pinner;    /* Whose claes.h memory it works on; NULL for ordinary. */
+    bool bus;                          /* No cipher: the contender's bus, both ways at once. */
+    const char *skipped;               /* Why it has no result. Set before or by bench_measure. */
+    struct bench_result result;
+};
+
+/* The capacity that bench_data needs for any work with updates of up to `bytes`. */
+size_t bench_capacity(size_t bytes);
+
+/* False for wrong output and any other failure, which the user was told of. */
+bool bench_measure(struct bench_data *data, const struct bench_work *work,
+                   struct bench_trial *trials, size_t count);
+
+/* Sorts `values`, and interpolates between those around `fraction` of the way through. */
+double bench_quantile(double *values, size_t count, double fraction);
+
+static inline struct bench_result bench_no_result(void)
+{
+    return (struct bench_result){0, NAN, NAN, NAN, NAN, NAN, false, 0};
+}
+
+static inline double bench_gb_per_second(size_t bytes, const struct bench_result *result)
+{
+    return (double)bytes / result->seconds / 1e9;
+}
+
+#endif

@@ -1,0 +1,55 @@
+#include "tools/bench/oracle.h"
+
+#include <openssl/evp.h>
+#include <string.h>
+
+static bool from_openssl(const struct bench_key *key, size_t blocks_before, const uint8_t *in,
+                         uint8_t *out, size_t bytes)
+{
+    struct bench_key moved = *key;
+    size_t carry = blocks_before;
+
+    for (size_t i = sizeof moved.iv; i-- > 0; carry >>= 8) {
+        carry += moved.iv[i];
+        moved.iv[i] = (uint8_t)carry;
+    }
+
+    EVP_CIPHER *fetched = EVP_CIPHER_fetch(NULL, key->cipher->name, "provider=default");
+    void *context = fetched != NULL ? bench_evp_api.open(fetched, &moved) : NULL;
+    bool done = context != NULL && bench_evp_api.repeat(context, in, out, bytes, 1);
+
+    bench_evp_api.close(context);
+    EVP_CIPHER_free(fetched);
+    return done;
+}
+
+/* For 8-byte blocks, whose counter is one 64-bit number. */
+static void run_routine(enum claes_host choice, const struct bench_key *key, size_t blocks_before,
+                        const uint8_t *in, uint8_t *out, size_t bytes)
+{
+    const struct claes_algorithm *algorithm = key->cipher->algorithm;
+    const struct claes_routine *routine = algorithm->routine(choice);
+    enum claes_op op = claes_cipher_op(key->cipher, !key->decrypt);
+    struct claes_counter counter = {0, 0};
+    struct claes_key schedule;
+
+    for (size_t i = 0; i < algorithm->block_bytes; i++)
+        counter.low = counter.low << 8 | (i < key->cipher->iv_bytes ? key->iv[i] : 0U);
+    counter.low += blocks_before;
+    routine->expand(&schedule, key->key, algorithm->key_bytes, op == CLAES_OP_DECRYPT);
+    routine->run[op](&schedule, in, out, bytes / algorithm->block_bytes, counter);
+}
+
+bool bench_oracle(const struct bench_key *key, size_t offset, const uint8_t *in, uint8_t *out,
+                  size_t bytes)
+{
+    size_t blocks_before = offset / key->cipher->algorithm->block_bytes;
+    uint8_t reference[1024];
+    size_t compared = bytes < sizeof reference ? bytes : sizeof reference;
+
+    if (key->cipher->algorithm->id != CLAES_MAGMA)
+        return from_openssl(key, blocks_before, in, out, bytes);
+    run_routine(CLAES_HOST_TTABLE, key, blocks_before, in, out, bytes);
+    run_routine(CLAES_HOST_REFERENCE, key, blocks_before, in, reference, compared);
+    return memcmp(out, reference, compared) == 0;
+}

@@ -1,0 +1,14 @@
+/* The bytes that every contender must produce. AES comes from OpenSSL's default provider. OpenSSL
+ * has no Magma, so that comes from the table-driven host routine, called directly and held against
+ * the step-by-step one at the start of every piece. */
+#ifndef CLAES_BENCH_ORACLE_H
+#define CLAES_BENCH_ORACLE_H
+
+#include "tools/bench/api.h"
+
+/* Transforms the `bytes` that lie at `offset` of `key`'s stream; `in` and `out` point at them. Both
+ * numbers are whole blocks. Thread-safe. */
+bool bench_oracle(const struct bench_key *key, size_t offset, const uint8_t *in, uint8_t *out,
+                  size_t bytes);
+
+#endif

@@ -1,0 +1,43 @@
+/* From measurements to a goal's figure, its verdict and its row. */
+#ifndef CLAES_BENCH_VERDICT_H
+#define CLAES_BENCH_VERDICT_H
+
+#include "tools/bench/bench.h"
+#include "tools/bench/goals.h"
+
+enum { BENCH_GOAL_SIZES = 14 };
+
+/* The sizes that goals may name: 16 B to 1 GiB, in steps of 4x. */
+static inline size_t bench_goal_size(size_t index)
+{
+    return (size_t)16 << 2 * index;
+}
+
+/* What was found for one goal and one cipher. */
+struct bench_outcome {
+    bool chosen;
+    const char *skipped; /* The reason, or NULL. */
+    size_t count;
+    struct bench_point {
+        size_t bytes;
+        double figure;
+        struct bench_result subject;
+        double rival_seconds;
+    } points[BENCH_GOAL_SIZES];
+};
+
+struct bench_tally {
+    unsigned met, missed, skipped;
+};
+
+/* Takes the goal's figure at one size from the trials that have just been measured. */
+void bench_outcome_add(struct bench_outcome *outcome, const struct bench_goal *goal, size_t bytes,
+                       const struct bench_trial *const by_role[ROLE_COUNT]);
+
+void bench_verdicts_head(const struct bench *bench);
+
+/* Reports `outcomes`, which are in the order of bench_goals, and adds them to `tally`. */
+void bench_verdicts(const struct bench *bench, const struct claes_cipher *cipher,
+                    const struct bench_outcome *outcomes, struct bench_tally *tally);
+
+#endif
