@@ -9,9 +9,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-/* Small updates are checked as a stream of this length, which reaches keystream read-ahead. */
-static const size_t device_stream = CLAES_MIB;
-static const size_t host_stream = 32 * CLAES_KIB;
+static const size_t long_stream = CLAES_MIB;
 
 static const double warm_below = 0.01; /* Longer calls gain nothing from a warm-up. */
 static const double slow_above = 0.1;
@@ -45,11 +43,23 @@ struct pass {
     double seconds, cpu_seconds;
 };
 
-static size_t span_of(const struct bench_work *work, size_t stream)
+static bool may_read_ahead(const struct bench_contender *contender, const struct bench_work *work)
 {
-    if (work->shape != BENCH_UPDATES || work->bytes >= stream)
+    if (contender->device == NULL || work->cipher->mode != CLAES_CTR)
+        return false;
+
+    const struct claes_settings *settings = claes_engine_settings(contender->builtin.engine);
+    return settings->readahead != CLAES_READAHEAD_OFF && work->bytes < settings->offload_threshold;
+}
+
+/* Small updates are checked as a stream: a short one, or one that gets as far as read-ahead. */
+static size_t span_of(const struct bench_contender *contender, const struct bench_work *work)
+{
+    if (work->shape != BENCH_UPDATES || work->bytes >= long_stream)
         return work->bytes;
-    return stream - stream % work->bytes;
+    if (may_read_ahead(contender, work))
+        return long_stream - long_stream % work->bytes;
+    return work->bytes <= 4 * CLAES_KIB ? 8 * work->bytes : work->bytes;
 }
 
 size_t bench_capacity(size_t bytes)
@@ -218,8 +228,10 @@ static bool start(struct runner *runner)
     struct claes_error err;
     double pilot;
 
-    if (trial->bus)
+    if (trial->bus) {
+        runner->call_seconds = slow_above; /* Each turn sets up buffers of its own. */
         return true;
+    }
     if (work->shape == BENCH_KERNEL_ALONE) {
         trial->result.runs = work->runs;
         return claes_engine_time_kernel(runner->engine, work->cipher, !work->decrypt, work->bytes,
@@ -228,7 +240,7 @@ static bool start(struct runner *runner)
     }
     if (trial->pinner != NULL &&
         !bench_pinned_reserve(&trial->pinner->pinned, runner->data, trial->pinner->builtin.provider,
-                              work->bytes > device_stream ? work->bytes : device_stream)) {
+                              work->bytes > long_stream ? work->bytes : long_stream)) {
         trial->skipped = "memory is short";
         return true;
     }
@@ -363,7 +375,7 @@ bool bench_measure(struct bench_data *data, const struct bench_work *work,
             trial->contender->builtin.engine,
             trial->pinner != NULL ? &trial->pinner->pinned : &data->ordinary,
             work->shape == BENCH_MANY_CALLERS ? BENCH_CALLERS : 1,
-            .span = span_of(work, trial->contender->device != NULL ? device_stream : host_stream),
+            .span = span_of(trial->contender, work),
         };
         trial->result = bench_no_result();
         if (trial->skipped == NULL && !fits)
