@@ -117,6 +117,7 @@ class Terminal(Case):
 
     def answer(self, prompt, line):
         wait_until(lambda: self.shows(prompt))
+        wait_until(lambda: not termios.tcgetattr(self.master)[3] & termios.ECHO)
         os.write(self.master, line + b"\n")
 
     def test_prompts(self):

@@ -1,7 +1,7 @@
 #include "tools/enc/input.h"
 
+#include "engine_core/util.h"
 #include "tools/common/messages.h"
-#include "tools/enc/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -67,14 +67,14 @@ uint64_t enc_input_remaining(const struct enc_input *input)
 static bool fill(struct enc_input *input, struct enc_chunk *chunk, size_t room,
                  const atomic_bool *stop)
 {
-    double deadline = enc_now() + GATHER_SECONDS;
+    double deadline = claes_now() + GATHER_SECONDS;
 
     while (chunk->bytes < room && !chunk->last) {
         struct pollfd wanted = {.fd = input->fd, .events = POLLIN};
 
         if (stop != NULL && *stop)
             return false;
-        if (stop != NULL && chunk->bytes > CLAES_MAX_BLOCK && enc_now() > deadline)
+        if (stop != NULL && chunk->bytes > CLAES_MAX_BLOCK && claes_now() > deadline)
             break;
         if (TEMP_FAILURE_RETRY(poll(&wanted, 1, POLL_MS)) == 0)
             continue;

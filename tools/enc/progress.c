@@ -1,7 +1,7 @@
 #include "tools/enc/progress.h"
 
+#include "engine_core/util.h"
 #include "tools/common/format.h"
-#include "tools/enc/clock.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,7 +25,7 @@ static int terminal_columns(void)
 static void draw(const struct enc_progress *progress, bool finished)
 {
     bool bounded = progress->total > 0 && progress->done <= progress->total;
-    double seconds = enc_now() - progress->started;
+    double seconds = claes_now() - progress->started;
     double rate = (double)progress->done / seconds;
     int columns = terminal_columns();
     char bar[WIDEST_BAR + 16] = "";
@@ -53,7 +53,7 @@ void enc_progress_start(struct enc_progress *progress, uint64_t total, int in, i
 {
     const char *terminal = getenv("TERM");
 
-    *progress = (struct enc_progress){.total = total, .started = enc_now()};
+    *progress = (struct enc_progress){.total = total, .started = claes_now()};
     progress->drawn_at = total > LARGE_BYTES ? 0 : progress->started;
     progress->wanted = isatty(STDERR_FILENO) && !isatty(in) && !isatty(out) &&
                        (terminal == NULL || strcmp(terminal, "dumb") != 0);
@@ -62,14 +62,15 @@ void enc_progress_start(struct enc_progress *progress, uint64_t total, int in, i
 void enc_progress_add(struct enc_progress *progress, uint64_t bytes)
 {
     progress->done += bytes;
-    if (!progress->wanted || progress->done == 0 || enc_now() - progress->drawn_at < REDRAW_SECONDS)
+    if (!progress->wanted || progress->done == 0 ||
+        claes_now() - progress->drawn_at < REDRAW_SECONDS)
         return;
     pid_t foreground = tcgetpgrp(STDERR_FILENO);
     bool visible = foreground < 0 || foreground == getpgrp();
     if (visible)
         draw(progress, false);
     progress->drawn = visible;
-    progress->drawn_at = enc_now();
+    progress->drawn_at = claes_now();
 }
 
 void enc_progress_finish(const struct enc_progress *progress)
