@@ -1,5 +1,7 @@
 include(${PROJECT_SOURCE_DIR}/cmake/sample_configs.cmake)
 
-claes_write_sample_configs("${CMAKE_CURRENT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}"
-                           "${PROJECT_BINARY_DIR}/claes.so")
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS openssl.cnf gpu-ttable.cnf)
+foreach(name IN LISTS claes_sample_configs)
+  claes_sample_config("${CMAKE_CURRENT_SOURCE_DIR}/${name}" "${PROJECT_BINARY_DIR}/claes.so" text)
+  file(WRITE "${PROJECT_BINARY_DIR}/${name}" "${text}")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${name})
+endforeach()

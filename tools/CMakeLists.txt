@@ -1,16 +1,17 @@
-if(TARGET claes_provider)
-  add_library(claes_tools_common STATIC common/builtin.c common/format.c common/messages.c)
-  target_link_libraries(claes_tools_common PUBLIC claes_provider OpenSSL::Crypto Threads::Threads m)
+add_library(claes_tools_common STATIC common/builtin.c common/config.c common/format.c
+                                      common/messages.c)
+target_link_libraries(claes_tools_common PUBLIC claes_provider OpenSSL::Crypto Threads::Threads m)
 
-  add_executable(claes_command main.c)
-  target_link_libraries(claes_command PRIVATE claes_tools_common)
-  set_target_properties(claes_command PROPERTIES OUTPUT_NAME claes
-                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_executable(claes_command main.c devices.c predict/machine.c predict/predict.c doctor/answers.c
+                             doctor/doctor.c doctor/findings.c doctor/routes.c doctor/serving.c
+                             doctor/settings.c doctor/spelling.c doctor/wiring.c)
+target_link_libraries(claes_command PRIVATE claes_tools_common)
+set_target_properties(claes_command PROPERTIES OUTPUT_NAME claes
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-  # Each of these adds its files with target_sources(claes_command PRIVATE ...).
-  foreach(subcommand enc bench)
-    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${subcommand}/CMakeLists.txt)
-      add_subdirectory(${subcommand})
-    endif()
-  endforeach()
-endif()
+# Each of these adds its files with target_sources(claes_command PRIVATE ...).
+foreach(subcommand enc bench)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${subcommand}/CMakeLists.txt)
+    add_subdirectory(${subcommand})
+  endif()
+endforeach()

@@ -1,8 +1,10 @@
 #include "tools/common/builtin.h"
 
 #include "provider/provider.h"
+#include "tools/common/config.h"
 #include "tools/common/messages.h"
 
+#include <openssl/err.h>
 #include <openssl/evp.h>
 #include <openssl/provider.h>
 #include <openssl/rand.h>
@@ -42,19 +44,35 @@ static OSSL_PROVIDER *load_with(OSSL_LIB_CTX *libctx, const char *const values[C
     return provider;
 }
 
-bool claes_builtin_load(struct claes_builtin *builtin, const struct claes_override *overrides,
-                        size_t count)
+/* Fills `values` for load_with. A bad one is reported here, where its origin is still known. */
+static bool choose_values(const struct claes_config *config, const struct claes_override *overrides,
+                          size_t count, const char *values[CLAES_SETTINGS])
 {
-    const char *values[CLAES_SETTINGS] = {NULL};
-
     for (size_t i = 0; i < CLAES_SETTINGS; i++) {
+        const struct claes_setting *setting = &claes_setting_table[i];
+        enum claes_origin origin;
+        const char *value = claes_setting_value(setting, config->values[i], &origin);
+        const char *source = origin == CLAES_FROM_CONFIG ? config->path : setting->variable;
+        struct claes_settings scratch;
+        struct claes_error err;
+
+        values[i] = origin == CLAES_FROM_CONFIG ? value : NULL;
         for (size_t j = 0; j < count; j++) {
-            if (overrides[j].value != NULL &&
-                strcmp(overrides[j].key, claes_setting_table[i].key) == 0)
-                values[i] = overrides[j].value;
+            if (overrides[j].value != NULL && strcmp(overrides[j].key, setting->key) == 0) {
+                values[i] = value = overrides[j].value;
+                source = "the command line";
+            }
+        }
+        if (claes_setting_apply(&scratch, setting, value, &err) != CLAES_OK) {
+            claes_complain("%s (from %s)", err.text, source);
+            return false;
         }
     }
+    return true;
+}
 
+static bool load(struct claes_builtin *builtin, const char *const values[CLAES_SETTINGS])
+{
     *builtin = (struct claes_builtin){.libctx = OSSL_LIB_CTX_new()};
     OSSL_LIB_CTX *libctx = builtin->libctx;
     if (libctx != NULL && OSSL_PROVIDER_add_builtin(libctx, "claes", claes_provider_init) &&
@@ -70,6 +88,23 @@ bool claes_builtin_load(struct claes_builtin *builtin, const struct claes_overri
     const struct claes_provider *state = OSSL_PROVIDER_get0_provider_ctx(builtin->provider);
     builtin->engine = state->engine;
     return true;
+}
+
+bool claes_builtin_load(struct claes_builtin *builtin, const struct claes_override *overrides,
+                        size_t count)
+{
+    const char *values[CLAES_SETTINGS];
+    struct claes_config config;
+
+    *builtin = (struct claes_builtin){0};
+    claes_config_read(&config, NULL);
+    if (config.error_line > 0)
+        claes_warn("%s is ignored, as line %ld has an error; `claes doctor` says more", config.path,
+                   config.error_line);
+    ERR_clear_error();
+    bool loaded = choose_values(&config, overrides, count, values) && load(builtin, values);
+    claes_config_free(&config);
+    return loaded;
 }
 
 EVP_CIPHER *claes_builtin_fetch(const struct claes_builtin *builtin,

@@ -1,0 +1,110 @@
+/* `claes doctor`: is claes really being used, and if not, why? */
+#include "tools/doctor/doctor.h"
+
+#include "tools/common/messages.h"
+
+#include <getopt.h>
+#include <libgen.h>
+#include <openssl/err.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+static const char help[] =
+    "Usage: claes doctor [--config FILE]\n\n"
+    "Loads the configuration as programs do, and reports who serves each cipher, each\n"
+    "setting with its origin, the device, the self-tests, and from what size each route\n"
+    "is taken. Whatever keeps claes from being used is named, with its cure.\n\n"
+    "  -c, --config FILE  check FILE instead of $OPENSSL_CONF or the system's openssl.cnf\n"
+    "  -h, --help         show this help\n\n"
+    "Exit status: 0 with no fault, though there may be warnings; 1 with a fault; 2 for a\n"
+    "wrong option.\n";
+
+/* The sample lies beside the command in a build tree, and in the data folder once installed. */
+static void find_sample(struct claes_config *sample)
+{
+    static const char *const places[] = {".", CLAES_SAMPLES_FROM_BINDIR};
+    char *command = realpath("/proc/self/exe", NULL);
+    const char *folder = command != NULL ? dirname(command) : NULL;
+
+    for (size_t i = 0; folder != NULL && sample->conf == NULL && i < 2; i++) {
+        char path[PATH_MAX], absolute[PATH_MAX];
+
+        snprintf(path, sizeof path, "%s/%s/openssl.cnf", folder, places[i]);
+        if (realpath(path, absolute) != NULL)
+            claes_config_read(sample, absolute);
+    }
+    free(command);
+    ERR_clear_error();
+}
+
+static int give_verdict(const struct doctor *doctor)
+{
+    unsigned faults = doctor->findings.count[FAULT], warnings = doctor->findings.count[WARNING];
+
+    if (faults != 0)
+        printf("\nNot healthy: %u fault%s", faults, faults == 1 ? "" : "s");
+    else if (doctor->on_request)
+        printf("\nHealthy, but claes is used only on request, as with `-provider claes`");
+    else
+        printf("\nHealthy: programs that read this configuration use claes");
+    if (warnings != 0)
+        printf(" (%u warning%s)", warnings, warnings == 1 ? "" : "s");
+    puts(".");
+    return faults != 0 ? CLAES_EXIT_FAILED : CLAES_EXIT_OK;
+}
+
+static int examine(const char *path)
+{
+    const char *variable = secure_getenv("OPENSSL_CONF");
+    const char *chosen = path != NULL ? path : variable;
+    struct doctor doctor = {.system_config = chosen == NULL};
+    struct stat file;
+
+    if (chosen != NULL && stat(chosen, &file) == 0 &&
+        (S_ISFIFO(file.st_mode) || S_ISDIR(file.st_mode)))
+        return claes_complain("%s is a pipe or a folder; name a configuration file", chosen);
+    if (!findings_open(&doctor.findings))
+        return claes_complain("out of memory");
+    find_sample(&doctor.sample);
+    claes_config_read(&doctor.config, path);
+
+    report("claes %s on %s", CLAES_VERSION, OpenSSL_version(OPENSSL_VERSION));
+    report("%-14s %s (%s)", "Configuration", doctor.config.path,
+           path != NULL       ? "from --config"
+           : variable != NULL ? "from OPENSSL_CONF"
+                              : "the system's");
+    check_wiring(&doctor);
+    check_settings(&doctor);
+    check_serving(&doctor);
+    if (doctor.settings_valid)
+        check_routes(&doctor);
+    give_advice(&doctor);
+
+    findings_close(&doctor.findings);
+    claes_config_free(&doctor.config);
+    claes_config_free(&doctor.sample);
+    return give_verdict(&doctor);
+}
+
+int claes_doctor_command(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"config", required_argument, NULL, 'c'}, {"help", no_argument, NULL, 'h'}, {0}};
+    const char *path = NULL;
+    int option;
+
+    /* One dash will do, as `openssl` users are used to -config. */
+    while ((option = getopt_long_only(argc, argv, ":c:h", options, NULL)) != -1) {
+        if (option == 'h') {
+            fputs(help, stdout);
+            return CLAES_EXIT_OK;
+        }
+        if (option != 'c')
+            return claes_option_error(option, argv);
+        path = optarg;
+    }
+    if (optind < argc)
+        return claes_usage_error("unexpected argument '%s'; a file is named with --config",
+                                 argv[optind]);
+    return examine(path);
+}
