@@ -7,7 +7,7 @@ static enum fault { NONE, IDLE, LAST_BIT, LAST_BLOCK_UNWRITTEN, OVERRUN, REFUSAL
 static bool faulty_repeat(void *context, const uint8_t *in, uint8_t *out, size_t bytes,
                           size_t calls)
 {
-    if (fault == IDLE)
+    if (fault == IDLE || calls == 0)
         return true;
     CHECK(bench_evp_api.repeat(context, in, out, fault == LAST_BLOCK_UNWRITTEN ? bytes - 16 : bytes,
                                calls));

@@ -10,7 +10,7 @@
 
 /* In pixels. LEFT, TOP and BOTTOM lie around the plot, within a panel. */
 enum {
-    WIDTH = 1040,
+    WIDTH = 1060,
     LEFT = 76,
     PLOT_WIDTH = 710,
     LEGEND = LEFT + PLOT_WIDTH + 22,

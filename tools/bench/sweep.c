@@ -193,14 +193,20 @@ static bool line_up(struct sweep *sweep, const struct claes_cipher *cipher)
     return true;
 }
 
-/* The timed runs and the checks, and a guess at allocating, poisoning and comparing. */
+/* A guess at the seconds for writing, and later reading, a byte of so many buffers on all cores. */
+static double handling(unsigned buffers)
+{
+    return buffers * 0.8e-9 / sqrt(bench_cores());
+}
+
+/* The timed runs, the checks and the work on its buffers. */
 static double expected_cost(const struct sweep *sweep, size_t index, const struct bench_work *work)
 {
     bool pinned = sweep->trials[index].pinner != NULL;
-    double handling = (pinned ? 2.5e-9 : 0.7e-9) / sqrt(bench_cores());
 
     return (double)work->bytes *
-           (sweep->seconds_per_byte[index] * (work->slow_runs + (pinned ? 2 : 1)) + handling);
+           (sweep->seconds_per_byte[index] * (work->slow_runs + (pinned ? 2 : 1)) +
+            handling(pinned ? 3 : 1));
 }
 
 /* Admits the baseline and claes, and then the others from the quickest on, while this size's part
@@ -214,6 +220,7 @@ static void admit(struct sweep *sweep, const struct bench_work *work)
     for (size_t i = 0; i < options->size_count; i++)
         parts += options->sizes[i] >= work->bytes ? cbrt((double)options->sizes[i]) : 0;
     double allowance = (sweep->deadline - bench_now()) * cbrt((double)work->bytes) / parts;
+    allowance -= (double)work->bytes * handling(5); /* The shared buffers are new to the process. */
 
     for (size_t turn = 0; turn < sweep->count; turn++) {
         double best_rank = INFINITY;
