@@ -33,11 +33,11 @@ static void run_routine(enum claes_host choice, const struct bench_key *key, siz
     struct claes_counter counter = {0, 0};
     struct claes_key schedule;
 
-    for (size_t i = 0; i < algorithm->block_bytes; i++)
+    for (size_t i = 0; i < sizeof counter.low; i++)
         counter.low = counter.low << 8 | (i < key->cipher->iv_bytes ? key->iv[i] : 0U);
     counter.low += blocks_before;
     routine->expand(&schedule, key->key, algorithm->key_bytes, op == CLAES_OP_DECRYPT);
-    routine->run[op](&schedule, in, out, bytes / algorithm->block_bytes, counter);
+    routine->run[op](&schedule, in, out, bytes / sizeof counter.low, counter);
 }
 
 bool bench_oracle(const struct bench_key *key, size_t offset, const uint8_t *in, uint8_t *out,
