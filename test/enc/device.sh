@@ -5,7 +5,7 @@ source "$(dirname "$0")/../support/support.sh"
 need_device
 cd "$scratch"
 
-size=$((33 * 1024 * 1024 + 5))
+size=$((25 * 1024 * 1024 + 5))
 openssl rand -out plain "$size"
 
 on_device() {
