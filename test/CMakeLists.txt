@@ -12,6 +12,7 @@ if(CLAES_SANITIZE MATCHES "address|thread")
   execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=${runtime}
                   OUTPUT_VARIABLE CLAES_SANITIZER_RUNTIME OUTPUT_STRIP_TRAILING_WHITESPACE)
 endif()
+include(safety/sanitizers.cmake)
 
 # claes_test(NAME name COMMAND program args... [LABELS ...] [ENVIRONMENT VAR=value ...] [TIMEOUT s])
 #
@@ -25,7 +26,8 @@ function(claes_test)
   endif()
   set(environment OPENSSL_CONF=/dev/null XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test/cache
                   CLAES_TEST_BUILD=${PROJECT_BINARY_DIR} CLAES_TEST_OPENSSL=${OPENSSL_PROGRAM}
-                  CLAES_TEST_PRELOAD=${CLAES_SANITIZER_RUNTIME} ${TEST_ENVIRONMENT})
+                  CLAES_TEST_PRELOAD=${CLAES_SANITIZER_RUNTIME} ${CLAES_SANITIZER_ENVIRONMENT}
+                  ${TEST_ENVIRONMENT})
   add_test(NAME ${TEST_NAME} COMMAND ${TEST_COMMAND})
   set_tests_properties(${TEST_NAME} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT ${TEST_TIMEOUT}
                        LABELS "${TEST_LABELS}" ENVIRONMENT "${environment}")

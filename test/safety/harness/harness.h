@@ -1,0 +1,131 @@
+/* What the safety tests share. */
+#ifndef CLAES_TEST_HARNESS_H
+#define CLAES_TEST_HARNESS_H
+
+#include "test/support/support.h"
+
+#include <sys/types.h>
+
+#ifndef CLAES_SANITIZED
+#define CLAES_SANITIZED 0
+#endif
+
+/* Cases and processes. */
+
+struct test_case {
+    const char *name;
+    void (*run)(void);
+};
+
+/* The whole of main(). Runs the cases that the arguments name, or else all, each in a process of
+ * its own that has not loaded OpenCL and has a new, empty folder. A case passes if its process ends
+ * with status 0; one that returns leaves by returning from main(). */
+int run_cases(int argc, char **argv, const struct test_case *cases, size_t count);
+
+/* The case's folder. It is removed afterwards. */
+const char *scratch_folder(void);
+
+/* Makes a folder inside the case's. The text lasts until the next call. */
+const char *new_folder(const char *name);
+
+/* How many lines claes has logged in this case, and whether one of them holds `text`. */
+size_t logged_lines(void);
+bool was_logged(const char *text);
+
+/* fork(), checked and with buffered output flushed. */
+pid_t fork_child(void);
+
+/* Waits, and fails unless the child ends with status 0 in good time. */
+void expect_success(pid_t child);
+
+/* For a process that ends with live objects on purpose: turns LeakSanitizer off. */
+void forgive_leaks(void);
+
+size_t count_entries(const char *folder);
+size_t thread_count(void);
+bool opencl_is_loaded(void);
+
+/* A field of a /proc status file, such as "VmRSS:", as a number in `base`. */
+uint64_t status_field(const char *path, const char *field, int base);
+
+double seconds_now(void);
+
+/* Fails if more than a minute has passed since `start`: the guard of a loop that waits. */
+void check_patience(double start);
+
+/* Work for the device. */
+
+/* Small, so that little data makes many chunks. */
+#define CHUNK (16 * KIB)
+#define LARGE (6 * CHUNK)
+
+/* Loads claes with `route = device`, two threads, and CHUNK as both chunk size and threshold. The
+ * lines in `settings` override those. */
+struct test_claes load_on_device(const char *settings);
+
+/* With a key and IV that no other stream of this process has had. */
+struct test_stream open_stream(const struct test_claes *claes, const char *cipher);
+
+/* One update. Gives false if it fails; if it succeeds, its bytes must be right. */
+bool try_update(struct test_stream *stream, const uint8_t *in, uint8_t *out, size_t bytes);
+
+/* One way of using a cipher. */
+struct workload {
+    const char *name;
+    const char *cipher;
+    bool pinned; /* In claes.h memory. */
+    bool in_place;
+    size_t update_bytes;
+    unsigned updates;
+};
+
+enum workload_id {
+    STAGED_ECB,
+    STAGED_ECB_IN_PLACE,
+    STAGED_CTR,
+    STAGED_CTR_IN_PLACE,
+    PINNED_ECB,
+    PINNED_ECB_IN_PLACE,
+    PINNED_CTR,
+    PINNED_CTR_IN_PLACE,
+    READ_AHEAD,
+    MAGMA_CTR,
+    WORKLOADS
+};
+
+extern const struct workload workloads[WORKLOADS];
+
+/* A workload with its memory. */
+struct job {
+    const struct test_claes *claes;
+    const struct workload *workload;
+    uint8_t *in, *out;
+};
+
+struct job job_new(const struct test_claes *claes, enum workload_id id);
+void job_free(struct job *job);
+
+/* Runs the workload on a new context with new data. Gives false at the first update that fails. */
+bool job_try(struct job *job);
+
+/* The workload must succeed, with work done by the device and no device error. */
+void expect_on_device(const struct test_claes *claes, enum workload_id id);
+
+/* The workload must succeed with no work done by the device. */
+void expect_on_host(const struct test_claes *claes, enum workload_id id);
+
+/* Settings under which `route = auto` soon wants the device, and then gives it work. */
+struct test_claes load_with_slow_host(const char *settings);
+
+/* Makes large updates until claes, by its own choice, begins to load OpenCL. */
+void provoke_background_start(const struct test_claes *claes);
+
+/* The layer. */
+
+/* Fails unless OpenCL calls have gone through the layer. */
+void expect_layer(void);
+
+void await_fault(void);
+void expect_no_opencl_objects(void);
+
+#endif

@@ -1,0 +1,115 @@
+/* An OpenCL layer that stands between claes and the real driver, to count, inspect and break
+ * things.
+ *
+ * A test links with it and names the same file in OPENCL_LAYERS, so the ICD loader finds the copy
+ * that the test controls. It ends the process if a forked child calls the driver that its parent
+ * loaded. All functions are thread-safe unless they say otherwise. */
+#ifndef CLAES_TEST_LAYER_H
+#define CLAES_TEST_LAYER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum layer_call {
+    LAYER_GET_PLATFORMS,
+    LAYER_PLATFORM_INFO,
+    LAYER_GET_DEVICES,
+    LAYER_DEVICE_INFO,
+    LAYER_CREATE_CONTEXT,
+    LAYER_CREATE_QUEUE,
+    LAYER_CREATE_BUFFER,
+    LAYER_PIN, /* clCreateBuffer with CL_MEM_USE_HOST_PTR. */
+    LAYER_PROGRAM_FROM_SOURCE,
+    LAYER_PROGRAM_FROM_BINARY,
+    LAYER_BUILD,
+    LAYER_PROGRAM_INFO,
+    LAYER_CREATE_KERNEL,
+    LAYER_KERNEL_INFO,
+    LAYER_SET_ARGUMENT,
+    LAYER_WRITE,
+    LAYER_LAUNCH,
+    LAYER_READ,
+    LAYER_FILL,
+    LAYER_FLUSH,
+    LAYER_EVENT_INFO,
+    LAYER_RELEASE, /* Of any object. It is counted but never made to fail. */
+    LAYER_CALLS
+};
+
+const char *layer_call_name(enum layer_call call);
+uint64_t layer_calls(enum layer_call call);
+uint64_t layer_all_calls(void);
+
+/* From now on, any call ends the process with a message that gives `reason`. */
+void layer_forbid_calls(const char *reason);
+
+enum layer_effect {
+    LAYER_NO_EFFECT,
+    LAYER_REFUSE, /* The call returns an error and does nothing. */
+    LAYER_DELAY,  /* The call takes LAYER_DELAY_MS longer. */
+    /* The rest are for the commands: LAYER_WRITE, LAYER_LAUNCH, LAYER_READ and LAYER_FILL. */
+    LAYER_FAIL_LATE, /* The event ends in an error, and only the middle of the chunk is wrong. */
+    LAYER_STALL,     /* The command, and its queue, wait for layer_disarm. */
+    LAYER_DROP,      /* The command does nothing and reports success. */
+    LAYER_CORRUPT,   /* The whole chunk comes back wrong, and reports success. */
+    LAYER_EFFECTS
+};
+
+enum { LAYER_DELAY_MS = 200 };
+
+struct layer_fault {
+    enum layer_effect effect;
+    enum layer_call call;
+    uint64_t nth; /* Counted from 1 and from layer_arm. Only that one call is hit. */
+};
+
+const char *layer_effect_name(enum layer_effect effect);
+void layer_arm(struct layer_fault fault);
+bool layer_fired(void); /* Whether the last fault armed has hit a call. */
+
+/* Cancels a fault that has not fired. Lets stalled commands run, and waits for them. */
+void layer_disarm(void);
+
+/* How the device differs from the real one. Zero, in each field, leaves it as it is. Limits are
+ * both reported and enforced. */
+struct layer_disguise {
+    bool gpu;
+    bool miscomputes; /* Every kernel gets a key with one bit flipped. */
+    bool renamed;     /* The name gains a suffix, so a `device` setting still matches it. */
+    const char *driver;
+    uint64_t local_bytes;
+    size_t group_size;
+    uint64_t free_bytes; /* Enforced but not reported, as when other programs fill the device. */
+};
+
+/* Not while a device runs. */
+void layer_disguise(struct layer_disguise disguise);
+
+/* Makes clCreateContext hand out one context again and again. A GPU driver needs 0.3 s for each new
+ * one, which is too slow for tests that start a device hundreds of times. Before the first call. */
+void layer_reuse_context(void);
+
+struct layer_census {
+    long contexts, queues, programs, kernels, buffers, events; /* References that claes holds. */
+    uint64_t device_bytes, pinned_bytes;
+    uint64_t peak_device_bytes, peak_pinned_bytes;
+};
+
+struct layer_census layer_census(void);
+
+enum layer_place { LAYER_IN_BUFFER, LAYER_IN_PINNED, LAYER_IN_ARGUMENT, LAYER_PLACES };
+
+/* It may be called on any thread, and must not call the layer. */
+typedef void layer_viewer(enum layer_place place, const uint8_t *bytes, size_t size);
+
+/* Shows the contents of every live buffer and of every kernel's key argument. */
+void layer_inspect(layer_viewer *viewer);
+
+/* Shows the same of each buffer and kernel as it is released. NULL stops that. */
+void layer_watch_releases(layer_viewer *viewer);
+
+/* Shows every upload and every key argument on its way to the driver. NULL stops that. */
+void layer_watch_traffic(layer_viewer *viewer);
+
+#endif

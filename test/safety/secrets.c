@@ -1,0 +1,222 @@
+/* After a re-key or a free, no piece of the key, keystream or data is left in claes's heap, staging
+ * memory, device buffers or kernel arguments, nor was it there when one of them was released. */
+#include "provider/claes.h"
+#include "test/safety/harness/harness.h"
+#include "test/safety/harness/heap.h"
+#include "test/safety/layer/layer.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { IN_HEAP = LAYER_PLACES, PLACES };
+static const char *const place_names[PLACES] = {"a device buffer", "staging memory",
+                                                "a kernel argument", "the heap"};
+
+/* Every aligned 8 bytes of the secrets, sorted. Four times LARGE covers what is read ahead. */
+#define SPAN (4 * LARGE)
+static uint64_t pieces[(2 * SPAN + 16) / 8];
+static size_t piece_count;
+static atomic_uint sightings[PLACES];
+static uint8_t plain[LARGE + 5];
+
+static int compare_pieces(const void *left, const void *right)
+{
+    return memcmp(left, right, 8);
+}
+
+static void search(int place, const uint8_t *bytes, size_t size)
+{
+    static const uint8_t zeros[8];
+    for (size_t at = 0; at + 8 <= size; at += 4)
+        if (memcmp(bytes + at, zeros, 8) != 0 &&
+            bsearch(bytes + at, pieces, piece_count, 8, compare_pieces) != NULL)
+            sightings[place]++;
+}
+
+static void search_opencl(enum layer_place place, const uint8_t *bytes, size_t size)
+{
+    search((int)place, bytes, size);
+}
+
+static void search_heap(const uint8_t *bytes, size_t size)
+{
+    search(IN_HEAP, bytes, size);
+}
+
+/* The secrets are the input, the output (the keystream, in CTR) and, if `with_key`, the key, which
+ * is the first round key of encryption and the last of decryption. */
+static void declare_secrets(const struct test_keying *keying, bool with_key)
+{
+    struct test_random random = {7};
+    uint8_t *input = (uint8_t *)pieces;
+    uint8_t *output = input + SPAN;
+
+    test_random_fill(&random, input, SPAN);
+    memcpy(plain, input, sizeof plain);
+    memset(output, 0, SPAN);
+    test_oracle(keying, 0, keying->cipher->iv_bytes != 0 ? output : input, output, SPAN);
+    memcpy(output + SPAN, keying->key, 16);
+    piece_count = COUNT(pieces) - (with_key ? 0 : 2);
+    qsort(pieces, piece_count, 8, compare_pieces);
+}
+
+static void look_everywhere(void)
+{
+    layer_inspect(search_opencl);
+    heap_inspect(search_heap);
+}
+
+static void expect_no_sightings(void)
+{
+    for (int place = 0; place < PLACES; place++)
+        if (sightings[place] > 0)
+            FAIL("%u pieces of secrets are or were in %s", sightings[place], place_names[place]);
+}
+
+/* Shows that the search works. */
+static void expect_secrets_on_device(void)
+{
+    expect_no_sightings();
+    look_everywhere();
+    CHECK(sightings[LAYER_IN_BUFFER] > 0);
+    for (int place = 0; place < PLACES; place++)
+        sightings[place] = 0;
+}
+
+static void expect_no_secrets(void)
+{
+    look_everywhere();
+    expect_no_sightings();
+}
+
+static struct test_claes load_watched(const char *settings)
+{
+    heap_follow((struct heap_hooks){.freed = search_heap});
+    layer_watch_releases(search_opencl);
+    return load_on_device(settings);
+}
+
+enum ending { FREED, NEW_KEY, NEW_IV, ENDINGS };
+
+struct use {
+    const char *cipher;
+    bool encrypt;
+    bool pinned;
+    size_t update_bytes;
+};
+
+static const struct use uses[] = {
+    {"AES-128-ECB", true, false, LARGE},    {"AES-128-ECB", false, false, LARGE},
+    {"AES-128-ECB", true, true, LARGE},     {"AES-128-CTR", true, false, LARGE + 5},
+    {"AES-128-CTR", true, true, LARGE + 5}, {"AES-128-CTR", true, false, 3001},
+    {"MAGMA-CTR", true, false, LARGE + 5},
+};
+
+static struct test_stream use_secrets(const struct test_claes *claes, const struct use *use,
+                                      bool with_key)
+{
+    static struct test_random random = {11};
+    struct test_keying keying = test_keying(use->cipher, &random);
+    uint8_t *data = claes_alloc(use->pinned ? claes->provider : NULL, sizeof plain);
+
+    keying.encrypt = use->encrypt;
+    declare_secrets(&keying, with_key);
+    CHECK(data != NULL);
+    memcpy(data, plain, sizeof plain);
+    struct test_stream stream = test_stream_open(claes, keying);
+    for (size_t at = 0; at + use->update_bytes <= sizeof plain; at += use->update_bytes)
+        test_stream_update(&stream, data + at, data + at, use->update_bytes);
+    explicit_bzero(data, sizeof plain); /* Or the layer would find it as the pin is released. */
+    claes_free(data);
+    expect_layer();
+    return stream;
+}
+
+static void end_stream(struct test_stream *stream, enum ending ending)
+{
+    static const uint8_t other[32] = {1, 2, 3};
+
+    if (ending == FREED)
+        test_stream_close(stream);
+    else
+        CHECK(EVP_CipherInit_ex2(stream->context, NULL, ending == NEW_KEY ? other : NULL, other, -1,
+                                 NULL));
+}
+
+static void every_use_and_ending(void)
+{
+    struct test_claes claes = load_watched("on_device_error = fail");
+
+    for (size_t i = 0; i < COUNT(uses); i++) {
+        for (enum ending ending = 0; ending < ENDINGS; ending++) {
+            if (ending == NEW_IV && test_cipher_named(uses[i].cipher)->iv_bytes == 0)
+                continue;
+            test_note("use %zu, ending %d", i, ending);
+            struct test_stream stream = use_secrets(&claes, &uses[i], ending != NEW_IV);
+            expect_secrets_on_device();
+            end_stream(&stream, ending);
+            expect_no_secrets();
+            test_stream_close(&stream);
+        }
+    }
+    test_unload(&claes);
+    expect_no_secrets();
+}
+
+/* The next user of a slot may overwrite only a part of it. */
+static void slots_change_hands(void)
+{
+    struct test_claes claes = load_watched("chunk_size = 64K\noffload_threshold = 1K");
+    struct test_stream first = use_secrets(&claes, &uses[0], true);
+    struct test_stream second = open_stream(&claes, "AES-128-CTR");
+
+    expect_secrets_on_device();
+    test_stream_feed(&second, KIB, true);
+    test_stream_close(&first);
+    expect_no_secrets();
+    test_stream_close(&second);
+    test_unload(&claes);
+}
+
+static void copied_context(void)
+{
+    struct test_claes claes = load_watched("");
+    struct test_stream stream = use_secrets(&claes, &uses[5], true);
+    struct test_stream copy = stream;
+
+    copy.context = EVP_CIPHER_CTX_new();
+    CHECK(copy.context != NULL && EVP_CIPHER_CTX_copy(copy.context, stream.context));
+    test_stream_feed(&copy, LARGE, true);
+    expect_secrets_on_device();
+    test_stream_close(&stream);
+    test_stream_close(&copy);
+    expect_no_secrets();
+    test_unload(&claes);
+}
+
+static void after_a_device_error(void)
+{
+    struct test_claes claes = load_watched("");
+
+    expect_on_device(&claes, STAGED_ECB);
+    layer_arm((struct layer_fault){LAYER_CORRUPT, LAYER_READ, 4});
+    struct test_stream stream = use_secrets(&claes, &uses[0], true);
+    CHECK_EQUAL(test_counters(&claes).device_errors, 1);
+    test_stream_close(&stream);
+    expect_no_secrets();
+    test_unload(&claes);
+    expect_no_secrets();
+}
+
+int main(int argc, char **argv)
+{
+    static const struct test_case cases[] = {
+        {"every-use-and-ending", every_use_and_ending},
+        {"slots-change-hands", slots_change_hands},
+        {"copied-context", copied_context},
+        {"after-a-device-error", after_a_device_error},
+    };
+    test_device();
+    return run_cases(argc, argv, cases, COUNT(cases));
+}

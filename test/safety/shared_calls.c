@@ -1,0 +1,112 @@
+/* Faults under `route = auto`, where the device shares a call with host lanes, or is being
+ * measured. */
+#include "engine_core/state.h"
+#include "test/safety/harness/builtin.h"
+#include "test/safety/harness/harness.h"
+#include "test/safety/layer/layer.h"
+
+#include <inttypes.h>
+
+#define BYTES (2 * MIB)
+
+static struct test_claes load(void)
+{
+    struct test_claes claes;
+
+    set_variable("CLAES_HOST", "reference");
+    set_variable("CLAES_THREADS", "3");
+    set_variable("CLAES_CHUNK_SIZE", "64K");
+    CHECK(try_load_builtin(&claes));
+    return claes;
+}
+
+static enum claes_status prepare(const struct test_claes *claes, const char *cipher,
+                                 enum claes_readiness readiness)
+{
+    struct claes_error error;
+    return claes_engine_prepare(engine_of(claes), claes_cipher_named(cipher), readiness, &error);
+}
+
+/* Measured rates depend on the machine and its load. These make the device as fast as one
+ * host thread, so that both get a share. */
+static void assume_rates(const struct test_claes *claes, const char *name)
+{
+    struct claes_engine *engine = engine_of(claes);
+    const struct claes_cipher *cipher = claes_cipher_named(name);
+    struct claes_rates *rates = &engine->rates[cipher->id];
+
+    CHECK_EQUAL(prepare(claes, name, CLAES_TESTED), CLAES_OK);
+    *rates = claes_nominal_rates(claes_engine_routine(engine, cipher->algorithm), 3, true);
+    rates->staged_one = rates->staged_all = rates->kernel = rates->host_one;
+    engine->rated[cipher->id] = true;
+    struct claes_plan plan = claes_engine_plan(engine, cipher, BYTES, false);
+    CHECK(plan.device_lanes > 0 && plan.host_lanes > 0);
+}
+
+static void run_trial(const char *cipher, struct layer_fault fault)
+{
+    size_t lines = logged_lines();
+    struct test_claes claes = load();
+    struct test_stream stream = open_stream(&claes, cipher);
+
+    test_note("%s, %s %" PRIu64 " %s", cipher, layer_call_name(fault.call), fault.nth,
+              layer_effect_name(fault.effect));
+    assume_rates(&claes, cipher);
+    layer_arm(fault);
+    for (double start = seconds_now(); !layer_fired(); check_patience(start))
+        test_stream_feed(&stream, BYTES, true);
+    CHECK(test_counters(&claes).device_bytes > 0);
+
+    uint64_t launches = layer_calls(LAYER_LAUNCH);
+    test_stream_feed(&stream, BYTES / 4, true);
+    CHECK_EQUAL(layer_calls(LAYER_LAUNCH), launches);
+    CHECK_EQUAL(test_counters(&claes).device_errors, 1);
+    test_stream_close(&stream);
+    test_unload(&claes);
+    CHECK_EQUAL(logged_lines() - lines, 1);
+    expect_no_opencl_objects();
+}
+
+static void in_an_update(void)
+{
+    layer_reuse_context();
+    run_trial("AES-128-CTR", (struct layer_fault){LAYER_REFUSE, LAYER_LAUNCH, 4});
+    run_trial("AES-128-CTR", (struct layer_fault){LAYER_CORRUPT, LAYER_READ, 4});
+    run_trial("AES-128-ECB", (struct layer_fault){LAYER_FAIL_LATE, LAYER_WRITE, 4});
+    run_trial("AES-128-ECB", (struct layer_fault){LAYER_DROP, LAYER_LAUNCH, 4});
+}
+
+static void in_calibration(void)
+{
+    layer_reuse_context();
+    for (uint64_t nth = 1;; nth *= 4) {
+        struct test_claes claes = load();
+        CHECK_EQUAL(prepare(&claes, "AES-128-CTR", CLAES_TESTED), CLAES_OK);
+        layer_arm((struct layer_fault){LAYER_FAIL_LATE, LAYER_READ, nth});
+        enum claes_status status = prepare(&claes, "AES-128-CTR", CLAES_RATED_AFRESH);
+        bool fired = layer_fired();
+        layer_disarm();
+
+        test_note("download %" PRIu64 " failing late", nth);
+        CHECK_EQUAL(status, fired ? CLAES_E_DEVICE : CLAES_OK);
+        struct test_stream stream = open_stream(&claes, "AES-128-CTR");
+        test_stream_feed(&stream, BYTES / 4, true);
+        test_stream_close(&stream);
+        CHECK_EQUAL(test_counters(&claes).device_errors, fired);
+        test_unload(&claes);
+        expect_no_opencl_objects();
+        CHECK(fired || nth > 1);
+        if (!fired)
+            return;
+    }
+}
+
+int main(int argc, char **argv)
+{
+    static const struct test_case cases[] = {
+        {"in-an-update", in_an_update},
+        {"in-calibration", in_calibration},
+    };
+    test_device();
+    return run_cases(argc, argv, cases, COUNT(cases));
+}
