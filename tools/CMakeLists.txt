@@ -10,8 +10,5 @@ set_target_properties(claes_command PROPERTIES OUTPUT_NAME claes
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # Each of these adds its files with target_sources(claes_command PRIVATE ...).
-foreach(subcommand enc bench)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${subcommand}/CMakeLists.txt)
-    add_subdirectory(${subcommand})
-  endif()
-endforeach()
+add_subdirectory(bench)
+add_subdirectory(enc)

@@ -7,12 +7,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#pragma weak claes_bench_command
-#pragma weak claes_devices_command
-#pragma weak claes_doctor_command
-#pragma weak claes_enc_command
-#pragma weak claes_predict_command
-
 static const struct command {
     const char *name;
     const char *summary;
@@ -40,7 +34,7 @@ static void print_help(FILE *stream)
 static int run_command(int argc, char **argv)
 {
     for (size_t i = 0; i < COMMANDS; i++) {
-        if (commands[i].run != NULL && strcmp(argv[0], commands[i].name) == 0) {
+        if (strcmp(argv[0], commands[i].name) == 0) {
             claes_set_command(commands[i].name);
             return commands[i].run(argc, argv);
         }

@@ -85,7 +85,10 @@ static bool check_links(struct doctor *doctor)
     if (config->provider == NULL && list == NULL && section == NULL) {
         doctor->on_request = doctor->system_config;
         if (!doctor->on_request) {
-            finding(findings, FAULT, "%s does not mention claes.", config->path);
+            bool empty = claes_config_count(config, "default") == 0;
+
+            finding(findings, FAULT, "%s does not mention claes%s.", config->path,
+                    empty ? " in any line that OpenSSL reads (lines must end in LF or CRLF)" : "");
             cure_by_sample(doctor);
         }
         return false;
@@ -179,7 +182,7 @@ void give_advice(struct doctor *doctor)
     }
     if (claes_config_get(config, "default", "nodejs_conf") == NULL) {
         finding(findings, NOTE, "Node.js will not use claes: it reads `nodejs_conf` instead.");
-        cure(findings, "If it should, put `nodejs_conf = %s` beside `openssl_conf`.",
+        cure(findings, "Put `nodejs_conf = %s` at the top, or run `node --openssl-shared-config`.",
              config->init_section);
     }
 }

@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Help, version, wrong options, and a manual that covers every option and setting.
+# shellcheck source=test/command/expect.sh
+source "$(dirname "$0")/expect.sh"
+root=$(dirname "$0")/../..
+
+exits 0 "$claes" --version
+says '^claes [0-9]+\.[0-9]+\.[0-9]+ \(OpenSSL '
+exits 2 "$claes"
+says '^Usage: claes COMMAND'
+exits 2 "$claes" docter
+says "no command or option 'docter'" 'claes --help'
+
+for command in bench devices doctor enc predict; do
+    exits 0 "$claes" --help
+    says "^  $command "
+    exits 2 "$claes" "$command" --no-such-option
+    says "^claes $command: .*no-such-option"
+    exits 0 "$claes" help "$command"
+    exits 0 "$claes" "$command" --help
+    says "^Usage: claes $command"
+    while read -r option; do
+        grep -qF -- "${option//-/\\-}" "$root/man/claes.1" ||
+            fail "claes(1) lacks $option of claes $command"
+    done < <(grep -E '^ +-' "$out" | grep -Eo -- ' --?[a-zA-Z][a-z0-9-]*')
+done
+
+exits 2 "$claes" doctor --config
+says '--config needs a value'
+exits 2 "$claes" devices extra
+says "unexpected argument 'extra'"
+
+status=0
+"$claes" --help >/dev/full 2>"$out" || status=$?
+[[ $status == 1 ]] || fail "a full disk gave status $status"
+says 'cannot write to standard output'
+
+# The sample, the manual page and the manual have each setting that the code has, with its default.
+hide_drivers
+exits 1 "$claes" doctor
+settings=$(sed -nE '/^Settings/,/^$/s/^  ([a-z_]+) +([^ ]+) +default$/\1 \2/p' "$out")
+[[ $(wc -l <<<"$settings") -ge 12 ]] || fail "too few settings: $settings"
+while read -r key value; do
+    grep -qx "$key = $value" "$root/conf/openssl.cnf" || fail "the sample lacks $key = $value"
+    grep -q "^.BR $key \" = \" $value " "$root/man/provider-claes.7" ||
+        fail "provider-claes(7) lacks $key = $value"
+    grep -qF "| \`$key\` | \`$value\` |" "$root/docs/configuration.md" ||
+        fail "configuration.md lacks $key = $value"
+done <<<"$settings"
