@@ -1,0 +1,43 @@
+add_library(conformance_support STATIC rig.c twin.c)
+target_link_libraries(conformance_support PUBLIC claes_test_support)
+
+# Builds TOPIC.c, and runs it in each of the given arrangements of rig.c, or else once.
+function(conformance_test topic)
+  add_executable(conformance_${topic} ${topic}.c)
+  target_link_libraries(conformance_${topic} PRIVATE conformance_support)
+  foreach(arrangement ${ARGN})
+    claes_test(NAME conformance.${topic}.${arrangement} LABELS conformance
+               COMMAND conformance_${topic} ${arrangement})
+  endforeach()
+  if(NOT ARGN)
+    claes_test(NAME conformance.${topic} LABELS conformance COMMAND conformance_${topic})
+  endif()
+endfunction()
+
+set(routines ttable reference)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  list(APPEND routines armv8)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND routines aesni vaes256 vaes512)
+endif()
+set(kernels kernel-ttable kernel-reference)
+
+conformance_test(answers ${routines} ${kernels})
+conformance_test(nist ${routines} ${kernels})
+conformance_test(sequences ${routines} ${kernels} pool defaults device-pool)
+conformance_test(edges ${routines} ${kernels} pool defaults device-pool device-defaults)
+conformance_test(carries ${routines} ${kernels} pool device-pool)
+conformance_test(buffers ${routines} ${kernels} pool device-pool)
+conformance_test(large pool defaults device-defaults)
+conformance_test(padding ttable kernel-ttable)
+conformance_test(gost ttable reference ${kernels} pool device-pool)
+foreach(topic algorithms automatic choice corners dispatch key_objects memory readahead settings tls)
+  conformance_test(${topic})
+endforeach()
+target_link_libraries(conformance_automatic PRIVATE claes_provider)
+target_link_libraries(conformance_settings PRIVATE claes_core)
+
+foreach(topic configs gost_files module sole_provider)
+  claes_test(NAME conformance.${topic} LABELS conformance
+             COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${topic}.sh ${PROJECT_SOURCE_DIR}/conf)
+endforeach()

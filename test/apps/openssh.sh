@@ -1,0 +1,89 @@
+#!/usr/bin/env bash
+# OpenSSH's client and a private sshd on loopback move 100 MB each way under aes128-ctr.
+# shellcheck source=test/apps/apps.sh
+source "$(dirname "$0")/apps.sh"
+
+PATH=$PATH:/usr/sbin
+need ssh sshd ssh-keygen
+[[ -z $CLAES_TEST_PRELOAD ]] || skip "sshd's sandbox forbids the sanitizers' system calls"
+user=$(id -un 2>log) || skip "this user has no account to log in to"
+
+server='' made_jail=''
+clean_up() {
+    [[ -z $server ]] || kill "$server"
+    [[ -z $made_jail ]] || rmdir /run/sshd
+    rm -rf "$scratch"
+}
+trap clean_up EXIT
+
+# Started by root, sshd confines its first child to this empty folder, which its service creates.
+if ((EUID == 0)) && [[ ! -d /run/sshd ]]; then
+    mkdir -m 755 /run/sshd || skip "sshd needs the folder /run/sshd"
+    made_jail=yes
+fi
+
+ssh-keygen -q -t ed25519 -N '' -f host_key 2>log
+ssh-keygen -q -t ed25519 -N '' -f user_key 2>log
+echo "private-sshd $(cat host_key.pub)" >known_hosts
+cat >sshd_config <<EOF
+ListenAddress 127.0.0.1
+HostKey "$scratch/host_key"
+AuthorizedKeysFile "$scratch/user_key.pub"
+AuthenticationMethods publickey
+StrictModes no
+PermitUserRC no
+PidFile none
+Ciphers aes128-ctr
+EOF
+
+# sshd cannot pick a port, so this offers it random ones. The client goes only to one that it holds.
+start_server() {
+    local tries
+    for ((tries = 0; tries < 10; tries++)); do
+        port=$((20000 + RANDOM % 10000))
+        rm -f server.log
+        "$(command -v sshd)" -D -e -f "$scratch/sshd_config" -p $port 2>server.log &
+        server=$!
+        await $server server.log '^Server listening on 127.0.0.1' && return
+        server=''
+    done
+    fail "sshd did not start: $(cat server.log)"
+}
+
+stop_server() {
+    kill "$server"
+    wait "$server" || true
+    server=''
+}
+
+# echo_through BYTES [ssh options]: the server sends back all that it gets.
+echo_through() {
+    head -c "$1" /dev/urandom >sent
+    shift
+    ssh -F none -p "$port" -i user_key -c aes128-ctr -o BatchMode=yes -o IdentitiesOnly=yes \
+        -o IdentityAgent=none -o HostKeyAlias=private-sshd -o StrictHostKeyChecking=yes \
+        -o UserKnownHostsFile=known_hosts "$@" "$user@127.0.0.1" cat <sent >back 2>client.log ||
+        fail "ssh: $(cat client.log server.log)"
+    cmp sent back
+}
+
+start_server
+echo_through 100000000
+(($(counter host-bytes client.log) + $(counter device-bytes client.log) >= 200000000)) ||
+    fail "claes did not do the client's AES: $(cat client.log)"
+cat client.log server.log
+stop_server
+
+# Each end on the device, against the default provider, with new keys in mid-stream.
+need_device
+on_device() {
+    CLAES_DEVICE=$CLAES_TEST_DEVICE CLAES_ROUTE=device "$@"
+}
+OPENSSL_CONF=/dev/null start_server
+on_device echo_through 20000000 -o RekeyLimit=8M
+expect_work client.log device-bytes 36000000
+stop_server
+
+on_device start_server
+OPENSSL_CONF=/dev/null echo_through 20000000 -o RekeyLimit=8M
+cat server.log

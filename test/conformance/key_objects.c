@@ -1,0 +1,112 @@
+/* EVP_SKEY. OpenSSL wants a key object and its cipher to come from the same provider. */
+#include "test/support/support.h"
+
+#include "provider/reasons.h"
+
+#include <openssl/core_names.h>
+
+#ifdef OSSL_OP_SKEYMGMT
+
+static EVP_SKEY *import(const struct test_claes *claes, const char *type, struct test_keying keying,
+                        const char *properties)
+{
+    EVP_SKEY *key = EVP_SKEY_import_raw_key(claes->library, type, keying.key,
+                                            keying.cipher->key_bytes, properties);
+    CHECK(key != NULL);
+    return key;
+}
+
+static bool start(struct test_stream *stream, const EVP_CIPHER *cipher, EVP_SKEY *key)
+{
+    const struct test_keying *keying = &stream->keying;
+    stream->offset = 0;
+    return EVP_CipherInit_SKEY(stream->context, cipher, key, keying->iv, keying->cipher->iv_bytes,
+                               keying->encrypt, NULL) &&
+           EVP_CIPHER_CTX_set_padding(stream->context, 0);
+}
+
+static void check_cipher(const struct test_claes *claes, struct test_keying keying)
+{
+    const char *type = keying.cipher->block_bytes == 16 ? OSSL_SKEY_TYPE_AES : "MAGMA";
+    struct test_stream stream = {keying, EVP_CIPHER_CTX_new(), 0};
+    EVP_CIPHER *cipher = test_fetch(claes, keying.cipher->name);
+    EVP_SKEY *key = import(claes, type, keying, NULL);
+    const uint8_t *raw;
+    size_t raw_bytes;
+    test_note("%s, encrypt %d", keying.cipher->name, keying.encrypt);
+    CHECK(EVP_SKEY_get0_raw_key(key, &raw, &raw_bytes));
+    CHECK_EQUAL(raw_bytes, keying.cipher->key_bytes);
+    CHECK_BYTES(raw, keying.key, raw_bytes);
+
+    /* The context needs the object no longer, and a later init may leave it out. */
+    CHECK(start(&stream, cipher, key));
+    EVP_SKEY_free(key);
+    test_stream_feed(&stream, 80, false);
+    CHECK(start(&stream, NULL, NULL));
+    test_stream_feed(&stream, 80, true);
+
+    keying.cipher = test_cipher_named(raw_bytes == 16 ? "AES-256-ECB" : "AES-128-ECB");
+    key = import(claes, OSSL_SKEY_TYPE_AES, keying, NULL);
+    CHECK(!start(&stream, cipher, key) && test_take_reason(CLAES_R_KEY_LENGTH));
+    EVP_SKEY_free(key);
+    EVP_CIPHER_free(cipher);
+    test_stream_close(&stream);
+}
+
+static bool starts(const struct test_claes *claes, const char *name, EVP_SKEY *key)
+{
+    static const uint8_t iv[16];
+    EVP_CIPHER *cipher = EVP_CIPHER_fetch(claes->library, name, NULL);
+    EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
+    CHECK(cipher != NULL && key != NULL);
+    bool started = EVP_CipherInit_SKEY(context, cipher, key, iv, sizeof iv, 1, NULL);
+    EVP_CIPHER_CTX_free(context);
+    EVP_CIPHER_free(cipher);
+    return started;
+}
+
+/* What the manual says of keys for the modes that claes lacks, and of generic keys. */
+static void check_crossing(const struct test_claes *claes, OSSL_PROVIDER *other,
+                           struct test_keying keying)
+{
+    EVP_SKEY *keys[5] = {import(claes, OSSL_SKEY_TYPE_AES, keying, NULL),
+                         import(claes, OSSL_SKEY_TYPE_AES, keying, "provider=default"),
+                         import(claes, OSSL_SKEY_TYPE_GENERIC, keying, NULL)};
+    test_note("key objects that cross providers");
+    CHECK(starts(claes, "AES-128-CTR", keys[0]) && !starts(claes, "AES-128-CBC", keys[0]));
+    CHECK(starts(claes, "AES-128-CBC", keys[1]) && !starts(claes, "AES-128-CTR", keys[1]));
+    CHECK(starts(claes, "AES-128-CBC", keys[2]) && !starts(claes, "AES-128-CTR", keys[2]));
+
+    keys[3] = EVP_SKEY_to_provider(keys[0], claes->library, other, NULL);
+    CHECK(starts(claes, "AES-128-CBC", keys[3]));
+    keys[4] = EVP_SKEY_to_provider(keys[1], claes->library, claes->provider, NULL);
+    CHECK(starts(claes, "AES-128-CTR", keys[4]));
+    for (size_t i = 0; i < COUNT(keys); i++)
+        EVP_SKEY_free(keys[i]);
+}
+
+int main(void)
+{
+    struct test_claes claes = test_load("route = host");
+    struct test_random random = {14};
+    OSSL_PROVIDER *other = OSSL_PROVIDER_load(claes.library, "default");
+    CHECK(other != NULL && EVP_set_default_properties(claes.library, "?provider=claes"));
+    for (size_t i = 0; i < 2 * TEST_CIPHERS; i++) {
+        struct test_keying keying = test_keying(test_ciphers[i / 2].name, &random);
+        keying.encrypt = i % 2 == 0;
+        check_cipher(&claes, keying);
+    }
+    check_crossing(&claes, other, test_keying("AES-128-CTR", &random));
+    OSSL_PROVIDER_unload(other);
+    test_unload(&claes);
+    return 0;
+}
+
+#else
+
+int main(void)
+{
+    test_skip("key objects came with OpenSSL 3.5");
+}
+
+#endif
