@@ -9,6 +9,7 @@
 #include <math.h>
 #include <openssl/crypto.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -18,7 +19,7 @@
 /* A run grows until it takes this long, so slow devices and routines calibrate quickly too. */
 static const double long_enough = 4e-3;
 
-enum { RUNS = 3 };
+enum { RUNS = 5 };
 
 struct bench {
     struct claes_engine *engine;
@@ -31,13 +32,19 @@ struct bench {
 };
 
 struct sample {
-    double bytes;
+    size_t bytes;
     double seconds;
 };
 
-static double median(const double seconds[RUNS])
+static int by_size(const void *a, const void *b)
 {
-    return fmax(fmin(seconds[0], seconds[1]), fmin(fmax(seconds[0], seconds[1]), seconds[2]));
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double median(double seconds[RUNS])
+{
+    qsort(seconds, RUNS, sizeof *seconds, by_size);
+    return seconds[RUNS / 2];
 }
 
 static void fill_to(struct bench *bench, size_t bytes)
@@ -48,23 +55,33 @@ static void fill_to(struct bench *bench, size_t bytes)
     bench->filled = bytes;
 }
 
+enum path { ON_HOST, STAGED, DIRECT };
+
+static struct claes_plan forced_plan(const struct bench *bench, const struct claes_rates *rates,
+                                     enum path path, unsigned threads, size_t bytes)
+{
+    return claes_plan(rates, &(struct claes_request){
+                                 .bytes = bytes,
+                                 .mode = bench->cipher->mode,
+                                 .route = CLAES_ROUTE_DEVICE,
+                                 .pinned = path == DIRECT,
+                                 .threads = threads,
+                                 .chunk_size = bench->engine->settings.chunk_size,
+                             });
+}
+
 /* Times a job as an update would run it. */
-static double time_job(struct bench *bench, enum claes_route route, unsigned threads, size_t bytes)
+static double time_job(struct bench *bench, enum path path, unsigned threads, size_t bytes)
 {
     struct claes_job job = {.engine = bench->engine,
                             .owner = bench,
                             .work = claes_work_part(&bench->work, 0, bytes),
                             .plan = {.host_lanes = threads},
-                            .forced = route == CLAES_ROUTE_DEVICE};
+                            .direct = path == DIRECT,
+                            .forced = path != ON_HOST};
     if (job.forced) {
         struct claes_rates rates = claes_nominal_rates(bench->work.routine, threads, true);
-        job.plan = claes_plan(&rates, &(struct claes_request){
-                                          .bytes = bytes,
-                                          .mode = bench->cipher->mode,
-                                          .route = route,
-                                          .threads = threads,
-                                          .chunk_size = bench->engine->settings.chunk_size,
-                                      });
+        job.plan = forced_plan(bench, &rates, path, threads, bytes);
     }
     fill_to(bench, bytes);
     claes_job_run(&job);
@@ -73,72 +90,42 @@ static double time_job(struct bench *bench, enum claes_route route, unsigned thr
 
 /* The median time at `most` bytes, or at a smaller size that takes long enough. The runs that find
  * the size also warm up pages, threads and slots. */
-static struct sample measure(struct bench *bench, enum claes_route route, unsigned threads,
-                             size_t most)
+static struct sample measure(struct bench *bench, enum path path, unsigned threads, size_t most)
 {
     size_t bytes = claes_min(most, 64 * CLAES_KIB * threads);
     for (;;) {
-        double first = time_job(bench, route, threads, bytes);
+        double first = time_job(bench, path, threads, bytes);
         if (bytes == most ||
-            (first > long_enough && time_job(bench, route, threads, bytes) > long_enough))
+            (first > long_enough && time_job(bench, path, threads, bytes) > long_enough))
             break;
         bytes = claes_min(most, 4 * bytes);
     }
     double seconds[RUNS];
     for (size_t i = 0; i < RUNS; i++)
-        seconds[i] = time_job(bench, route, threads, bytes);
-    return (struct sample){.bytes = (double)bytes, .seconds = median(seconds)};
+        seconds[i] = time_job(bench, path, threads, bytes);
+    return (struct sample){.bytes = bytes, .seconds = median(seconds)};
 }
 
 static double rate_of(struct sample sample)
 {
-    return sample.bytes / sample.seconds;
+    return (double)sample.bytes / sample.seconds;
 }
 
 static void measure_host(struct bench *bench, struct claes_rates *rates)
 {
     unsigned all = bench->threads;
-    size_t cached = claes_min(all * 512 * CLAES_KIB, CLAES_UNCACHED_BYTES / 2);
+    size_t cached = claes_min(all * CLAES_MIB, CLAES_UNCACHED_BYTES / 2);
     *rates = (struct claes_rates){.threads = all};
-    rates->host_cached = rate_of(measure(bench, CLAES_ROUTE_HOST, 1, 256 * CLAES_KIB));
-    rates->host_cached_all = rate_of(measure(bench, CLAES_ROUTE_HOST, all, cached));
-    rates->host_all = rate_of(measure(bench, CLAES_ROUTE_HOST, all, LARGE));
-    rates->host_one = rate_of(measure(bench, CLAES_ROUTE_HOST, 1, LARGE));
+    rates->host_cached = rate_of(measure(bench, ON_HOST, 1, 256 * CLAES_KIB));
+    rates->host_cached_all = rate_of(measure(bench, ON_HOST, all, cached));
+    rates->host_all = rate_of(measure(bench, ON_HOST, all, LARGE));
+    rates->host_one = rate_of(measure(bench, ON_HOST, 1, LARGE));
 }
 
-/* Fits a latency and a rate to a small and a large staged job. */
-static void measure_staging(struct bench *bench, struct claes_rates *rates)
-{
-    unsigned all = bench->threads;
-    size_t least = claes_min(4 * CLAES_KIB, bench->engine->slots.capacity);
-    rates->latency = measure(bench, CLAES_ROUTE_DEVICE, 1, least).seconds;
-    rates->staged_one = rate_of(measure(bench, CLAES_ROUTE_DEVICE, 1, LARGE));
-
-    struct sample large = measure(bench, CLAES_ROUTE_DEVICE, all, LARGE);
-    rates->staged_all = rate_of(large);
-    rates->staged_latency = rates->latency;
-    size_t small_bytes = claes_min(all, CLAES_MAX_DEVICE_LANES) * 4 * CLAES_LEAST_CHUNK;
-    if (large.bytes < 4.0 * (double)small_bytes)
-        return;
-    struct sample small = measure(bench, CLAES_ROUTE_DEVICE, all, small_bytes);
-    double latency =
-        small.seconds - small.bytes * (large.seconds - small.seconds) / (large.bytes - small.bytes);
-    if (latency > rates->latency && latency < large.seconds / 2) {
-        rates->staged_latency = latency;
-        rates->staged_all = large.bytes / (large.seconds - latency);
-    }
-}
-
-static enum claes_status measure_device(struct bench *bench, struct claes_rates *rates,
-                                        struct claes_error *err)
+static enum claes_status measure_parts(struct bench *bench, struct claes_rates *rates,
+                                       struct claes_error *err)
 {
     struct claes_engine *engine = bench->engine;
-    measure_staging(bench, rates);
-    if (claes_slots_wipe(&engine->slots, bench, err) != CLAES_OK)
-        return err->status;
-    if (!claes_engine_has_hope(engine))
-        return claes_engine_refusal(engine, err);
-
     /* The staged rate is a floor for both, and so gives sizes that cannot take long. */
     size_t bytes = claes_clamp((size_t)(rates->staged_all * long_enough) / CLAES_LEAST_CHUNK, 1,
                                LARGE / CLAES_LEAST_CHUNK) *
@@ -156,12 +143,70 @@ static enum claes_status measure_device(struct bench *bench, struct claes_rates 
     double seconds[RUNS];
     work.out = NULL;
     fill_to(bench, work.bytes);
-    if (claes_probe_kernel(engine->device, &work, RUNS, seconds, err) != CLAES_OK) {
-        bench->memory = NULL; /* It stays mapped: a hung upload may still read it. */
+    if (claes_probe_kernel(engine->device, &work, RUNS, seconds, err) != CLAES_OK)
         return err->status;
-    }
     rates->kernel = (double)work.bytes / median(seconds);
     return CLAES_OK;
+}
+
+/* A measured rate includes the start and the end of its job, which the model adds again. This
+ * raises `*rate`, one of `rates`, until the model gives the sample's time. */
+static void fit(const struct bench *bench, struct claes_rates *rates, double *rate,
+                unsigned threads, struct sample sample)
+{
+    double most = 2 * *rate;
+    while (*rate < most &&
+           forced_plan(bench, rates, STAGED, threads, sample.bytes).seconds > sample.seconds)
+        *rate *= 1.01;
+}
+
+/* The time of a few chunks from pinned memory, less what the model knows of already. */
+static enum claes_status measure_direct(struct bench *bench, struct claes_rates *rates,
+                                        struct claes_error *err)
+{
+    enum { PINS = 2 };
+    const size_t bytes = 8 * CLAES_MIB;
+    struct claes_device *device = bench->engine->device;
+    struct claes_pin *pins[PINS] = {NULL, NULL};
+    enum claes_status status = CLAES_OK;
+    for (size_t i = 0; i < PINS && status == CLAES_OK; i++)
+        status = claes_pin_new(device, bench->memory + i * LARGE, bytes, &pins[i], err);
+    if (status == CLAES_OK) {
+        struct sample sample = measure(bench, DIRECT, 1, bytes);
+        double known = forced_plan(bench, rates, DIRECT, 1, sample.bytes).seconds;
+        rates->direct_latency = fmax(rates->latency, sample.seconds - known);
+    }
+    for (size_t i = 0; i < PINS && !claes_device_hung(device); i++)
+        claes_pin_free(pins[i]);
+    return status;
+}
+
+static enum claes_status still_there(const struct claes_engine *engine, struct claes_error *err)
+{
+    return claes_engine_has_hope(engine) ? CLAES_OK : claes_engine_refusal(engine, err);
+}
+
+static enum claes_status measure_device(struct bench *bench, struct claes_rates *rates,
+                                        struct claes_error *err)
+{
+    struct claes_engine *engine = bench->engine;
+    size_t least = claes_min(4 * CLAES_KIB, engine->slots.capacity);
+    rates->latency = measure(bench, STAGED, 1, least).seconds;
+    struct sample one = measure(bench, STAGED, 1, LARGE);
+    struct sample all = measure(bench, STAGED, bench->threads, LARGE);
+    rates->staged_one = rate_of(one);
+    rates->staged_all = rate_of(all);
+
+    bool measured = still_there(engine, err) == CLAES_OK &&
+                    measure_parts(bench, rates, err) == CLAES_OK &&
+                    measure_direct(bench, rates, err) == CLAES_OK;
+    struct claes_error later;
+    if (claes_slots_wipe(&engine->slots, bench, measured ? err : &later) != CLAES_OK || !measured)
+        return err->status;
+    fit(bench, rates, &rates->staged_one, 1, one);
+    if (bench->threads > 1)
+        fit(bench, rates, &rates->staged_all, bench->threads, all);
+    return still_there(engine, err);
 }
 
 static enum claes_status measure_all(struct claes_engine *engine, const struct claes_cipher *cipher,
@@ -174,6 +219,7 @@ static enum claes_status measure_all(struct claes_engine *engine, const struct c
                           .memory = claes_map(2 * LARGE)};
     if (bench.memory == NULL)
         return claes_fail(err, CLAES_E_MEMORY, "out of memory for calibration");
+    (void)madvise(bench.memory, 2 * LARGE, MADV_DONTFORK);
     bench.work = claes_probe_work(engine, cipher, true, &bench.key, LARGE);
     bench.work.in = bench.memory;
     bench.work.out = bench.memory + LARGE;
@@ -182,7 +228,7 @@ static enum claes_status measure_all(struct claes_engine *engine, const struct c
     measure_host(&bench, rates);
     enum claes_status status = with_device ? measure_device(&bench, rates, err) : CLAES_OK;
     claes_pool_reserve(&engine->pool, false);
-    if (bench.memory != NULL)
+    if (!with_device || !claes_device_hung(engine->device))
         munmap(bench.memory, 2 * LARGE);
     return status;
 }
@@ -229,6 +275,6 @@ enum claes_status claes_calibrate(struct claes_engine *engine, const struct clae
               rates->host_cached_all / 1e9, rates->host_one / 1e9, rates->host_all / 1e9,
               rates->staged_one / 1e9, rates->staged_all / 1e9, rates->kernel / 1e9,
               rates->write / 1e9, rates->read / 1e9, rates->duplex / 1e9, rates->latency * 1e6,
-              rates->staged_latency * 1e6);
+              rates->direct_latency * 1e6);
     return CLAES_OK;
 }

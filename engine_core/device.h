@@ -21,6 +21,10 @@ const struct claes_device_info *claes_device_info(const struct claes_device *dev
 /* A line that differs between any two devices or drivers, for cache keys. */
 const char *claes_device_identity(const struct claes_device *device);
 
+/* Whether any transfer has hung. Nothing of such a device is released, and no memory that it could
+ * reach is unmapped: releasing may wait for the transfer, which may also still run. */
+bool claes_device_hung(const struct claes_device *device);
+
 /* Gets the algorithm's program from the cache or the compiler. One thread builds at a time. */
 CLAES_CHECKED enum claes_status claes_device_build(struct claes_device *device,
                                                    const struct claes_algorithm *algorithm,

@@ -51,8 +51,12 @@ enum claes_status claes_engine_new(const struct claes_settings *settings,
     return CLAES_OK;
 }
 
-static void log_counters(const struct claes_engine *engine)
+/* Called under the list's lock. */
+static void log_counters(struct claes_engine *engine)
 {
+    if (engine->counters_logged)
+        return;
+    engine->counters_logged = true;
     struct claes_counters counters = claes_engine_counters(engine);
     claes_log(engine->settings.log, CLAES_LOG_INFO,
               "device-bytes=%" PRIu64 " host-bytes=%" PRIu64 " device-errors=%" PRIu64,
@@ -68,9 +72,11 @@ static bool release_device(struct claes_engine *engine)
         return false;
     claes_memory_unpin_all(device);
     claes_slots_release(&engine->slots);
-    claes_device_close(device);
+    bool hung = claes_device_hung(device);
+    if (!hung)
+        claes_device_close(device);
     claes_gate_leave();
-    return true;
+    return !hung;
 }
 
 void claes_engine_free(struct claes_engine *engine)
@@ -83,9 +89,9 @@ void claes_engine_free(struct claes_engine *engine)
     claes_engine_drop_device(engine, &unloading, CLAES_LOG_OFF);
     bool released = claes_steward_stop(engine) && release_device(engine);
     claes_pool_stop(&engine->pool);
-    log_counters(engine);
 
     pthread_mutex_lock(&list_lock);
+    log_counters(engine);
     struct claes_engine **link = &living;
     while (*link != engine)
         link = &(*link)->next;
@@ -266,11 +272,11 @@ __attribute__((constructor(150))) static void install(void)
     pthread_atfork(before_fork, in_parent, in_child);
 }
 
-/* OpenSSL 4 does not tear providers down at exit, nor does any version with a context alive. */
+/* At exit OpenSSL 4 may not tear providers down, and no version does with a context alive. */
 __attribute__((destructor)) static void log_the_living(void)
 {
     pthread_mutex_lock(&list_lock);
-    for (const struct claes_engine *engine = living; engine != NULL; engine = engine->next)
+    for (struct claes_engine *engine = living; engine != NULL; engine = engine->next)
         log_counters(engine);
     pthread_mutex_unlock(&list_lock);
 }

@@ -61,7 +61,7 @@ void claes_engine_settle(struct claes_engine *engine);
 struct claes_rates claes_engine_rates(struct claes_engine *engine,
                                       const struct claes_cipher *cipher);
 
-/* The plan that an update of `bytes` would get now, with the pool idle. */
+/* The plan that an update of `bytes` would get now, as one of a row with no other caller. */
 struct claes_plan claes_engine_plan(struct claes_engine *engine, const struct claes_cipher *cipher,
                                     size_t bytes, bool pinned);
 

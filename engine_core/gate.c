@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/auxv.h>
 #include <time.h>
+#include <unistd.h>
 
 /* glibc's hook for C++ thread_local destructors, which exit() runs before all else. */
 int __cxa_thread_atexit_impl(void (*destructor)(void *), void *argument, void *module);
@@ -91,11 +92,12 @@ void claes_gate_watch_exit(void)
 }
 
 /* This cannot tell exit() from the end of a thread, and need not: in exit() the new handler runs at
- * once, and otherwise it waits for its time. */
+ * once, and otherwise it waits for its time. Handlers cost memory, so threads other than the main
+ * one add theirs only while the driver is in use. */
 static void thread_ends(void *unused)
 {
     (void)unused;
-    if (atomic_load(&inside) > 0)
+    if (atomic_load(&inside) > 0 || (atomic_load(&claimed) && gettid() == getpid()))
         claes_gate_watch_exit();
 }
 

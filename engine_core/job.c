@@ -4,9 +4,11 @@
 #include "engine_core/memory.h"
 #include "engine_core/util.h"
 
+#include <math.h>
+
 /* Chunks in flight on one device lane. A direct lane keeps an upload and a download going and has
  * the next of each ready. A staged lane works on one chunk while the other is away. */
-enum { DIRECT_DEPTH = 6, STAGED_DEPTH = 2 };
+enum { DIRECT_DEPTH = 4, STAGED_DEPTH = 2 };
 
 #define PAGE (4 * CLAES_KIB)
 
@@ -20,7 +22,7 @@ struct lane {
     struct claes_job *job;
     struct flight flights[DIRECT_DEPTH];
     size_t depth;
-    size_t bytes_in_flight;
+    size_t bytes_in_flight, bytes_done;
     bool starting; /* It still takes new chunks. */
 };
 
@@ -49,9 +51,9 @@ static bool uncached(const struct claes_job *job)
 /* Chunks shrink towards the end, so that all lanes stop together. */
 static void run_host_lane(struct claes_job *job)
 {
-    size_t lanes = job->plan.host_lanes + job->plan.device_lanes;
+    double fraction = (1 - job->plan.device_share) / (2.0 * fmax(1, job->plan.host_lanes));
     for (;;) {
-        size_t share = unclaimed(job) / (2 * lanes) / PAGE * PAGE;
+        size_t share = (size_t)((double)unclaimed(job) * fraction) / PAGE * PAGE;
         struct claes_work part;
         if (!claim(job, claes_clamp(share, 8 * PAGE, 2 * CLAES_MIB), &part))
             return;
@@ -70,11 +72,17 @@ static size_t next_chunk(const struct lane *lane)
 
     double left = (double)unclaimed(job);
     double total = (double)job->work.bytes;
+    double elapsed = claes_now() - job->began;
     double seconds_left = job->plan.seconds * left / total;
-    if (left < 0.75 * total)
-        seconds_left = (claes_now() - job->began) * left / (total - left);
-    double room = (seconds_left - job->plan.lane_latency) * job->plan.lane_rate -
-                  (double)lane->bytes_in_flight;
+    if (left < 0.9 * total)
+        seconds_left = elapsed * left / (total - left);
+    double rate = job->plan.lane_rate;
+    if (lane->bytes_done > 0)
+        rate = fmin(rate, ((double)lane->bytes_done + (double)lane->bytes_in_flight / 2) / elapsed);
+
+    /* Half of what fits, as a last chunk has no other to overlap with. */
+    double room =
+        ((seconds_left - job->plan.lane_latency) * rate - (double)lane->bytes_in_flight) / 2;
     if (room < (double)claes_min(chunk, CLAES_LEAST_CHUNK))
         return 0;
     return room >= (double)chunk ? chunk : (size_t)room / PAGE * PAGE;
@@ -138,8 +146,6 @@ static void redo_on_host(struct claes_job *job, const struct flight *flight, boo
 {
     const struct claes_work *part = &flight->part;
     bool overwritten = job->direct && claes_queue_wrote(flight->slot->queue);
-    if (hung)
-        job->hung = true;
     if (overwritten && hung)
         claes_memory_detach(part->out, part->bytes);
     if (overwritten && part->in == part->out)
@@ -164,6 +170,7 @@ static bool finish(struct lane *lane, struct flight *flight)
         redo_on_host(job, flight, progress == CLAES_HUNG);
     }
     lane->bytes_in_flight -= flight->part.bytes;
+    lane->bytes_done += flight->part.bytes;
     flight->part.bytes = 0;
     return true;
 }

@@ -15,7 +15,6 @@ struct claes_job {
     /* The outcome. */
     atomic_size_t device_bytes;
     atomic_bool device_failed;
-    atomic_bool hung;
     atomic_bool ruined; /* Input was lost to a failed transfer, in place. */
 
     double began;

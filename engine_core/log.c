@@ -1,5 +1,7 @@
 #include "engine_core/log.h"
 
+#include <errno.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -14,5 +16,18 @@ void claes_log(enum claes_log_level setting, enum claes_log_level level, const c
     vsnprintf(line, sizeof line, format, args);
     va_end(args);
     claes_make_printable(line);
-    fprintf(stderr, "claes: %s\n", line);
+
+    /* A log line must not kill the program, as a closed pipe or a file size limit would. */
+    sigset_t fatal;
+    sigset_t before;
+    sigemptyset(&fatal);
+    sigaddset(&fatal, SIGPIPE);
+    sigaddset(&fatal, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &fatal, &before);
+    bool lost = fprintf(stderr, "claes: %s\n", line) < 0;
+    if (lost && errno == EFBIG)
+        sigaddset(&before, SIGXFSZ); /* It stays pending: sandboxes forbid the call below. */
+    else if (lost && errno == EPIPE)
+        (void)sigtimedwait(&fatal, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }

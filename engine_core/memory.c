@@ -19,7 +19,7 @@ struct claes_region {
     bool wanted;
     bool changing; /* Its pin is being made or released, outside the lock. */
     bool stale;    /* After fork(), an older kernel may move pinned pages when they are written. */
-    bool in_doubt; /* A transfer on it has hung. */
+    bool in_doubt; /* A device that had pinned it has hung, so it is never unmapped. */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -58,6 +58,7 @@ static struct claes_region *region_of(const uint8_t *start, size_t bytes)
 static enum claes_status change_pin(struct claes_region *region, struct claes_device *device,
                                     struct claes_error *err)
 {
+    region->in_doubt |= region->pin != NULL && claes_device_hung(region->device);
     struct claes_pin *old = region->in_doubt ? NULL : region->pin;
     struct claes_pin *pin = NULL;
     enum claes_status status = CLAES_OK;
@@ -82,7 +83,7 @@ static enum claes_status change_pin(struct claes_region *region, struct claes_de
     return status;
 }
 
-void claes_memory_release(void *base)
+static void release(void *base)
 {
     pthread_mutex_lock(&lock);
     struct claes_region *region = region_of(base, 1);
@@ -108,6 +109,14 @@ void claes_memory_release(void *base)
     if (!region->in_doubt)
         munmap(region->base, region->bytes);
     OPENSSL_free(region);
+}
+
+void claes_memory_release(void *base)
+{
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    release(base);
+    pthread_setcancelstate(cancel_state, NULL);
 }
 
 static enum claes_reach reach(struct claes_device *device, struct claes_region *region)
@@ -143,13 +152,12 @@ enum claes_reach claes_memory_hold(struct claes_device *device, const uint8_t *s
     return result;
 }
 
-void claes_memory_drop(struct claes_region *region, bool hung)
+void claes_memory_drop(struct claes_region *region)
 {
     if (region == NULL)
         return;
     pthread_mutex_lock(&lock);
     region->users--;
-    region->in_doubt |= hung;
     pthread_mutex_unlock(&lock);
 }
 

@@ -21,9 +21,8 @@ enum claes_reach {
 enum claes_reach claes_memory_hold(struct claes_device *device, const uint8_t *start, size_t bytes,
                                    struct claes_region **region);
 
-/* Takes NULL. After a `hung` transfer the mapping is never unmapped, as the driver may still use
- * it. */
-void claes_memory_drop(struct claes_region *region, bool hung);
+/* Takes NULL. */
+void claes_memory_drop(struct claes_region *region);
 
 /* These two are called inside the gate. */
 CLAES_CHECKED enum claes_status claes_memory_pin_wanted(struct claes_device *device,

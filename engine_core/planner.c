@@ -4,9 +4,11 @@
 
 #include <math.h>
 
-/* What it costs a call to bring in the pool, and each lane of it. */
+/* What it costs a call to bring in the pool, and each lane of it, from sleep and awake. */
 static const double wake_seconds = 25e-6;
-static const double lane_seconds = 1.5e-6;
+static const double wake_lane_seconds = 1.5e-6;
+static const double awake_seconds = 4e-6;
+static const double awake_lane_seconds = 0.3e-6;
 
 /* A plan this close to the fastest may be taken for giving the device more. */
 static const double tolerance = 1.05;
@@ -28,30 +30,27 @@ struct claes_rat claes_rat(const struct claes_rat_input *input)
     return rat;
 }
 
-/* A cost measured with one thread and with all of them, at `lanes` threads. */
-static double between(const struct claes_rates *rates, double one, double all, unsigned lanes)
+/* One lane's rate among `lanes`, from the rate of one alone and of `most` together: each further
+ * lane adds alike to the time that a byte takes. */
+static double contended(double one, double all, double most, unsigned lanes)
 {
-    if (rates->threads <= 1)
-        return one;
-    return one + (all - one) * fmin(1, (lanes - 1) / (rates->threads - 1));
-}
-
-/* One lane's rate among `lanes`: each further lane adds alike to the time that a byte takes. */
-static double contended(const struct claes_rates *rates, double one, double all, unsigned lanes)
-{
-    return 1 / between(rates, 1 / one, rates->threads / all, lanes);
+    double crowding = most > 1 ? fmin(1, (lanes - 1) / (most - 1)) : 0;
+    return 1 / (1 / one + (most / all - 1 / one) * crowding);
 }
 
 static double host_lane_rate(const struct claes_rates *rates, size_t bytes, unsigned lanes)
 {
     if (bytes < CLAES_UNCACHED_BYTES)
-        return contended(rates, rates->host_cached, rates->host_cached_all, lanes);
-    return contended(rates, rates->host_one, rates->host_all, lanes);
+        return contended(rates->host_cached, rates->host_cached_all, rates->threads, lanes);
+    return contended(rates->host_one, rates->host_all, rates->threads, lanes);
 }
 
-static double pool_seconds(unsigned lanes)
+static double pool_seconds(const struct claes_request *request, unsigned lanes)
 {
-    return lanes > 1 ? wake_seconds + lane_seconds * lanes : 0;
+    if (lanes == 1)
+        return 0;
+    return request->in_a_row ? awake_seconds + awake_lane_seconds * lanes
+                             : wake_seconds + wake_lane_seconds * lanes;
 }
 
 static struct claes_plan host_plan(const struct claes_rates *rates,
@@ -60,7 +59,7 @@ static struct claes_plan host_plan(const struct claes_rates *rates,
     struct claes_plan best = {.seconds = INFINITY};
     for (unsigned lanes = 1; lanes <= request->threads; lanes++) {
         double rate = lanes * host_lane_rate(rates, request->bytes, lanes);
-        double seconds = pool_seconds(lanes) + (double)request->bytes / rate;
+        double seconds = pool_seconds(request, lanes) + (double)request->bytes / rate;
         if (seconds >= best.seconds)
             break;
         best = (struct claes_plan){.host_lanes = lanes, .seconds = seconds};
@@ -68,16 +67,15 @@ static struct claes_plan host_plan(const struct claes_rates *rates,
     return best;
 }
 
-/* Small enough that each lane has several chunks to overlap. A staged chunk is smaller still, to be
- * in the cache when the host comes to it. */
-static size_t chunk_for(const struct claes_request *request, unsigned device_lanes)
+/* Each chunk costs a launch, and the first and last overlap with nothing. Their sum is least where
+ * the chunk grows as the root of the size. */
+static size_t chunk_for(const struct claes_request *request)
 {
     if (request->chunk_size != CLAES_SIZE_AUTO)
         return request->chunk_size;
-    size_t chunk = request->pinned
-                       ? claes_clamp(request->bytes / 8, 2 * CLAES_LEAST_CHUNK, CLAES_AUTO_CHUNK)
-                       : claes_clamp(request->bytes / 4 / device_lanes, CLAES_LEAST_CHUNK,
-                                     CLAES_AUTO_CHUNK / 2);
+    double scale = (double)(request->pinned ? 256 * CLAES_KIB : 64 * CLAES_KIB);
+    size_t chunk = claes_clamp((size_t)sqrt((double)request->bytes * scale), CLAES_LEAST_CHUNK,
+                               CLAES_AUTO_CHUNK);
     return chunk - chunk % (4 * CLAES_KIB);
 }
 
@@ -94,33 +92,34 @@ static struct claes_plan device_plan(const struct claes_rates *rates,
                                      const struct claes_request *request, unsigned device_lanes,
                                      unsigned host_lanes)
 {
-    struct claes_plan plan = {.host_lanes = host_lanes,
-                              .device_lanes = device_lanes,
-                              .chunk = chunk_for(request, device_lanes)};
+    struct claes_plan plan = {
+        .host_lanes = host_lanes, .device_lanes = device_lanes, .chunk = chunk_for(request)};
     unsigned lanes = device_lanes + host_lanes;
     double bytes = (double)request->bytes;
     double device_rate = device_ceiling(rates, request);
-    double delay;
+    double first = fmin((double)plan.chunk, bytes);
+    double first_seconds;
 
+    /* Nothing overlaps the first chunk, which is thus single-buffered. */
     if (request->pinned) {
-        /* Nothing overlaps the first chunk, which is thus single-buffered. */
-        double first = fmin((double)plan.chunk, bytes);
-        struct claes_rat rat = worksheet(first, rates->write, rates->read, first / rates->kernel);
-        plan.lane_latency = rates->latency;
-        delay = rates->latency + fmax(0, rat.single_buffered - first / device_rate);
+        plan.lane_latency = first < bytes ? rates->direct_latency : rates->latency;
+        first_seconds =
+            worksheet(first, rates->write, rates->read, first / rates->kernel).single_buffered;
     } else {
-        double staged = contended(rates, rates->staged_one, rates->staged_all, lanes);
+        double most = fmin(rates->threads, CLAES_MAX_DEVICE_LANES);
+        double staged = contended(rates->staged_one, rates->staged_all, most, lanes);
+        plan.lane_latency = rates->latency;
+        first_seconds = first / device_rate + first / staged;
         device_rate = fmin(device_rate, device_lanes * staged);
-        plan.lane_latency = between(rates, rates->latency, rates->staged_latency, device_lanes);
-        delay = plan.lane_latency;
     }
+    double delay = plan.lane_latency + fmax(0, first_seconds - first / device_rate);
     plan.lane_rate = device_rate / device_lanes;
 
     /* Both sides end together, but the device's begins `delay` late. */
     double host_rate = host_lanes * host_lane_rate(rates, request->bytes, lanes);
     double shared = (bytes + device_rate * delay) / (device_rate + host_rate);
     plan.device_share = host_lanes > 0 ? device_rate * (shared - delay) / bytes : 1;
-    plan.seconds = shared + (host_lanes > 0 ? pool_seconds(lanes) : 0);
+    plan.seconds = shared + (host_lanes > 0 ? pool_seconds(request, lanes) : 0);
     return plan;
 }
 
@@ -129,8 +128,7 @@ static unsigned most_device_lanes(const struct claes_request *request)
 {
     if (request->pinned)
         return 1;
-    size_t per_lane = claes_min(4 * CLAES_LEAST_CHUNK, request->chunk_size);
-    return (unsigned)claes_clamp(request->bytes / per_lane, 1,
+    return (unsigned)claes_clamp(request->bytes / chunk_for(request), 1,
                                  claes_min(request->threads, CLAES_MAX_DEVICE_LANES));
 }
 
@@ -145,7 +143,8 @@ static struct claes_plan auto_plan(const struct claes_rates *rates,
         if (on_device >= lanes)
             continue;
         struct claes_plan mixed = device_plan(rates, request, on_device, lanes - on_device);
-        if (mixed.device_share * (double)request->bytes >= 2.0 * CLAES_LEAST_CHUNK * on_device)
+        /* With less than two chunks a lane overlaps nothing, and only delays the end. */
+        if (mixed.device_share * (double)request->bytes >= 2.0 * (double)mixed.chunk * on_device)
             plans[count++] = mixed;
     }
 
@@ -208,7 +207,7 @@ struct claes_rates claes_nominal_rates(const struct claes_routine *routine, unsi
         .duplex = 20e9,
         .latency = 30e-6,
         .staged_one = 3.5e9,
-        .staged_all = 2e9 * threads,
-        .staged_latency = 200e-6,
+        .staged_all = 2e9 * fmin(threads, CLAES_MAX_DEVICE_LANES),
+        .direct_latency = 60e-6,
     };
 }

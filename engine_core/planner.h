@@ -13,7 +13,7 @@
 #define CLAES_AUTO_CHUNK (4 * CLAES_MIB)
 #define CLAES_LEAST_CHUNK (128 * CLAES_KIB)
 
-enum { CLAES_MAX_DEVICE_LANES = 16 };
+enum { CLAES_MAX_DEVICE_LANES = 12 };
 
 struct claes_rat_input {
     double bytes;
@@ -50,8 +50,9 @@ struct claes_rates {
     double duplex;          /* The bus, per direction with both directions busy. */
     double latency;         /* One tiny chunk, there and back. */
     double staged_one;      /* One thread passing ordinary memory through pinned slots. */
-    double staged_all;      /* The same, on all threads together. */
-    double staged_latency;  /* What a staged call on all threads costs beyond its bytes. */
+    double staged_all;      /* The same, on as many device lanes as there may be. */
+    double
+        direct_latency; /* What a call on pinned memory costs beyond its transfers and kernels. */
 };
 
 struct claes_request {
@@ -60,6 +61,7 @@ struct claes_request {
     enum claes_route route;
     bool pinned;       /* Input and output both lie in pinned claes.h memory. */
     unsigned threads;  /* Threads free for this call, the caller included. */
+    bool in_a_row;     /* It follows another at once, so the workers need no waking. */
     size_t chunk_size; /* The setting, or CLAES_SIZE_AUTO. */
 };
 

@@ -148,6 +148,11 @@ unsigned claes_pool_share(struct claes_pool *pool)
     return share == 0 || atomic_load(&pool->reserved) ? 1 : share;
 }
 
+bool claes_pool_just_used(struct claes_pool *pool)
+{
+    return claes_now() - atomic_load(&pool->used_until) < spin_seconds;
+}
+
 void claes_pool_reserve(struct claes_pool *pool, bool reserved)
 {
     atomic_store(&pool->reserved, reserved);
@@ -196,5 +201,6 @@ void claes_pool_run(struct claes_pool *pool, unsigned lanes, claes_lane_fn *run,
         close_board(board);
         atomic_fetch_sub(&pool->demand, lanes - 1);
     }
+    atomic_store_explicit(&pool->used_until, claes_now(), memory_order_relaxed);
     atomic_fetch_sub(&pool->callers, 1);
 }

@@ -29,6 +29,7 @@ struct claes_pool {
     atomic_uint threads; /* The limit for one call; 0 until auto is resolved. */
     atomic_uint callers;
     atomic_uint demand; /* Workers that the present callers could use. */
+    _Atomic double used_until;
     atomic_bool reserved;
     atomic_bool stopping;
     pthread_mutex_t hiring;
@@ -44,6 +45,9 @@ unsigned claes_pool_threads(struct claes_pool *pool);
 
 /* The threads that one more call should plan on, so that callers share the CPUs evenly. */
 unsigned claes_pool_share(struct claes_pool *pool);
+
+/* Whether a call ended so lately that its workers, if it had any, are still awake. */
+bool claes_pool_just_used(struct claes_pool *pool);
 
 /* While reserved, claes_pool_share gives 1, which leaves the workers to a measurement. Reserving
  * waits a moment for those in use. */

@@ -141,8 +141,7 @@ enum claes_status claes_probe_bus(struct claes_device *device, size_t bytes, siz
 
     for (size_t i = 0; i < BUS_QUEUES; i++)
         claes_queue_free(probe.queues[i]);
-    /* After a failure the memory stays: a hung transfer may still reach it. */
-    if (status == CLAES_OK) {
+    if (!claes_device_hung(device)) {
         claes_pin_free(pin);
         munmap(probe.memory, BUS_QUEUES * piece);
     }
@@ -184,12 +183,12 @@ enum claes_status claes_engine_time_kernel(struct claes_engine *engine,
     }
     enum claes_status status = claes_probe_kernel(engine->device, &check.work, runs, seconds, err);
     claes_gate_leave();
-    if (status != CLAES_OK)
-        return status; /* The memory stays, as above. */
+    if (claes_device_hung(engine->device))
+        return claes_fail(err, CLAES_E_DEVICE, "%s hung", claes_engine_device_name(engine));
 
     check.work.out = memory;
     claes_job_run(&check);
-    if (memcmp(memory, memory + bytes, bytes) != 0)
+    if (status == CLAES_OK && memcmp(memory, memory + bytes, bytes) != 0)
         status = claes_fail(err, CLAES_E_DEVICE, "the %s kernel on %s gave wrong bytes",
                             cipher->name, claes_engine_device_name(engine));
     munmap(memory, 2 * bytes);

@@ -6,7 +6,7 @@
 #include "engine_core/util.h"
 
 static struct claes_plan plan_for(struct claes_engine *engine, const struct claes_cipher *cipher,
-                                  size_t bytes, bool pinned, unsigned threads)
+                                  size_t bytes, bool pinned, unsigned threads, bool in_a_row)
 {
     struct claes_rates rates = claes_engine_rates(engine, cipher);
     struct claes_request request = {.bytes = bytes,
@@ -14,6 +14,7 @@ static struct claes_plan plan_for(struct claes_engine *engine, const struct clae
                                     .route = engine->settings.route,
                                     .pinned = pinned,
                                     .threads = threads,
+                                    .in_a_row = in_a_row,
                                     .chunk_size = engine->settings.chunk_size};
     return claes_plan(&rates, &request);
 }
@@ -22,7 +23,7 @@ struct claes_plan claes_engine_plan(struct claes_engine *engine, const struct cl
                                     size_t bytes, bool pinned)
 {
     if (bytes >= engine->threshold)
-        return plan_for(engine, cipher, bytes, pinned, claes_engine_threads(engine));
+        return plan_for(engine, cipher, bytes, pinned, claes_engine_threads(engine), true);
     double rate = claes_engine_rates(engine, cipher).host_cached;
     return (struct claes_plan){.host_lanes = 1, .seconds = (double)bytes / rate};
 }
@@ -37,10 +38,10 @@ static enum claes_reach hold_both(struct claes_engine *engine, const struct clae
     return in < out ? in : out;
 }
 
-static void drop_both(struct claes_region *regions[2], bool hung)
+static void drop_both(struct claes_region *regions[2])
 {
     for (size_t i = 0; i < 2; i++) {
-        claes_memory_drop(regions[i], hung);
+        claes_memory_drop(regions[i]);
         regions[i] = NULL;
     }
 }
@@ -55,7 +56,7 @@ static bool hold_pinned(struct claes_engine *engine, const struct claes_work *wo
     claes_steward_ask(engine, claes_chore(CLAES_CHORE_PIN, 0));
     if (!forced)
         return false;
-    drop_both(regions, false);
+    drop_both(regions);
     claes_steward_wait(engine, claes_chore(CLAES_CHORE_PIN, 0));
     return hold_both(engine, work, regions) == CLAES_PINNED;
 }
@@ -74,10 +75,11 @@ enum claes_status claes_route_large(struct claes_engine *engine, const struct cl
     struct claes_region *regions[2] = {NULL, NULL};
     if (claes_engine_device_ready(engine, cipher->algorithm))
         job.direct = hold_pinned(engine, work, forced, regions);
-    job.plan = plan_for(engine, cipher, work->bytes, job.direct, claes_pool_share(&engine->pool));
+    job.plan = plan_for(engine, cipher, work->bytes, job.direct, claes_pool_share(&engine->pool),
+                        claes_pool_just_used(&engine->pool));
     job.forced = forced && job.plan.device_lanes > 0;
     claes_job_run(&job);
-    drop_both(regions, job.hung);
+    drop_both(regions);
 
     *device_bytes = job.device_bytes;
     *used_slots |= job.plan.device_lanes > 0;

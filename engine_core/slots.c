@@ -37,7 +37,7 @@ void claes_slots_release(struct claes_slots *slots)
         struct claes_slot *slot = &slots->slot[i];
         wipe_staging(slot);
         claes_queue_free(slot->queue);
-        if (slot->staging != NULL && slot->state != CLAES_SLOT_LOST) {
+        if (slot->staging != NULL && !claes_device_hung(slots->device)) {
             claes_pin_free(slot->pin);
             munmap(slot->staging, slots->capacity);
         }

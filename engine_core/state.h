@@ -29,6 +29,7 @@ struct claes_engine {
     struct claes_steward steward;
     struct claes_pool pool;
     _Atomic uint64_t device_bytes, host_bytes, device_errors;
+    bool counters_logged;
 };
 
 /* Whether the device runs, or might yet. */

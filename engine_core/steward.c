@@ -35,16 +35,17 @@ static enum claes_status open_device(struct claes_engine *engine, struct claes_e
 }
 
 /* Between two steps: keeps ahead of the driver's new exit handlers, and lets an exit go on. */
-static enum claes_status may_go_on(struct claes_engine *engine,
-                                   const struct claes_handlers *handlers, struct claes_error *err)
+static enum claes_status may_go_on(struct claes_engine *engine, struct claes_handlers *handlers,
+                                   struct claes_error *err)
 {
     claes_handlers_restore(handlers);
+    claes_handlers_save(handlers);
     claes_gate_watch_exit();
     return claes_engine_has_hope(engine) ? CLAES_OK : claes_engine_refusal(engine, err);
 }
 
 static enum claes_status test(struct claes_engine *engine, const struct claes_algorithm *algorithm,
-                              const struct claes_handlers *handlers, struct claes_error *err)
+                              struct claes_handlers *handlers, struct claes_error *err)
 {
     if (engine->tested[algorithm->id])
         return CLAES_OK;
@@ -81,7 +82,7 @@ static enum claes_status rate(struct claes_engine *engine, const struct claes_ci
 }
 
 static enum claes_status perform(struct claes_engine *engine, unsigned chore,
-                                 const struct claes_handlers *handlers, struct claes_error *err)
+                                 struct claes_handlers *handlers, struct claes_error *err)
 {
     if (chore == CLAES_CHORE_PIN)
         return claes_memory_pin_wanted(engine->device, err);

@@ -76,6 +76,11 @@ const char *claes_device_identity(const struct claes_device *device)
     return device->identity;
 }
 
+bool claes_device_hung(const struct claes_device *device)
+{
+    return device->hung;
+}
+
 /* A pin is a buffer over the range. No command names it: that it exists is enough for the driver to
  * keep the pages resident, and to use DMA when a read or write is given a pointer into them. */
 enum claes_status claes_pin_new(struct claes_device *device, void *base, size_t bytes,

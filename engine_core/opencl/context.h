@@ -21,6 +21,9 @@ struct claes_device {
     cl_context context;
     struct claes_program programs[CLAES_ALGORITHMS];
     atomic_uint completions; /* A transfer that waits behind others which complete is not hung. */
+    atomic_bool hung;
+    atomic_uint at_the_driver; /* Threads that are making calls for a transfer, or wait to. */
+    atomic_bool calling;
 };
 
 #endif

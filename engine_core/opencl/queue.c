@@ -62,8 +62,7 @@ void claes_queue_free(struct claes_queue *queue)
 {
     if (queue == NULL)
         return;
-    /* Releasing a queue may wait for its commands, so a hung one keeps its objects. */
-    if (!queue->hung) {
+    if (!queue->device->hung) {
         for (size_t i = 0; i < CLAES_ALGORITHMS; i++) {
             for (size_t op = 0; op < CLAES_OP_COUNT; op++) {
                 if (queue->kernels[i][op].handle != NULL)
@@ -76,6 +75,29 @@ void claes_queue_free(struct claes_queue *queue)
             (void)claes_cl.clReleaseCommandQueue(queue->handle);
     }
     OPENSSL_free(queue);
+}
+
+/* Threads take turns at the driver. Left to its own locks they put one another to sleep, and a call
+ * takes several times as long. A turn is only advice: nobody waits for one longer than this. */
+static const double longest_turn = 1e-3;
+
+static bool take_turn(struct claes_device *device)
+{
+    double start = claes_now();
+    device->at_the_driver++;
+    while (device->calling || atomic_exchange(&device->calling, true)) {
+        if (claes_now() - start > longest_turn)
+            return false;
+        claes_relax();
+    }
+    return true;
+}
+
+static void end_turn(struct claes_device *device, bool taken)
+{
+    if (taken)
+        device->calling = false;
+    device->at_the_driver--;
 }
 
 static bool sound(const struct claes_queue *queue)
@@ -127,6 +149,7 @@ static void order_download(struct claes_queue *queue)
 void claes_queue_start(struct claes_queue *queue, const struct claes_transfer *transfer)
 {
     struct flight *flight = &queue->flight;
+    bool turn = take_turn(queue->device);
     take_off(queue, transfer->first_run);
     flight->download = transfer->download;
     flight->bytes = transfer->bytes;
@@ -155,6 +178,7 @@ void claes_queue_start(struct claes_queue *queue, const struct claes_transfer *t
     if (!transfer->cautious)
         order_download(queue);
     flush(queue);
+    end_turn(queue->device, turn);
 }
 
 void claes_queue_start_wipe(struct claes_queue *queue)
@@ -218,7 +242,7 @@ static enum claes_progress still_running(struct claes_queue *queue, struct claes
         return CLAES_BUSY;
 
     const struct flight *flight = &queue->flight;
-    queue->hung = true;
+    claes_queue_abandon(queue);
     if (sound(queue))
         queue->error.status =
             claes_fail(&queue->error, CLAES_E_DEVICE, "%s on %s timed out after %.0f s",
@@ -227,7 +251,7 @@ static enum claes_progress still_running(struct claes_queue *queue, struct claes
     return CLAES_HUNG;
 }
 
-enum claes_progress claes_queue_poll(struct claes_queue *queue, struct claes_error *err)
+static enum claes_progress look(struct claes_queue *queue, struct claes_error *err)
 {
     if (!all_ended(queue))
         return still_running(queue, err);
@@ -244,6 +268,17 @@ enum claes_progress claes_queue_poll(struct claes_queue *queue, struct claes_err
     if (queue->flight.wipes)
         queue->dirty_bytes = 0;
     return CLAES_DONE;
+}
+
+enum claes_progress claes_queue_poll(struct claes_queue *queue, struct claes_error *err)
+{
+    struct claes_device *device = queue->device;
+    if (device->at_the_driver > 0 && claes_now() - queue->flight.polled_at < longest_turn)
+        return CLAES_BUSY;
+    bool turn = take_turn(device);
+    enum claes_progress progress = look(queue, err);
+    end_turn(device, turn);
+    return progress;
 }
 
 enum claes_progress claes_queue_wait(struct claes_queue *queue, struct claes_error *err)
@@ -268,4 +303,5 @@ bool claes_queue_hung(const struct claes_queue *queue)
 void claes_queue_abandon(struct claes_queue *queue)
 {
     queue->hung = true;
+    queue->device->hung = true;
 }

@@ -2,7 +2,7 @@
  * wide register or stack frame is set up. Such runs wait on latency, which width does not cut, and
  * a wide store that straddles two cache lines stalls the load that reads it back. */
 
-enum { WIDE_FROM = 8 };
+enum { WIDE_FROM = 4 };
 
 static void encrypt_any(const struct claes_key *key, const uint8_t *in, uint8_t *out, size_t blocks,
                         struct claes_counter counter)

@@ -6,7 +6,7 @@
 
 #include <immintrin.h>
 
-enum { LINE = 64, PREFETCH_DISTANCE = 4096 };
+enum { LINE = 64, PREFETCH_DISTANCE = 8192 };
 
 static inline size_t bytes_to_line(const uint8_t *address)
 {
