@@ -7,6 +7,7 @@ PATH=$PATH:/usr/sbin
 need ssh sshd ssh-keygen
 [[ -z $CLAES_TEST_PRELOAD ]] || skip "sshd's sandbox forbids the sanitizers' system calls"
 user=$(id -un 2>log) || skip "this user has no account to log in to"
+"$(getent passwd "$user" | cut -d: -f7)" -c true &>log || skip "this user has no login shell"
 
 server='' made_jail=''
 clean_up() {
@@ -62,8 +63,10 @@ echo_through() {
     shift
     ssh -F none -p "$port" -i user_key -c aes128-ctr -o BatchMode=yes -o IdentitiesOnly=yes \
         -o IdentityAgent=none -o HostKeyAlias=private-sshd -o StrictHostKeyChecking=yes \
-        -o UserKnownHostsFile=known_hosts "$@" "$user@127.0.0.1" cat <sent >back 2>client.log ||
+        -o UserKnownHostsFile=known_hosts "$@" "$user@127.0.0.1" cat <sent >back 2>client.log || {
+        ! grep -q 'account is locked' server.log || skip "this user's account is locked"
         fail "ssh: $(cat client.log server.log)"
+    }
     cmp sent back
 }
 
@@ -71,7 +74,7 @@ start_server
 echo_through 100000000
 (($(counter host-bytes client.log) + $(counter device-bytes client.log) >= 200000000)) ||
     fail "claes did not do the client's AES: $(cat client.log)"
-cat client.log server.log
+cat client.log
 stop_server
 
 # Each end on the device, against the default provider, with new keys in mid-stream.
@@ -80,10 +83,12 @@ on_device() {
     CLAES_DEVICE=$CLAES_TEST_DEVICE CLAES_ROUTE=device "$@"
 }
 OPENSSL_CONF=/dev/null start_server
-on_device echo_through 20000000 -o RekeyLimit=8M
-expect_work client.log device-bytes 36000000
+on_device echo_through 6000000 -o RekeyLimit=2M
+expect_work client.log device-bytes 10000000
 stop_server
 
-on_device start_server
-OPENSSL_CONF=/dev/null echo_through 20000000 -o RekeyLimit=8M
-cat server.log
+# sshd leaves by _exit, which prints no counters. So its packets become large updates, each logged.
+CLAES_LOG=debug CLAES_OFFLOAD_THRESHOLD=8K on_device start_server
+OPENSSL_CONF=/dev/null echo_through 6000000 -o RekeyLimit=2M
+by_device=$(awk '/^claes: .* bytes by the device/ { sum += $(NF - 4) } END { print sum + 0 }' server.log)
+((by_device >= 10000000)) || fail "sshd's device did $by_device bytes: $(tail server.log)"
