@@ -2,7 +2,7 @@
 # `claes predict` measures this machine, and stores the rates where the provider looks for them.
 # shellcheck source=test/command/expect.sh
 source "$(dirname "$0")/expect.sh"
-time='[0-9.]+ [num]?s'
+time='([0-9]+ min )?[0-9.]+ [num]?s'
 
 (
     hide_drivers
@@ -26,10 +26,12 @@ export OPENSSL_CONF=$config CLAES_HOST=ttable CLAES_LOG=debug
 
 exits 0 "$claes" predict --cipher aes-128-ctr
 says '^Host +ttable; threads: 3$' "^AES-128-CTR( +[0-9.]+){8} +$time$" "these rates in $cache" \
-    "^ +256 MiB +$time( +$time +$time +[0-9]+%){2}$" 'AES-128-CTR rates \(measured\)'
+    "^ +4 MiB +$time( +$time +$time +[0-9]+%){2}$" 'AES-128-CTR rates \(measured\)'
 never_says '^MAGMA'
 exits 0 "$claes" predict --cipher AES-128-CTR
 says 'AES-128-CTR rates \(measured\)'
+CLAES_CACHE_DIR=$config/cache exits 1 "$claes" predict --cipher aes-128-ctr
+says 'cannot store the rates in .*: Not a directory'
 
 # The module starts its device in the background, once it has had enough to do.
 for seconds in 2 4 8 16 32; do

@@ -4,7 +4,9 @@
 #include "tools/common/format.h"
 #include "tools/doctor/doctor.h"
 
+#include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #define LARGEST_UPDATE (1024 * CLAES_MIB)
 
@@ -75,6 +77,19 @@ static bool test_device(struct doctor *doctor, struct claes_engine *engine)
     report("%-14s passed: kernels built and checked for all %d ciphers", "  self-test",
            CLAES_CIPHERS);
     return true;
+}
+
+/* For after the device's start, which makes the folder if it can. */
+static void check_cache(struct doctor *doctor)
+{
+    const char *folder = doctor->settings.cache_dir;
+
+    if (folder[0] == '\0' || access(folder, W_OK | X_OK) == 0)
+        return;
+    finding(&doctor->findings, WARNING,
+            "Every program compiles and calibrates anew, as %s cannot be written: %s.", folder,
+            strerror(errno));
+    cure(&doctor->findings, "Set `cache_dir` to a folder that this user can write.");
 }
 
 static bool uses_threads(struct claes_plan plan)
@@ -152,6 +167,8 @@ void check_routes(struct doctor *doctor)
         return;
     }
     with_device = with_device && test_device(doctor, engine);
+    if (with_device)
+        check_cache(doctor);
     report("%-14s %s for AES, %s for Magma; threads: %u", "Host",
            claes_engine_routine(engine, &claes_algorithms[CLAES_AES_128])->name,
            claes_engine_routine(engine, &claes_algorithms[CLAES_MAGMA])->name,

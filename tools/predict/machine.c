@@ -4,7 +4,10 @@
 #include "tools/common/format.h"
 #include "tools/common/messages.h"
 
+#include <errno.h>
 #include <stdio.h>
+#include <string.h>
+#include <unistd.h>
 
 /* Starts the device, if the settings give one. Returns false where one is asked for and fails. */
 static bool start_device(struct claes_engine *engine, const struct claes_cipher *cipher,
@@ -129,6 +132,10 @@ static int predict(struct claes_engine *engine, const struct claes_cipher *only)
         puts("\nNothing is stored: without a device the provider needs no measured rates.");
     else if (cache_dir[0] == '\0')
         puts("\nNothing is stored, as there is no `cache_dir`.");
+    else if (access(cache_dir, W_OK | X_OK) != 0)
+        return claes_complain("cannot store the rates in %s: %s; set `cache_dir` to a folder that "
+                              "you can write",
+                              cache_dir, strerror(errno));
     else
         printf("\nThe provider will find these rates in %s.\n", cache_dir);
     return CLAES_EXIT_OK;
