@@ -62,8 +62,16 @@ claes_test(NAME safety.soak.auto COMMAND safety_soak 2 auto "readahead = on" LAB
 claes_test(NAME safety.soak.host COMMAND safety_soak 1 host "threads = 4" LABELS safety)
 
 add_executable(safety_oclgrind oclgrind.c)
-target_link_libraries(safety_oclgrind PRIVATE claes_test_harness)
-foreach(flavour ttable reference)
-  claes_test(NAME safety.oclgrind.${flavour} LABELS oclgrind ENVIRONMENT ${with_layer}
-             COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/oclgrind.sh $<TARGET_FILE:safety_oclgrind> ${flavour})
+target_link_libraries(safety_oclgrind PRIVATE claes_test_harness claes_core)
+function(oclgrind_test name)
+  claes_test(NAME safety.oclgrind.${name} LABELS oclgrind ENVIRONMENT ${with_layer} ${ARGN}
+             COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/oclgrind.sh $<TARGET_FILE:safety_oclgrind> ${name})
+endfunction()
+
+# Optimising and inlining bring in LLVM intrinsics that Oclgrind lacks, and vectors built on `undef`
+# that it takes for uninitialised. The AES CTR kernel has neither, and is much faster optimised.
+foreach(kernel ttable reference)
+  oclgrind_test(${kernel} CLAES_KERNEL=${kernel} OCLGRIND_LOCAL_MEM_SIZE=2560
+                "OCLGRIND_BUILD_OPTIONS=-cl-opt-disable -Dalways_inline=unused")
 endforeach()
+oclgrind_test(rows OCLGRIND_LOCAL_MEM_SIZE=49152)

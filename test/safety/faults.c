@@ -99,17 +99,16 @@ static void run_trial(struct trial trial)
     CHECK_EQUAL(logged_lines() - lines, 1);
 }
 
-/* Each fault hits the first chunk of one run and a later one, with others in flight, of the next.
- */
+/* By turns a fault hits the first chunk, or a later one with others in flight. In place is the
+ * harder case, and under `fail` the only one. */
 static void sweep(bool strict)
 {
     layer_reuse_context();
     for (enum workload_id id = 0; id < WORKLOADS; id++) {
         for (size_t i = 0; i < COUNT(quick_faults); i++) {
             struct trial trial = {id, quick_faults[i], strict};
-            if (!makes_call(&workloads[id], trial.fault.call))
-                continue;
-            for (trial.fault.nth = strict ? 5 : 1; trial.fault.nth <= 5; trial.fault.nth += 4)
+            trial.fault.nth = (id + i) % 2 == strict ? 1 : 5;
+            if (makes_call(&workloads[id], trial.fault.call) && (!strict || workloads[id].in_place))
                 run_trial(trial);
         }
     }

@@ -1,53 +1,89 @@
-/* Runs every kernel of one flavour on Oclgrind's simulated device, whose reports fail the test.
- *
- *     safety_oclgrind ttable|reference */
-#include "provider/claes.h"
+/* Runs kernels on Oclgrind's simulated device, whose reports oclgrind.sh collects. It drives the
+ * device itself, as Oclgrind's check of uninitialised values crashes if a second thread does. */
+#include "engine_core/device.h"
 #include "test/safety/harness/harness.h"
 #include "test/safety/layer/layer.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* Not a multiple of any work-group's share, so that the last one has items to spare. */
-#define BYTES (9 * KIB + 16)
+static struct claes_device *device;
+static struct claes_error error;
 
-static void run(const struct test_claes *claes, struct test_keying keying, uint8_t *memory)
+static void expect_ok(enum claes_status status)
 {
-    struct test_random random = {2};
-    struct test_stream stream = test_stream_open(claes, keying);
-    uint64_t before = test_counters(claes).device_bytes;
+    if (status != CLAES_OK)
+        FAIL("%s", error.text);
+}
 
-    test_random_fill(&random, memory, BYTES);
-    test_stream_update(&stream, memory, memory, BYTES);
-    test_stream_close(&stream);
-    CHECK_EQUAL(test_counters(claes).device_bytes - before, BYTES);
+/* The buffer is new and of the exact size, so any access outside the input is reported. */
+static void run(const struct claes_algorithm *algorithm, enum claes_op op, bool has_input,
+                size_t blocks)
+{
+    size_t bytes = blocks * algorithm->block_bytes;
+    uint8_t *in = calloc(2, bytes);
+    struct claes_key key = {0};
+    struct claes_queue *queue;
+    /* The counter's second byte wraps between the first two rows of 256 blocks. */
+    struct claes_work work = {.algorithm = algorithm,
+                              .routine = algorithm->routine(CLAES_HOST_REFERENCE),
+                              .op = op,
+                              .key = &key,
+                              .counter = {.low = 0x1fffd},
+                              .in = in,
+                              .out = in,
+                              .bytes = bytes};
+
+    test_note("algorithm %d, operation %d", algorithm->id, op);
+    CHECK(in != NULL);
+    if (has_input)
+        test_random_fill(&(struct test_random){op}, in, bytes);
+    work.routine->expand(&key, algorithm->known.key, algorithm->key_bytes, op == CLAES_OP_DECRYPT);
+    expect_ok(claes_queue_new(device, bytes, &queue, &error));
+    claes_queue_start(queue, &(struct claes_transfer){.upload = has_input ? in : NULL,
+                                                      .work = &work,
+                                                      .download = in + bytes,
+                                                      .bytes = bytes});
+    expect_ok(claes_queue_wait(queue, &error) == CLAES_DONE ? CLAES_OK : error.status);
+    claes_work_on_host(&work, false);
+    CHECK_BYTES(in + bytes, in, bytes);
+    claes_queue_free(queue);
+    free(in);
+}
+
+static void run_every_kernel(void)
+{
+    for (size_t i = 0; i < CLAES_ALGORITHMS; i++) {
+        expect_ok(claes_device_build(device, &claes_algorithms[i], &error));
+        for (enum claes_op op = 0; op < CLAES_OP_COUNT; op++)
+            run(&claes_algorithms[i], op, true, 5);
+        run(&claes_algorithms[i], CLAES_OP_CTR, false, 5);
+    }
+}
+
+/* Two teams, one with two rows. Simulation is too slow to do that for every kernel, and they all
+ * share the code that divides the rows. */
+static void run_several_rows(void)
+{
+    const struct claes_algorithm *aes = &claes_algorithms[CLAES_AES_128];
+    expect_ok(claes_device_build(device, aes, &error));
+    run(aes, CLAES_OP_CTR, true, 2 * 256 + 3);
 }
 
 int main(int argc, char **argv)
 {
-    /* As a GPU it gets the GPU's kernels, with a copy of the table in every bank. */
-    CHECK(argc == 2);
-    layer_disguise((struct layer_disguise){.gpu = true});
-    struct test_random random = {1};
-    struct test_claes claes =
-        test_load("device = oclgrind\nroute = device\nkernel = %s\noffload_threshold = 0\n"
-                  "threads = 1\nchunk_size = 64K\ncache_dir = none\ndevice_timeout = 300\n"
-                  "on_device_error = fail",
-                  argv[1]);
-    uint8_t *ordinary = test_alloc(BYTES);
-    uint8_t *pinned = claes_alloc(claes.provider, BYTES);
+    static struct claes_settings settings;
+    const char *const unconfigured[CLAES_SETTINGS] = {NULL};
 
-    CHECK(pinned != NULL);
-    for (size_t i = 0; i < TEST_CIPHERS; i++) {
-        struct test_keying keying = test_keying(test_ciphers[i].name, &random);
-        test_note("%s", test_ciphers[i].name);
-        run(&claes, keying, ordinary);
-        keying.encrypt = false;
-        run(&claes, keying, pinned);
-    }
+    /* As a GPU it gets as many copies of the table as its local memory holds. */
+    layer_disguise((struct layer_disguise){.gpu = true});
+    expect_ok(claes_settings_load(&settings, unconfigured, &error));
+    expect_ok(claes_device_open(&settings, &device, &error));
     expect_layer();
-    claes_free(pinned);
-    free(ordinary);
-    test_unload(&claes);
+    if (argc == 2 && strcmp(argv[1], "rows") == 0)
+        run_several_rows();
+    else
+        run_every_kernel();
+    claes_device_close(device);
     return 0;
 }

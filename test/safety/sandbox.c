@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -192,6 +193,33 @@ static void no_threads_once_the_device_runs(void)
     test_unload(&claes);
 }
 
+static void log_a_line(void)
+{
+    struct test_claes claes = load_on_device("device = none\nlog = info");
+    expect_on_host(&claes, STAGED_CTR);
+    test_unload(&claes);
+}
+
+/* Each of these raises a fatal signal in a thread that writes to standard error. */
+static void log_cannot_be_written(void)
+{
+    int ends[2];
+    struct rlimit limit;
+
+    log_a_line();
+    CHECK_EQUAL(logged_lines(), 1);
+    CHECK(getrlimit(RLIMIT_FSIZE, &limit) == 0);
+    struct test_claes claes = load_on_device("device = none\nlog = info");
+    CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){0, limit.rlim_max}) == 0);
+    test_unload(&claes);
+    CHECK(setrlimit(RLIMIT_FSIZE, &limit) == 0);
+    CHECK_EQUAL(logged_lines(), 1);
+
+    CHECK(signal(SIGPIPE, SIG_DFL) != SIG_ERR && pipe(ends) == 0 && close(ends[0]) == 0);
+    CHECK(dup2(ends[1], STDERR_FILENO) == STDERR_FILENO);
+    log_a_line();
+}
+
 static const char privileged_flag[] = "--privileged";
 
 /* To the kernel, a program whose real and effective users differ is a set-uid program. */
@@ -231,6 +259,7 @@ int main(int argc, char **argv)
         {"no-threads-for-a-background-start", no_threads_for_a_background_start},
         {"no-threads-for-a-forced-start", no_threads_for_a_forced_start},
         {"no-threads-once-the-device-runs", no_threads_once_the_device_runs},
+        {"log-cannot-be-written", log_cannot_be_written},
         {"set-uid", set_uid},
     };
     if (argc == 2 && strcmp(argv[1], privileged_flag) == 0)

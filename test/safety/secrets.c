@@ -25,13 +25,18 @@ static int compare_pieces(const void *left, const void *right)
     return memcmp(left, right, 8);
 }
 
-static void search(int place, const uint8_t *bytes, size_t size)
+/* It reads memory that claes's idle threads, and transfers, may be writing. */
+__attribute__((no_sanitize("thread"))) static void search(int place, const volatile uint8_t *bytes,
+                                                          size_t size)
 {
-    static const uint8_t zeros[8];
-    for (size_t at = 0; at + 8 <= size; at += 4)
-        if (memcmp(bytes + at, zeros, 8) != 0 &&
-            bsearch(bytes + at, pieces, piece_count, 8, compare_pieces) != NULL)
+    for (size_t at = 0; at + 8 <= size; at += 4) {
+        uint8_t piece[8];
+        uint8_t any = 0;
+        for (size_t i = 0; i < 8; i++)
+            any |= piece[i] = bytes[at + i];
+        if (any != 0 && bsearch(piece, pieces, piece_count, 8, compare_pieces) != NULL)
             sightings[place]++;
+    }
 }
 
 static void search_opencl(enum layer_place place, const uint8_t *bytes, size_t size)

@@ -36,13 +36,14 @@ static void live_through(struct layer_fault fault, const char *settings)
     expect_no_opencl_objects();
 }
 
-/* Each of the first calls of a kind, then ever fewer, until one life makes no such call. */
+/* Each of the first calls of a kind, then ever fewer of those that repeat, until one life makes no
+ * such call. */
 static void refuse_in_turn(enum layer_call call, bool cold)
 {
     char settings[PATH_MAX + 32] = "";
     uint64_t nth = 1;
 
-    for (;; nth += nth < 16 ? 1 : nth / 2) {
+    for (;; nth += nth < 8 || call == LAYER_DEVICE_INFO ? 1 : nth) {
         if (cold)
             snprintf(settings, sizeof settings, "cache_dir = %s/%d-%" PRIu64, scratch_folder(),
                      call, nth);

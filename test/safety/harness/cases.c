@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -76,11 +77,28 @@ int __lsan_is_turned_off(void)
     return leaks_forgiven;
 }
 
+/* A child's new threads would get the stacks, and so the ids, of those that stayed in the parent.
+ * ThreadSanitizer still counts them as alive, and gives up. Larger stacks cannot be the old ones.
+ */
+static void use_larger_stacks(void)
+{
+    pthread_attr_t attributes;
+    size_t bytes = 0;
+
+    CHECK(pthread_getattr_default_np(&attributes) == 0);
+    CHECK(pthread_attr_getstacksize(&attributes, &bytes) == 0);
+    CHECK(pthread_attr_setstacksize(&attributes, bytes + MIB) == 0);
+    CHECK(pthread_setattr_default_np(&attributes) == 0);
+    pthread_attr_destroy(&attributes);
+}
+
 pid_t fork_child(void)
 {
     fflush(stdout);
     pid_t child = fork();
     CHECK(child >= 0);
+    if (child == 0 && CLAES_SANITIZED)
+        use_larger_stacks();
     return child;
 }
 
