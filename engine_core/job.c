@@ -6,10 +6,6 @@
 
 #include <math.h>
 
-/* Chunks in flight on one device lane. A direct lane keeps an upload and a download going and has
- * the next of each ready. A staged lane works on one chunk while the other is away. */
-enum { DIRECT_DEPTH = 4, STAGED_DEPTH = 2 };
-
 #define PAGE (4 * CLAES_KIB)
 
 struct flight {
@@ -20,7 +16,7 @@ struct flight {
 
 struct lane {
     struct claes_job *job;
-    struct flight flights[DIRECT_DEPTH];
+    struct flight flights[CLAES_DIRECT_DEPTH];
     size_t depth;
     size_t bytes_in_flight, bytes_done;
     bool starting; /* It still takes new chunks. */
@@ -55,7 +51,7 @@ static void run_host_lane(struct claes_job *job)
     for (;;) {
         size_t share = (size_t)((double)unclaimed(job) * fraction) / PAGE * PAGE;
         struct claes_work part;
-        if (!claim(job, claes_clamp(share, 8 * PAGE, 2 * CLAES_MIB), &part))
+        if (!claim(job, claes_clamp(share, CLAES_LEAST_HOST_CHUNK, 2 * CLAES_MIB), &part))
             return;
         claes_work_on_host(&part, uncached(job));
     }
@@ -67,6 +63,9 @@ static size_t next_chunk(const struct lane *lane)
 {
     const struct claes_job *job = lane->job;
     size_t chunk = claes_min(job->plan.chunk, job->engine->slots.capacity);
+    /* The last chunks go one to a lane. */
+    if (lane->bytes_in_flight > 0 && unclaimed(job) < (job->plan.device_lanes - 1) * chunk)
+        return 0;
     if (job->forced || job->plan.host_lanes == 0)
         return chunk;
 
@@ -179,7 +178,7 @@ static bool finish(struct lane *lane, struct flight *flight)
 static void fill(struct lane *lane, bool must_have_one)
 {
     struct claes_job *job = lane->job;
-    size_t most = job->direct ? DIRECT_DEPTH : STAGED_DEPTH;
+    size_t most = job->direct ? CLAES_DIRECT_DEPTH : CLAES_STAGED_DEPTH;
     while (lane->starting && lane->depth < most && unclaimed(job) > 0 && next_chunk(lane) > 0) {
         struct flight *flight = &lane->flights[lane->depth];
         if (!take_slot(lane, flight, must_have_one && lane->depth == 0))

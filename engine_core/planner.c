@@ -57,7 +57,8 @@ static struct claes_plan host_plan(const struct claes_rates *rates,
                                    const struct claes_request *request)
 {
     struct claes_plan best = {.seconds = INFINITY};
-    for (unsigned lanes = 1; lanes <= request->threads; lanes++) {
+    size_t most = claes_clamp(request->bytes / CLAES_LEAST_HOST_CHUNK, 1, request->threads);
+    for (unsigned lanes = 1; lanes <= most; lanes++) {
         double rate = lanes * host_lane_rate(rates, request->bytes, lanes);
         double seconds = pool_seconds(request, lanes) + (double)request->bytes / rate;
         if (seconds >= best.seconds)
@@ -73,10 +74,21 @@ static size_t chunk_for(const struct claes_request *request)
 {
     if (request->chunk_size != CLAES_SIZE_AUTO)
         return request->chunk_size;
-    double scale = (double)(request->pinned ? 256 * CLAES_KIB : 64 * CLAES_KIB);
+    double scale = (double)(request->pinned ? 256 * CLAES_KIB : 128 * CLAES_KIB);
     size_t chunk = claes_clamp((size_t)sqrt((double)request->bytes * scale), CLAES_LEAST_CHUNK,
                                CLAES_AUTO_CHUNK);
     return chunk - chunk % (4 * CLAES_KIB);
+}
+
+/* The same, adjusted to give each lane as many. */
+static size_t even_chunk_for(const struct claes_request *request, unsigned device_lanes)
+{
+    size_t chunk = chunk_for(request);
+    if (request->chunk_size != CLAES_SIZE_AUTO || device_lanes == 1)
+        return chunk;
+    size_t chunks = device_lanes * claes_clamp(request->bytes / chunk / device_lanes, 1, SIZE_MAX);
+    size_t page = 4 * CLAES_KIB;
+    return claes_min((request->bytes / chunks + page - 1) / page * page, CLAES_AUTO_CHUNK);
 }
 
 /* The most that the device takes in a second: double buffering, on a bus that is duplex. For
@@ -92,8 +104,9 @@ static struct claes_plan device_plan(const struct claes_rates *rates,
                                      const struct claes_request *request, unsigned device_lanes,
                                      unsigned host_lanes)
 {
-    struct claes_plan plan = {
-        .host_lanes = host_lanes, .device_lanes = device_lanes, .chunk = chunk_for(request)};
+    struct claes_plan plan = {.host_lanes = host_lanes,
+                              .device_lanes = device_lanes,
+                              .chunk = even_chunk_for(request, device_lanes)};
     unsigned lanes = device_lanes + host_lanes;
     double bytes = (double)request->bytes;
     double device_rate = device_ceiling(rates, request);
@@ -113,10 +126,17 @@ static struct claes_plan device_plan(const struct claes_rates *rates,
         device_rate = fmin(device_rate, device_lanes * staged);
     }
     double delay = plan.lane_latency + fmax(0, first_seconds - first / device_rate);
+    double host_rate = host_lanes * host_lane_rate(rates, request->bytes, lanes);
+
+    /* DMA and host lanes compete for memory, so that the slower side adds only half its rate. */
+    if (request->pinned) {
+        double kept = 1 - fmin(device_rate, host_rate) / 2 / (device_rate + host_rate);
+        device_rate *= kept;
+        host_rate *= kept;
+    }
     plan.lane_rate = device_rate / device_lanes;
 
     /* Both sides end together, but the device's begins `delay` late. */
-    double host_rate = host_lanes * host_lane_rate(rates, request->bytes, lanes);
     double shared = (bytes + device_rate * delay) / (device_rate + host_rate);
     plan.device_share = host_lanes > 0 ? device_rate * (shared - delay) / bytes : 1;
     plan.seconds = shared + (host_lanes > 0 ? pool_seconds(request, lanes) : 0);
@@ -143,8 +163,10 @@ static struct claes_plan auto_plan(const struct claes_rates *rates,
         if (on_device >= lanes)
             continue;
         struct claes_plan mixed = device_plan(rates, request, on_device, lanes - on_device);
-        /* With less than two chunks a lane overlaps nothing, and only delays the end. */
-        if (mixed.device_share * (double)request->bytes >= 2.0 * (double)mixed.chunk * on_device)
+        /* A lane whose pipeline hardly fills only delays the end. */
+        size_t least =
+            mixed.chunk * (request->pinned ? 2 * CLAES_DIRECT_DEPTH : CLAES_STAGED_DEPTH);
+        if (mixed.device_share * (double)request->bytes >= (double)(least * on_device))
             plans[count++] = mixed;
     }
 

@@ -13,6 +13,13 @@
 #define CLAES_AUTO_CHUNK (4 * CLAES_MIB)
 #define CLAES_LEAST_CHUNK (128 * CLAES_KIB)
 
+/* The least that a host lane takes at a time. */
+#define CLAES_LEAST_HOST_CHUNK (32 * CLAES_KIB)
+
+/* Chunks in flight on one device lane. A direct lane keeps an upload and a download going and has
+ * the next of each ready. A staged lane works on one chunk while the other is away. */
+enum { CLAES_DIRECT_DEPTH = 4, CLAES_STAGED_DEPTH = 2 };
+
 enum { CLAES_MAX_DEVICE_LANES = 12 };
 
 struct claes_rat_input {
