@@ -90,6 +90,7 @@ void claes_queue_abandon(struct claes_queue *queue);
  * restoring after it undoes that, and leaves alone what the application changed meanwhile. */
 struct claes_handlers {
     struct sigaction actions[NSIG];
+    stack_t stack; /* The calling thread's alternate one. */
 };
 void claes_handlers_save(struct claes_handlers *handlers);
 void claes_handlers_restore(const struct claes_handlers *handlers);

@@ -202,7 +202,8 @@ void claes_engine_note_cost(struct claes_engine *engine, const struct claes_ciph
 {
     if (engine->rated[cipher->id] || !claes_engine_has_hope(engine))
         return;
-    uint64_t spent = engine->offloadable_nanoseconds += (uint64_t)(seconds * 1e9);
+    uint64_t cost = (uint64_t)(seconds * 1e9);
+    uint64_t spent = atomic_fetch_add(&engine->offloadable_nanoseconds, cost) + cost;
     if ((double)spent >= start_up_seconds * 1e9)
         claes_engine_start_soon(engine, cipher, CLAES_RATED);
 }

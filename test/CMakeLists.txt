@@ -33,6 +33,6 @@ function(claes_test)
                        LABELS "${TEST_LABELS}" ENVIRONMENT "${environment}")
 endfunction()
 
-foreach(topic support host conformance safety apps enc bench command)
+foreach(topic support host planner conformance safety apps enc bench command)
   add_subdirectory(${topic})
 endforeach()

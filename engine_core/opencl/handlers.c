@@ -42,12 +42,14 @@ void claes_handlers_save(struct claes_handlers *handlers)
     atomic_compare_exchange_strong(&libraries_before, &unset, all.passed);
 
     memset(handlers, 0, sizeof *handlers);
+    (void)sigaltstack(NULL, &handlers->stack);
     for (int number = 1; number < NSIG; number++)
         (void)sigaction(number, NULL, &handlers->actions[number]);
 }
 
 void claes_handlers_restore(const struct claes_handlers *handlers)
 {
+    (void)sigaltstack(&handlers->stack, NULL);
     for (int number = 1; number < NSIG; number++) {
         struct sigaction now;
         if (sigaction(number, NULL, &now) == 0 &&
