@@ -19,12 +19,18 @@ INLINE block sub_bytes(struct table table, block state)
 
 INLINE block shift_rows(block state)
 {
-    return as_uint4(as_uchar16(state).s05af49e38d27c16b);
+    return (block)(one_byte_each(state.x, state.y, state.z, state.w),
+                   one_byte_each(state.y, state.z, state.w, state.x),
+                   one_byte_each(state.z, state.w, state.x, state.y),
+                   one_byte_each(state.w, state.x, state.y, state.z));
 }
 
 INLINE block inverse_shift_rows(block state)
 {
-    return as_uint4(as_uchar16(state).s0da741eb852fc963);
+    return (block)(one_byte_each(state.x, state.w, state.z, state.y),
+                   one_byte_each(state.y, state.x, state.w, state.z),
+                   one_byte_each(state.z, state.y, state.x, state.w),
+                   one_byte_each(state.w, state.z, state.y, state.x));
 }
 
 /* Each byte becomes 2a + 3b + c + d, where b, c and d follow it round the column. */
