@@ -14,7 +14,7 @@
 #include <sys/mman.h>
 
 /* Input and output are this large each, to be beyond most caches. */
-#define LARGE (96 * CLAES_MIB)
+#define LARGE (64 * CLAES_MIB)
 
 /* A run grows until it takes this long, so slow devices and routines calibrate quickly too. */
 static const double long_enough = 4e-3;

@@ -37,6 +37,9 @@ static size_t team_count(const struct claes_device_info *info, size_t blocks)
 {
     size_t rows = (blocks + TEAM - 1) / TEAM;
     size_t units = claes_clamp(info->compute_units, 1, 1024);
+    /* PoCL 5 miscounts references, and aborts, when launches of different sizes overlap. */
+    if (info->type == CLAES_TYPE_CPU)
+        return 2 * units;
     return claes_min(rows, claes_clamp(rows / 32, 2 * units, 48 * units));
 }
 
