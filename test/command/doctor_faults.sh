@@ -26,11 +26,14 @@ fault 'shuts out every other algorithm' 'a preference'
 
 edited '/^\[claes_sect/,$ {/^activate/d}'
 bypass 'not activated' 'activate = 1. in \[claes_sect\]'
+# Older OpenSSL 3.0 ignores the module line of a section that is not activated.
+export OPENSSL_MODULES=$build
 edited '/^default_properties/d; /^\[claes_sect/,$ {/^activate/d}'
 bypass '-provider claes. silently bypasses' 'propquery'
 ! OPENSSL_CONF=$config claes_does_the_aes -provider claes || fail "-provider claes was not bypassed"
 OPENSSL_CONF=$config claes_does_the_aes -provider claes -propquery '?provider=claes' ||
     fail "the cure does not work"
+unset OPENSSL_MODULES
 
 edited '/^openssl_conf/d'
 bypass 'no .openssl_conf. line' 'openssl_conf = openssl_init'
