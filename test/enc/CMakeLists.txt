@@ -4,8 +4,8 @@ add_executable(without_tmpfile without_tmpfile.c)
 # Each name is a file of unittest cases and one of its classes.
 foreach(suite format.Sizes format.Keys format.Gost format.Magma format.SaltLength
               usage.Flags usage.Settings usage.Terminal
-              files.Streams files.Replacement files.Attributes files.OtherUser files.Devices
-              failures.Failures failures.NamedTemporary failures.FullDisk)
+              files.Streams files.Replacement files.InMemory files.Attributes files.OtherUser
+              files.Devices failures.Failures failures.NamedTemporary failures.FullDisk)
   string(REPLACE "." "-" name "enc-${suite}")
   string(TOLOWER ${name} name)
   claes_test(NAME ${name} COMMAND ${PYTHON_PROGRAM} -B ${CMAKE_CURRENT_SOURCE_DIR}/harness.py ${suite})

@@ -44,9 +44,10 @@ class Case(unittest.TestCase):
     """Each test runs in an empty folder, with no terminal and no device."""
 
     claes_command = [BUILD / "claes", "enc"]
+    parent_folder = None
 
     def setUp(self):
-        folder = tempfile.TemporaryDirectory()
+        folder = tempfile.TemporaryDirectory(dir=self.parent_folder)
         self.addCleanup(folder.cleanup)
         os.chdir(folder.name)
         self.env = {**os.environ, "CLAES_DEVICE": "none"}

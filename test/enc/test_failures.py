@@ -115,8 +115,9 @@ class FullDisk(Case):
         if not succeeds(*self.on_small_disk("true")):
             self.skipTest("cannot mount a file system here")
         # The smaller input fits once, and fails only when it is copied over the linked file.
-        for size in (2 << 20, 600 << 10):
+        for size in (3 * CHUNK, 600 << 10):
+            Path("in").write_bytes(bytes(size))
             script = 'echo precious >out; ln out twin; "$@" -out out; echo $?; ls -A; cat out'
-            command = self.on_small_disk(script, *self.claes_command, *CTR)
-            self.assertEqual(self.execute(command, input=bytes(size)), b"1\nout\ntwin\nprecious\n")
-            self.assertIn("No space left", self.log)
+            command = self.on_small_disk(script, *self.claes_command, *CTR, "-in", "../in")
+            self.assertEqual(self.execute(command), b"1\nout\ntwin\nprecious\n")
+            self.assertEqual(self.log.count("No space left"), 1, self.log)

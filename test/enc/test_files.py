@@ -124,6 +124,22 @@ class Replacement(FileCase):
         self.same(Path("in").read_bytes(), data(100))
 
 
+class InMemory(Case):
+    """Files on tmpfs are written through mappings, by several threads."""
+
+    parent_folder = "/dev/shm"
+
+    def setUp(self):
+        if not os.access("/dev/shm", os.W_OK) or shutil.disk_usage("/dev/shm").free < 7 * CHUNK:
+            self.skipTest("there is no room in /dev/shm")
+        super().setUp()
+
+    def test_with_and_without_a_header(self):
+        self.cross(["-aes-128-ecb", *PASSWORD], data(3 * CHUNK + 17), pipes=False)
+        self.cross(CTR, data(2 * CHUNK), pipes=False)
+        self.cross(CTR, data(CHUNK + CHUNK // 2 + 1), pipes=False)
+
+
 class Attributes(FileCase):
     def test_access_lists(self):
         nobody_reads = ((1, 6, -1), (2, 4, 65534), (4, 0, -1), (16, 4, -1), (32, 0, -1))

@@ -1,2 +1,2 @@
-target_sources(claes_command PRIVATE enc.c input.c keys.c options.c output.c password.c pipeline.c
-                                     progress.c replacement.c)
+target_sources(claes_command PRIVATE enc.c input.c keys.c mapped_write.c options.c output.c
+                                     password.c pipeline.c progress.c replacement.c)

@@ -1,6 +1,7 @@
 #include "tools/enc/output.h"
 
 #include "tools/common/messages.h"
+#include "tools/enc/mapped_write.h"
 #include "tools/enc/replacement.h"
 
 #include <errno.h>
@@ -13,14 +14,15 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-enum { MOST_LINKS = 40 };
+enum { MOST_LINKS = 40, LEAST_MAPPED_BYTES = 1 << 20 };
 
-static bool unwritable(const struct enc_output *output, int error)
+static bool unwritable(struct enc_output *output, int error)
 {
     bool full = error == ENOSPC || error == EDQUOT || error == EFBIG;
 
-    claes_complain("cannot write %s: %s%s", output->name, strerror(error),
-                   full ? ". Make room for the whole result, or write it elsewhere" : "");
+    if (!atomic_exchange(&output->failed, true))
+        claes_complain("cannot write %s: %s%s", output->name, strerror(error),
+                       full ? ". Make room for the whole result, or write it elsewhere" : "");
     return false;
 }
 
@@ -71,7 +73,7 @@ static bool is_input(const struct stat *status, const struct enc_input *input)
            status->st_dev == input->status.st_dev && status->st_ino == input->status.st_ino;
 }
 
-static bool refuse_own_input(const struct enc_output *output)
+static bool refuse_own_input(struct enc_output *output)
 {
     claes_complain("%s is also the input; only a regular file, named with -out, can be both",
                    output->name);
@@ -82,6 +84,7 @@ static bool begin_replacement(struct enc_output *output)
 {
     output->old = output->fd;
     output->fd = enc_replacement_open(output->path, output->old);
+    output->in_memory = output->fd >= 0 && enc_mapped_write_prepare(output->fd);
     return output->fd >= 0;
 }
 
@@ -113,7 +116,7 @@ bool enc_output_open(struct enc_output *output, const char *path, const struct e
     return !is_file || ftruncate(output->fd, 0) == 0 || unwritable(output, errno);
 }
 
-bool enc_output_write(const struct enc_output *output, const uint8_t *data, size_t bytes)
+bool enc_output_write(struct enc_output *output, const uint8_t *data, size_t bytes)
 {
     for (size_t done = 0; done < bytes;) {
         ssize_t written = write(output->fd, data + done, bytes - done);
@@ -125,6 +128,27 @@ bool enc_output_write(const struct enc_output *output, const uint8_t *data, size
             return unwritable(output, written == 0 ? ENOSPC : errno);
     }
     return true;
+}
+
+bool enc_output_claim(struct enc_output *output, const uint8_t *data, size_t bytes,
+                      off_t *unwritten_at)
+{
+    *unwritten_at = -1;
+    if (!output->in_memory || bytes < LEAST_MAPPED_BYTES)
+        return enc_output_write(output, data, bytes);
+
+    off_t end = lseek(output->fd, (off_t)bytes, SEEK_CUR);
+    if (end < 0 || ftruncate(output->fd, end) != 0)
+        return unwritable(output, errno);
+    *unwritten_at = end - (off_t)bytes;
+    return true;
+}
+
+bool enc_output_fill(struct enc_output *output, const uint8_t *data, size_t bytes,
+                     off_t unwritten_at)
+{
+    return unwritten_at < 0 || enc_mapped_write(output->fd, data, bytes, unwritten_at) ||
+           unwritable(output, errno);
 }
 
 bool enc_output_commit(const struct enc_output *output)

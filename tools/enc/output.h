@@ -15,13 +15,23 @@ struct enc_output {
     char path[PATH_MAX]; /* What `fd` will replace, with links followed. Empty if it is direct. */
     int old;             /* The file that is at `path` now, or -1. */
     bool replaces_input;
+    bool in_memory; /* A replacement on tmpfs. */
+    atomic_bool failed;
 };
 
 /* NULL and "-" are standard output. Close it after a failure too. */
 CLAES_CHECKED bool enc_output_open(struct enc_output *output, const char *path,
                                    const struct enc_input *input);
-CLAES_CHECKED bool enc_output_write(const struct enc_output *output, const uint8_t *data,
-                                    size_t bytes);
+CLAES_CHECKED bool enc_output_write(struct enc_output *output, const uint8_t *data, size_t bytes);
+
+/* Takes the output's next `bytes`. One thread at a time. Either it writes `data` and sets
+ * `unwritten_at` to -1, or it leaves that to enc_output_fill, which many threads may run at once.
+ */
+CLAES_CHECKED bool enc_output_claim(struct enc_output *output, const uint8_t *data, size_t bytes,
+                                    off_t *unwritten_at);
+CLAES_CHECKED bool enc_output_fill(struct enc_output *output, const uint8_t *data, size_t bytes,
+                                   off_t unwritten_at);
+
 CLAES_CHECKED bool enc_output_commit(const struct enc_output *output);
 void enc_output_close(struct enc_output *output);
 

@@ -1,7 +1,8 @@
 /* Each worker owns one buffer and carries a chunk through three stages: read, cipher, write. Reads
  * of a file run side by side, since one thread cannot copy out of the page cache as fast as claes
- * encrypts. The other two stages are taken in the order of the chunks. So one EVP context sees the
- * whole stream in large updates, which the provider spreads over the device and the cores. */
+ * encrypts, and so do writes to a file in memory. All else is done in the order of the chunks. So
+ * one EVP context sees the whole stream in large updates, which the provider spreads over the
+ * device and the cores. */
 #include "tools/enc/pipeline.h"
 
 #include "provider/claes.h"
@@ -14,13 +15,13 @@
 #define CHUNK_BYTES ((size_t)8 << 20)
 #define LEAST_CHUNK_BYTES ((size_t)64 << 10)
 
-enum { STAGES = 3, MOST_WORKERS = 10 };
+enum { STAGES = 3, MOST_WORKERS = 8 };
 
 struct pipeline {
     const struct enc_options *options;
     EVP_CIPHER_CTX *context;
     struct enc_input *input;
-    const struct enc_output *output;
+    struct enc_output *output;
     size_t chunk_bytes;
     struct enc_progress progress; /* Belongs to the write stage. */
     atomic_bool failed;
@@ -119,6 +120,7 @@ static bool cipher(const struct pipeline *pipeline, const struct enc_chunk *chun
 static bool carry(struct pipeline *pipeline, const struct enc_chunk *chunk, uint64_t index)
 {
     size_t bytes = 0;
+    off_t unwritten_at = -1;
 
     if (!enc_input_fetch(pipeline->input, chunk, &pipeline->failed))
         return false;
@@ -128,11 +130,11 @@ static bool carry(struct pipeline *pipeline, const struct enc_chunk *chunk, uint
     pass_turn(pipeline, &pipeline->ciphered);
 
     if (!await_turn(pipeline, &pipeline->written, index) ||
-        !enc_output_write(pipeline->output, chunk->data, bytes))
+        !enc_output_claim(pipeline->output, chunk->data, bytes, &unwritten_at))
         return false;
     enc_progress_add(&pipeline->progress, chunk->bytes);
     pass_turn(pipeline, &pipeline->written);
-    return true;
+    return enc_output_fill(pipeline->output, chunk->data, bytes, unwritten_at);
 }
 
 /* A worker that gets no buffer leaves the chunks to the others. */
@@ -164,7 +166,7 @@ static unsigned count_workers(uint64_t bytes, unsigned cores)
 }
 
 bool enc_pipeline_run(const struct enc_options *options, EVP_CIPHER_CTX *context,
-                      struct enc_input *input, const struct enc_output *output, unsigned cores)
+                      struct enc_input *input, struct enc_output *output, unsigned cores)
 {
     struct pipeline pipeline = {
         .options = options,

@@ -10,7 +10,7 @@
 /* `context` is keyed and unused. `cores` is how many the process may use. On failure it has told
  * the user why. */
 CLAES_CHECKED bool enc_pipeline_run(const struct enc_options *options, EVP_CIPHER_CTX *context,
-                                    struct enc_input *input, const struct enc_output *output,
+                                    struct enc_input *input, struct enc_output *output,
                                     unsigned cores);
 
 #endif
