@@ -11,14 +11,14 @@
 
 struct usage {
     size_t threads, descriptors, heap;
-    uint64_t resident_kib;
+    uint64_t resident;
     struct layer_census opencl;
 };
 
 static struct usage usage_now(void)
 {
     return (struct usage){thread_count(), count_entries("/proc/self/fd"), heap_bytes(),
-                          status_field("/proc/self/status", "VmRSS:", 10), layer_census()};
+                          peak_resident_bytes(), layer_census()};
 }
 
 static void expect_no_growth(const struct usage *before)
@@ -74,7 +74,7 @@ static void instances_are_independent(void)
 {
     struct test_claes host = test_load("route = host\nhost = ttable");
     struct test_claes first = load_on_device("");
-    struct test_claes second = load_on_device("kernel = reference\non_device_error = fail");
+    struct test_claes second = load_on_device("chunk_size = 8K\non_device_error = fail");
     struct test_stream stream = open_stream(&second, "AES-128-CTR");
 
     expect_on_device(&first, STAGED_CTR);
@@ -170,7 +170,7 @@ static void many_reinits(void)
     reinitialise(&stream, &random, 100000);
     expect_no_growth(&before);
     /* The sanitizers hold on to freed memory. */
-    CHECK(CLAES_SANITIZED || usage_now().resident_kib <= before.resident_kib + 4096);
+    CHECK(CLAES_SANITIZED || peak_resident_bytes() <= before.resident + 8 * MIB);
     CHECK(test_counters(&claes).device_bytes > 500 * LARGE);
     test_stream_close(&stream);
     test_unload(&claes);

@@ -238,7 +238,8 @@ static void set_uid(void)
 
 static void run_privileged(void)
 {
-    CHECK(getauxval(AT_SECURE) != 0);
+    if (getauxval(AT_SECURE) == 0)
+        test_skip("this kernel does not mark set-uid programs");
     struct test_claes claes = load_on_device("");
     for (enum workload_id id = 0; id < WORKLOADS; id++)
         expect_on_host(&claes, id);

@@ -17,11 +17,6 @@ static void make_piece(uint8_t *piece, size_t at, size_t bytes)
     test_random_fill(&random, piece, bytes);
 }
 
-static uint64_t peak_resident_bytes(void)
-{
-    return status_field("/proc/self/status", "VmHWM:", 10) * KIB;
-}
-
 /* In place, and checked piece by piece, so that the test itself needs no second copy. */
 static void huge_update(struct test_stream *stream, const OSSL_PROVIDER *pinning, size_t bytes)
 {

@@ -185,6 +185,7 @@ static void self_test_stalls(void)
     CHECK_EQUAL(test_counters(&claes).device_errors, 1);
     test_unload(&claes);
     CHECK_EQUAL(logged_lines(), 1);
+    layer_disarm();
 }
 
 int main(int argc, char **argv)

@@ -2,12 +2,9 @@
 #include "test/safety/harness/harness.h"
 #include "test/safety/layer/layer.h"
 
-#include <dirent.h>
-#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/time.h>
 #include <unistd.h>
@@ -115,13 +112,20 @@ static void nobody_starves(void)
     test_unload(&claes);
 }
 
-static const int common_signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGUSR1, SIGUSR2,
-                                     SIGPIPE, SIGALRM, SIGTERM, SIGCHLD, SIGWINCH};
+static atomic_uint signals_seen;
 
-/* The driver's threads count too: they inherit the mask of the thread that started the driver. */
+static void count_signal(int number)
+{
+    (void)number;
+    signals_seen++;
+}
+
+/* A program that waits for signals blocks them in its own threads, and any other thread that does
+ * not would take them. The driver's count too: they inherit the mask of whoever started them. */
 static void other_threads_block_signals(void)
 {
-    char path[PATH_MAX];
+    static const int numbers[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGUSR1, SIGUSR2,
+                                  SIGPIPE, SIGALRM, SIGTERM, SIGCHLD, SIGWINCH};
     size_t threads = thread_count();
     struct test_claes host = test_load("route = host\nthreads = 4");
     struct test_claes device = load_on_device("");
@@ -131,29 +135,19 @@ static void other_threads_block_signals(void)
     CHECK(thread_count() > threads);
     expect_on_device(&device, STAGED_ECB);
 
-    DIR *tasks = opendir("/proc/self/task");
-    CHECK(tasks != NULL);
-    for (struct dirent *task; (task = readdir(tasks)) != NULL;) {
-        long id = strtol(task->d_name, NULL, 10);
-        if (id == 0)
-            continue;
-        snprintf(path, sizeof path, "/proc/self/task/%ld/status", id);
-        uint64_t blocked = status_field(path, "SigBlk:", 16);
-        for (size_t i = 0; i < COUNT(common_signals); i++)
-            CHECK_EQUAL(blocked >> (common_signals[i] - 1) & 1, id != getpid());
+    for (size_t i = 0; i < COUNT(numbers); i++) {
+        sigset_t only;
+        sigset_t before;
+        test_note("signal %d", numbers[i]);
+        CHECK(sigemptyset(&only) == 0 && sigaddset(&only, numbers[i]) == 0);
+        CHECK(pthread_sigmask(SIG_BLOCK, &only, &before) == 0 && !sigismember(&before, numbers[i]));
+        CHECK(signal(numbers[i], count_signal) != SIG_ERR && kill(getpid(), numbers[i]) == 0);
+        usleep(20000);
+        CHECK_EQUAL(sigtimedwait(&only, NULL, &(struct timespec){0}), numbers[i]);
     }
-    closedir(tasks);
     test_stream_close(&stream);
     test_unload(&device);
     test_unload(&host);
-}
-
-static atomic_uint signals_seen;
-
-static void count_signal(int number)
-{
-    (void)number;
-    signals_seen++;
 }
 
 static void expect_handlers(const struct sigaction before[NSIG])

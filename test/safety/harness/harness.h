@@ -44,9 +44,7 @@ void forgive_leaks(void);
 size_t count_entries(const char *folder);
 size_t thread_count(void);
 bool opencl_is_loaded(void);
-
-/* A field of a /proc status file, such as "VmRSS:", as a number in `base`. */
-uint64_t status_field(const char *path, const char *field, int base);
+uint64_t peak_resident_bytes(void);
 
 double seconds_now(void);
 

@@ -14,7 +14,7 @@ struct heap_hooks {
 };
 
 /* Must come before any use of OpenSSL. Either hook may be NULL, and runs on any thread. */
-void heap_follow(struct heap_hooks hooks);
+void heap_follow(struct heap_hooks wanted);
 
 /* The size of all that claes has allocated and not freed. */
 size_t heap_bytes(void);

@@ -3,9 +3,7 @@
 
 #include <dirent.h>
 #include <dlfcn.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include <sys/resource.h>
 #include <time.h>
 
 size_t count_entries(const char *folder)
@@ -29,18 +27,11 @@ bool opencl_is_loaded(void)
     return dlopen("libOpenCL.so.1", RTLD_LAZY | RTLD_NOLOAD) != NULL;
 }
 
-uint64_t status_field(const char *path, const char *field, int base)
+uint64_t peak_resident_bytes(void)
 {
-    char line[256];
-    FILE *file = fopen(path, "r");
-    CHECK(file != NULL);
-    while (fgets(line, sizeof line, file) != NULL) {
-        if (strncmp(line, field, strlen(field)) == 0) {
-            fclose(file);
-            return strtoull(line + strlen(field), NULL, base);
-        }
-    }
-    FAIL("%s has no %s", path, field);
+    struct rusage usage;
+    CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
+    return (uint64_t)usage.ru_maxrss * KIB;
 }
 
 double seconds_now(void)
