@@ -4,6 +4,7 @@
 source "$(dirname "$0")/apps.sh"
 
 need node
+[[ $CLAES_TEST_PRELOAD != *tsan* ]] || skip "ThreadSanitizer sees races within Node itself"
 OPENSSL_CONF=/dev/null node --openssl-shared-config -e '' 2>log ||
     skip "this Node is too old for providers: $(cat log)"
 # Away from any package.json above the build folder, which could make it an ES module.

@@ -29,6 +29,7 @@ conformance_test(edges ${routines} ${kernels} pool defaults device-pool device-d
 conformance_test(carries ${routines} ${kernels} pool device-pool)
 conformance_test(buffers ${routines} ${kernels} pool device-pool)
 conformance_test(large pool defaults device-defaults)
+set_property(TEST conformance.large.device-defaults APPEND PROPERTY LABELS slow)
 conformance_test(padding ttable kernel-ttable)
 conformance_test(gost ttable reference ${kernels} pool device-pool)
 foreach(topic algorithms automatic choice corners dispatch key_objects memory readahead settings tls)

@@ -25,6 +25,7 @@ static struct subject load(void)
     struct subject subject = {.claes.library = OSSL_LIB_CTX_new()};
     CHECK(setenv("CLAES_DEVICE", test_device(), 1) == 0 && setenv("CLAES_THREADS", "3", 1) == 0);
     CHECK(setenv("CLAES_HOST", "ttable", 1) == 0 && setenv("CLAES_READAHEAD", "on", 1) == 0);
+    CHECK(setenv("CLAES_CHUNK_SIZE", "64K", 1) == 0);
     CHECK(OSSL_PROVIDER_add_builtin(subject.claes.library, "claes", claes_provider_init));
     subject.claes.provider = OSSL_PROVIDER_load(subject.claes.library, "claes");
     CHECK(subject.claes.provider != NULL);
@@ -85,6 +86,10 @@ static void favour_sharing(struct claes_engine *engine, const struct claes_ciphe
     engine->rates[cipher->id] = rates;
     pthread_mutex_unlock(&engine->lock);
     engine->rated[cipher->id] = true;
+    for (int pinned = 0; pinned <= 1; pinned++) {
+        struct claes_plan plan = claes_engine_plan(engine, cipher, LARGEST / 2, pinned);
+        CHECK(plan.host_lanes > 0 && plan.device_lanes > 0);
+    }
 }
 
 /* Lanes race for chunks, so one call may miss; but soon a call has to be shared. */
@@ -110,7 +115,7 @@ int main(void)
         favour_sharing(subject.engine, claes_cipher_named(ciphers[i]));
         for (size_t round = 0; round < 4; round++) {
             struct test_keying keying = test_keying(ciphers[i], &random);
-            size_t bytes = LARGEST - 16 * (1 + test_random_below(&random, 1000));
+            size_t bytes = LARGEST - 16 * (1 + test_random_below(&random, 100));
             keying.encrypt = round < 2;
             counter_before_carry(keying.iv, 64, 1 + test_random_below(&random, bytes / 16));
             run_until_shared(&subject, keying, subject.data[round % 2] + round, bytes, bytes);
