@@ -25,7 +25,7 @@ static struct subject load(void)
     struct subject subject = {.claes.library = OSSL_LIB_CTX_new()};
     CHECK(setenv("CLAES_DEVICE", test_device(), 1) == 0 && setenv("CLAES_THREADS", "3", 1) == 0);
     CHECK(setenv("CLAES_HOST", "ttable", 1) == 0 && setenv("CLAES_READAHEAD", "on", 1) == 0);
-    CHECK(setenv("CLAES_CHUNK_SIZE", "64K", 1) == 0);
+    CHECK(setenv("CLAES_CHUNK_SIZE", "16K", 1) == 0);
     CHECK(OSSL_PROVIDER_add_builtin(subject.claes.library, "claes", claes_provider_init));
     subject.claes.provider = OSSL_PROVIDER_load(subject.claes.library, "claes");
     CHECK(subject.claes.provider != NULL);
@@ -72,13 +72,13 @@ static void check_background_start(const struct subject *subject, struct test_ke
     CHECK(subject->engine->rated[claes_cipher_named(keying.cipher->name)->id]);
 }
 
-/* A device as fast as two host lanes. */
+/* A device as fast as all three host lanes, so that neither side wins alone. */
 static void favour_sharing(struct claes_engine *engine, const struct claes_cipher *cipher)
 {
     static const struct claes_routine host = {.nominal_rate = 1e8};
     struct claes_error err;
     struct claes_rates rates = claes_nominal_rates(&host, 3, true);
-    rates.kernel = 2 * host.nominal_rate;
+    rates.kernel = 3 * host.nominal_rate;
     if (claes_engine_prepare(engine, cipher, CLAES_TESTED, &err) != CLAES_OK)
         FAIL("%s", err.text);
 
