@@ -16,6 +16,7 @@ enum { PATIENCE_SECONDS = 120 };
 
 struct subject {
     struct test_claes claes;
+    OSSL_PROVIDER *beside; /* Left alone, claes would load the default provider for good. */
     struct claes_engine *engine;
     uint8_t *data[MEMORY_KINDS];
 };
@@ -28,7 +29,8 @@ static struct subject load(void)
     CHECK(setenv("CLAES_CHUNK_SIZE", "16K", 1) == 0);
     CHECK(OSSL_PROVIDER_add_builtin(subject.claes.library, "claes", claes_provider_init));
     subject.claes.provider = OSSL_PROVIDER_load(subject.claes.library, "claes");
-    CHECK(subject.claes.provider != NULL);
+    subject.beside = OSSL_PROVIDER_load(subject.claes.library, "default");
+    CHECK(subject.claes.provider != NULL && subject.beside != NULL);
 
     const struct claes_provider *provider = OSSL_PROVIDER_get0_provider_ctx(subject.claes.provider);
     subject.engine = provider->engine;
@@ -125,6 +127,7 @@ int main(void)
 
     claes_free(subject.data[MEMORY_ORDINARY]);
     claes_free(subject.data[MEMORY_CLAES]);
+    OSSL_PROVIDER_unload(subject.beside);
     test_unload(&subject.claes);
     return 0;
 }
