@@ -69,26 +69,29 @@ static struct claes_plan host_plan(const struct claes_rates *rates,
 }
 
 /* Each chunk costs a launch, and the first and last overlap with nothing. Their sum is least where
- * the chunk grows as the root of the size. */
-static size_t chunk_for(const struct claes_request *request)
+ * the chunk grows as the root of the device's `bytes`. */
+static size_t chunk_for(const struct claes_request *request, size_t bytes)
 {
     if (request->chunk_size != CLAES_SIZE_AUTO)
         return request->chunk_size;
     double scale = (double)(request->pinned ? 256 * CLAES_KIB : 128 * CLAES_KIB);
-    size_t chunk = claes_clamp((size_t)sqrt((double)request->bytes * scale), CLAES_LEAST_CHUNK,
-                               CLAES_AUTO_CHUNK);
-    return chunk - chunk % (4 * CLAES_KIB);
+    return claes_clamp((size_t)sqrt((double)bytes * scale), CLAES_LEAST_CHUNK, CLAES_AUTO_CHUNK);
 }
 
-/* The same, adjusted to give each lane as many. */
-static size_t even_chunk_for(const struct claes_request *request, unsigned device_lanes)
+/* The same for staged lanes' part of a call, adjusted to give each lane as many. */
+static size_t even_chunk_for(const struct claes_request *request, unsigned device_lanes,
+                             unsigned host_lanes)
 {
-    size_t chunk = chunk_for(request);
-    if (request->chunk_size != CLAES_SIZE_AUTO || device_lanes == 1)
+    size_t bytes = request->bytes;
+    if (!request->pinned && host_lanes > 0)
+        bytes = bytes / (device_lanes + host_lanes) * device_lanes;
+    size_t chunk = chunk_for(request, bytes);
+    if (request->chunk_size != CLAES_SIZE_AUTO)
         return chunk;
-    size_t chunks = device_lanes * claes_clamp(request->bytes / chunk / device_lanes, 1, SIZE_MAX);
+    size_t chunks = device_lanes * claes_clamp(bytes / chunk / device_lanes, 1, SIZE_MAX);
     size_t page = 4 * CLAES_KIB;
-    return claes_min((request->bytes / chunks + page - 1) / page * page, CLAES_AUTO_CHUNK);
+    return claes_clamp((bytes / chunks + page - 1) / page * page, CLAES_LEAST_CHUNK,
+                       CLAES_AUTO_CHUNK);
 }
 
 /* The most that the device takes in a second: double buffering, on a bus that is duplex. For
@@ -106,7 +109,7 @@ static struct claes_plan device_plan(const struct claes_rates *rates,
 {
     struct claes_plan plan = {.host_lanes = host_lanes,
                               .device_lanes = device_lanes,
-                              .chunk = even_chunk_for(request, device_lanes)};
+                              .chunk = even_chunk_for(request, device_lanes, host_lanes)};
     unsigned lanes = device_lanes + host_lanes;
     double bytes = (double)request->bytes;
     double device_rate = device_ceiling(rates, request);
@@ -148,7 +151,7 @@ static unsigned most_device_lanes(const struct claes_request *request)
 {
     if (request->pinned)
         return 1;
-    return (unsigned)claes_clamp(request->bytes / chunk_for(request), 1,
+    return (unsigned)claes_clamp(request->bytes / chunk_for(request, request->bytes), 1,
                                  claes_min(request->threads, CLAES_MAX_DEVICE_LANES));
 }
 
@@ -165,7 +168,7 @@ static struct claes_plan auto_plan(const struct claes_rates *rates,
         struct claes_plan mixed = device_plan(rates, request, on_device, lanes - on_device);
         /* A lane whose pipeline hardly fills only delays the end. */
         size_t least =
-            mixed.chunk * (request->pinned ? 2 * CLAES_DIRECT_DEPTH : CLAES_STAGED_DEPTH);
+            mixed.chunk * 2 * (request->pinned ? CLAES_DIRECT_DEPTH : CLAES_STAGED_DEPTH);
         if (mixed.device_share * (double)request->bytes >= (double)(least * on_device))
             plans[count++] = mixed;
     }

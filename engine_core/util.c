@@ -47,7 +47,9 @@ void claes_back_off(double since)
     /* Polls take the driver's locks, so they are spaced out. */
     for (int i = 0; i < 16; i++)
         claes_relax();
-    sched_yield();
+    /* Not at once: a busy thread on this CPU would keep it for a whole time slice. */
+    if (waited > 0.5e-3)
+        sched_yield();
 }
 
 void claes_block_signals(sigset_t *before)
