@@ -13,8 +13,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
-/* Input and output are this large each, to be beyond most caches. */
+/* Input and output are this large each. */
 #define LARGE (64 * CLAES_MIB)
+#define MEDIUM (CLAES_UNCACHED_BYTES / 2)
 
 /* A run grows until it takes this long, so slow devices and routines calibrate quickly too. */
 static const double long_enough = 4e-3;
@@ -51,7 +52,8 @@ static void fill_to(struct bench *bench, size_t bytes)
 {
     if (bytes <= bench->filled)
         return;
-    claes_probe_fill(bench->memory + bench->filled, bytes - bench->filled);
+    for (size_t half = 0; half < 2 * LARGE; half += LARGE)
+        claes_probe_fill(bench->memory + half + bench->filled, bytes - bench->filled);
     bench->filled = bytes;
 }
 
@@ -85,7 +87,15 @@ static double time_job(struct bench *bench, enum path path, unsigned threads, si
     }
     fill_to(bench, bytes);
     claes_job_run(&job);
-    return claes_now() - job.began;
+    double seconds = claes_now() - job.began;
+
+    /* Large output bypasses the caches. As the next input it comes from memory, however large the
+     * last level is. */
+    if (bytes >= CLAES_UNCACHED_BYTES) {
+        bench->work.in = job.work.out;
+        bench->work.out = bench->memory + (job.work.out == bench->memory ? LARGE : 0);
+    }
+    return seconds;
 }
 
 /* The median time at `most` bytes, or at a smaller size that takes long enough. The runs that find
@@ -114,7 +124,7 @@ static double rate_of(struct sample sample)
 static void measure_host(struct bench *bench, struct claes_rates *rates)
 {
     unsigned all = bench->threads;
-    size_t cached = claes_min(all * CLAES_MIB, CLAES_UNCACHED_BYTES / 2);
+    size_t cached = claes_min(all * CLAES_MIB, MEDIUM);
     *rates = (struct claes_rates){.threads = all};
     rates->host_cached = rate_of(measure(bench, ON_HOST, 1, 256 * CLAES_KIB));
     rates->host_cached_all = rate_of(measure(bench, ON_HOST, all, cached));
@@ -150,35 +160,43 @@ static enum claes_status measure_parts(struct bench *bench, struct claes_rates *
 }
 
 /* A measured rate includes the start and the end of its job, which the model adds again. This
- * raises `*rate`, one of `rates`, until the model gives the sample's time. */
-static void fit(const struct bench *bench, struct claes_rates *rates, double *rate,
+ * moves `*rate`, one of `rates`, by up to a factor of two until the model gives the sample's time.
+ */
+static void fit(const struct bench *bench, struct claes_rates *rates, double *rate, enum path path,
                 unsigned threads, struct sample sample)
 {
-    double most = 2 * *rate;
-    while (*rate < most &&
-           forced_plan(bench, rates, STAGED, threads, sample.bytes).seconds > sample.seconds)
-        *rate *= 1.01;
+    double least = *rate / 2;
+    double most = *rate * 2;
+    for (int step = 0; step < 10; step++) {
+        *rate = sqrt(least * most);
+        bool too_slow =
+            forced_plan(bench, rates, path, threads, sample.bytes).seconds > sample.seconds;
+        *(too_slow ? &least : &most) = *rate;
+    }
 }
 
-/* The time of a few chunks from pinned memory, less what the model knows of already. */
+/* The whole direct pipeline gives the latency, from a few chunks, and the rate that the bus really
+ * keeps up from memory. */
 static enum claes_status measure_direct(struct bench *bench, struct claes_rates *rates,
                                         struct claes_error *err)
 {
-    enum { PINS = 2 };
-    const size_t bytes = 8 * CLAES_MIB;
     struct claes_device *device = bench->engine->device;
-    struct claes_pin *pins[PINS] = {NULL, NULL};
-    enum claes_status status = CLAES_OK;
-    for (size_t i = 0; i < PINS && status == CLAES_OK; i++)
-        status = claes_pin_new(device, bench->memory + i * LARGE, bytes, &pins[i], err);
-    if (status == CLAES_OK) {
-        struct sample sample = measure(bench, DIRECT, 1, bytes);
-        double known = forced_plan(bench, rates, DIRECT, 1, sample.bytes).seconds;
-        rates->direct_latency = fmax(rates->latency, sample.seconds - known);
+    struct claes_pin *pin;
+    if (claes_pin_new(device, bench->memory, 2 * LARGE, &pin, err) != CLAES_OK)
+        return err->status;
+    struct sample small = measure(bench, DIRECT, 1, MEDIUM / 2);
+    struct sample large = measure(bench, DIRECT, 1, LARGE);
+    if (!claes_device_hung(device))
+        claes_pin_free(pin);
+
+    for (int round = 0; round < 3; round++) {
+        rates->direct_latency = 0;
+        double known = forced_plan(bench, rates, DIRECT, 1, small.bytes).seconds;
+        rates->direct_latency = fmax(rates->latency, small.seconds - known);
+        if (large.bytes > small.bytes && rates->duplex < rates->kernel)
+            fit(bench, rates, &rates->duplex, DIRECT, 1, large);
     }
-    for (size_t i = 0; i < PINS && !claes_device_hung(device); i++)
-        claes_pin_free(pins[i]);
-    return status;
+    return CLAES_OK;
 }
 
 static enum claes_status still_there(const struct claes_engine *engine, struct claes_error *err)
@@ -196,6 +214,8 @@ static enum claes_status measure_device(struct bench *bench, struct claes_rates 
     struct sample all = measure(bench, STAGED, bench->threads, LARGE);
     rates->staged_one = rate_of(one);
     rates->staged_all = rate_of(all);
+    struct sample cached = measure(bench, STAGED, bench->threads, MEDIUM);
+    rates->staged_cached_all = rate_of(cached);
 
     bool measured = still_there(engine, err) == CLAES_OK &&
                     measure_parts(bench, rates, err) == CLAES_OK &&
@@ -203,9 +223,11 @@ static enum claes_status measure_device(struct bench *bench, struct claes_rates 
     struct claes_error later;
     if (claes_slots_wipe(&engine->slots, bench, measured ? err : &later) != CLAES_OK || !measured)
         return err->status;
-    fit(bench, rates, &rates->staged_one, 1, one);
+    fit(bench, rates, &rates->staged_one, STAGED, 1, one);
     if (bench->threads > 1)
-        fit(bench, rates, &rates->staged_all, bench->threads, all);
+        fit(bench, rates, &rates->staged_cached_all, STAGED, bench->threads, cached);
+    if (bench->threads > 1 && all.bytes >= CLAES_UNCACHED_BYTES)
+        fit(bench, rates, &rates->staged_all, STAGED, bench->threads, all);
     return still_there(engine, err);
 }
 

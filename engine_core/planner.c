@@ -123,7 +123,9 @@ static struct claes_plan device_plan(const struct claes_rates *rates,
             worksheet(first, rates->write, rates->read, first / rates->kernel).single_buffered;
     } else {
         double most = fmin(rates->threads, CLAES_MAX_DEVICE_LANES);
-        double staged = contended(rates->staged_one, rates->staged_all, most, lanes);
+        double all =
+            request->bytes < CLAES_UNCACHED_BYTES ? rates->staged_cached_all : rates->staged_all;
+        double staged = contended(rates->staged_one, all, most, lanes);
         plan.lane_latency = rates->latency;
         first_seconds = first / device_rate + first / staged;
         device_rate = fmin(device_rate, device_lanes * staged);
@@ -233,6 +235,7 @@ struct claes_rates claes_nominal_rates(const struct claes_routine *routine, unsi
         .latency = 30e-6,
         .staged_one = 3.5e9,
         .staged_all = 2e9 * fmin(threads, CLAES_MAX_DEVICE_LANES),
+        .staged_cached_all = 2e9 * fmin(threads, CLAES_MAX_DEVICE_LANES),
         .direct_latency = 60e-6,
     };
 }

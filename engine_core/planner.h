@@ -46,18 +46,19 @@ struct claes_rat claes_rat(const struct claes_rat_input *input);
 
 /* What this machine does with one cipher. */
 struct claes_rates {
-    double threads;         /* How many threads the `_all` rates were measured with. */
-    double host_cached;     /* The host routine on one thread, with data in its cache. */
-    double host_cached_all; /* The same, on all threads together. */
-    double host_one;        /* The host routine on one thread, with data in memory. */
-    double host_all;        /* The same, on all threads together. */
-    double kernel;          /* The kernel alone. 0 says that there is no device. */
-    double write;           /* The bus, to the device. */
-    double read;            /* The bus, from the device. */
-    double duplex;          /* The bus, per direction with both directions busy. */
-    double latency;         /* One tiny chunk, there and back. */
-    double staged_one;      /* One thread passing ordinary memory through pinned slots. */
-    double staged_all;      /* The same, on as many device lanes as there may be. */
+    double threads;           /* How many threads the `_all` rates were measured with. */
+    double host_cached;       /* The host routine on one thread, with data in its cache. */
+    double host_cached_all;   /* The same, on all threads together. */
+    double host_one;          /* The host routine on one thread, with data in memory. */
+    double host_all;          /* The same, on all threads together. */
+    double kernel;            /* The kernel alone. 0 says that there is no device. */
+    double write;             /* The bus, to the device. */
+    double read;              /* The bus, from the device. */
+    double duplex;            /* The bus, per direction with both directions busy. */
+    double latency;           /* One tiny chunk, there and back. */
+    double staged_one;        /* One thread passing ordinary memory through pinned slots. */
+    double staged_all;        /* The same, on as many device lanes as there may be. */
+    double staged_cached_all; /* The same, with data in the caches. */
     double
         direct_latency; /* What a call on pinned memory costs beyond its transfers and kernels. */
 };

@@ -6,8 +6,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
-/* For all slots together, on the device and again in pinned memory. */
-static const size_t budget = 192 * CLAES_MIB;
+/* For all slots together, on the device and again in pinned memory. Calibration adds up to as much
+ * for a moment. */
+static const size_t budget = 128 * CLAES_MIB;
 
 void claes_slots_init(struct claes_slots *slots, struct claes_device *device, size_t chunk_size)
 {

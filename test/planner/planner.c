@@ -20,6 +20,7 @@ static const struct claes_rates server = {
     .latency = 30e-6,
     .staged_one = 4e9,
     .staged_all = 30e9,
+    .staged_cached_all = 30e9,
     .direct_latency = 80e-6,
 };
 
@@ -110,7 +111,8 @@ static void auto_uses_the_device_where_it_pays(void)
 
     CHECK(plan_of(with_slow_host(server), GIB, CLAES_ROUTE_AUTO, false).device_share == 1);
     struct claes_rates cpu_device = server;
-    cpu_device.kernel = cpu_device.staged_one = cpu_device.staged_all = 0.01e9;
+    cpu_device.kernel = cpu_device.staged_one = 0.01e9;
+    cpu_device.staged_all = cpu_device.staged_cached_all = 0.01e9;
     CHECK_EQUAL(plan_of(cpu_device, 256 * MIB, CLAES_ROUTE_AUTO, true).device_lanes, 0);
 }
 
@@ -149,10 +151,19 @@ static void every_plan_is_sound(void)
     struct test_random random = {7};
     for (int round = 0; round < 20000; round++) {
         struct claes_rates rates = server;
-        double *fields[] = {&rates.host_cached, &rates.host_cached_all, &rates.host_one,
-                            &rates.host_all,    &rates.kernel,          &rates.write,
-                            &rates.read,        &rates.duplex,          &rates.latency,
-                            &rates.staged_one,  &rates.staged_all,      &rates.direct_latency};
+        double *fields[] = {&rates.host_cached,
+                            &rates.host_cached_all,
+                            &rates.host_one,
+                            &rates.host_all,
+                            &rates.kernel,
+                            &rates.write,
+                            &rates.read,
+                            &rates.duplex,
+                            &rates.latency,
+                            &rates.staged_one,
+                            &rates.staged_all,
+                            &rates.direct_latency,
+                            &rates.staged_cached_all};
         for (size_t i = 0; i < COUNT(fields); i++)
             *fields[i] = scattered(&random, *fields[i]);
         rates.threads = (double)(1 + test_random_below(&random, 64));

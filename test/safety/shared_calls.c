@@ -38,7 +38,7 @@ static void assume_rates(const struct test_claes *claes, const char *name)
     CHECK_EQUAL(prepare(claes, name, CLAES_TESTED), CLAES_OK);
     *rates = claes_nominal_rates(claes_engine_routine(engine, cipher->algorithm), 3, true);
     rates->staged_one = rates->kernel = rates->host_one;
-    rates->staged_all = rates->host_all;
+    rates->staged_all = rates->staged_cached_all = rates->host_all;
     engine->rated[cipher->id] = true;
     struct claes_plan plan = claes_engine_plan(engine, cipher, BYTES, false);
     CHECK(plan.device_lanes > 0 && plan.host_lanes > 0);

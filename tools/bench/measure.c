@@ -208,8 +208,9 @@ static bool time_batch(struct runner *runner, double *seconds)
     struct pass pass = {runner,
                         .calls = 1 + (size_t)(runner->work->run_seconds / runner->call_seconds)};
 
+    /* A large last-level cache takes several passes to hold a contender's own buffers. */
     if (runner->call_seconds < warm_below)
-        pass.warm = 1 + pass.calls / 8;
+        pass.warm = pass.calls / 8 + (size_t)fmin(8, warm_below / runner->call_seconds);
     if (!run_pass(&pass))
         return false;
     runner->call_seconds = pass.seconds / (double)pass.calls;
