@@ -12,7 +12,7 @@
 
 #define LARGEST (2 * MIB)
 
-enum { PATIENCE_SECONDS = 120 };
+enum { PATIENCE_SECONDS = 30 };
 
 struct subject {
     struct test_claes claes;
@@ -66,11 +66,12 @@ static void check_background_start(const struct subject *subject, struct test_ke
     claes_engine_settle(subject->engine);
     CHECK(test_device_name(&subject->claes)[0] == '\0');
 
+    /* Settling returns at once until the work has asked for the device. */
     for (time_t began = time(NULL); test_device_name(&subject->claes)[0] == '\0';) {
-        run_stream(subject, keying, data, LARGEST, 1);
         CHECK(time(NULL) - began < PATIENCE_SECONDS);
+        run_stream(subject, keying, data, LARGEST, 1);
+        claes_engine_settle(subject->engine);
     }
-    claes_engine_settle(subject->engine);
     CHECK(subject->engine->rated[claes_cipher_named(keying.cipher->name)->id]);
 }
 
