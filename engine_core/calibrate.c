@@ -182,6 +182,10 @@ static enum claes_status measure_direct(struct bench *bench, struct claes_rates 
 {
     struct claes_device *device = bench->engine->device;
     struct claes_pin *pin;
+    /* From here on the memory stands for claes.h's, which has huge pages. */
+    (void)madvise(bench->memory, 2 * LARGE, MADV_DONTNEED);
+    (void)madvise(bench->memory, 2 * LARGE, MADV_HUGEPAGE);
+    bench->filled = 0;
     if (claes_pin_new(device, bench->memory, 2 * LARGE, &pin, err) != CLAES_OK)
         return err->status;
     struct sample small = measure(bench, DIRECT, 1, MEDIUM / 2);
@@ -242,6 +246,7 @@ static enum claes_status measure_all(struct claes_engine *engine, const struct c
     if (bench.memory == NULL)
         return claes_fail(err, CLAES_E_MEMORY, "out of memory for calibration");
     (void)madvise(bench.memory, 2 * LARGE, MADV_DONTFORK);
+    (void)madvise(bench.memory, 2 * LARGE, MADV_NOHUGEPAGE); /* As malloc's mostly is. */
     bench.work = claes_probe_work(engine, cipher, true, &bench.key, LARGE);
     bench.work.in = bench.memory;
     bench.work.out = bench.memory + LARGE;

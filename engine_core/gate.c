@@ -2,7 +2,6 @@
 
 #include "engine_core/util.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
 #include <time.h>
@@ -21,6 +20,9 @@ static _Atomic enum shut_by shut_by;
 static atomic_bool claimed;
 static atomic_uint inside;
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
+
+/* fork() does not reset libc's lock on its exit handlers, so it must not find that lock held. */
+static pthread_mutex_t registering = PTHREAD_MUTEX_INITIALIZER;
 
 static _Thread_local struct {
     unsigned inside;
@@ -85,10 +87,38 @@ static void shut_for_exit(void)
 
 /* Exit handlers run newest first, and a driver's compiler adds destructors as it works, so a
  * handler must be registered again to stay ahead of them. */
-void claes_gate_watch_exit(void)
+static void renew_exit_handler(void)
 {
-    if (claes_gate_open())
-        (void)atexit(shut_for_exit);
+    if (!claes_gate_open())
+        return;
+    pthread_mutex_lock(&registering);
+    (void)atexit(shut_for_exit);
+    pthread_mutex_unlock(&registering);
+}
+
+/* Each round leaves a handler behind, so a driver that is stuck is not watched for ever. */
+static void *keep_watch(void *argument)
+{
+    struct claes_exit_watch *watch = argument;
+    for (int round = 0; round < EXIT_WAIT_SECONDS * 1000 && !watch->over; round++) {
+        renew_exit_handler();
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    }
+    return NULL;
+}
+
+void claes_gate_begin_watch(struct claes_exit_watch *watch)
+{
+    watch->over = false;
+    watch->started = claes_start_thread(&watch->thread, keep_watch, watch);
+}
+
+void claes_gate_end_watch(struct claes_exit_watch *watch)
+{
+    renew_exit_handler();
+    watch->over = true;
+    if (watch->started)
+        pthread_join(watch->thread, NULL);
 }
 
 /* This cannot tell exit() from the end of a thread, and need not: in exit() the new handler runs at
@@ -98,7 +128,7 @@ static void thread_ends(void *unused)
 {
     (void)unused;
     if (atomic_load(&inside) > 0 || (atomic_load(&claimed) && gettid() == getpid()))
-        claes_gate_watch_exit();
+        renew_exit_handler();
 }
 
 void claes_gate_watch_thread(void)
@@ -119,7 +149,7 @@ void claes_gate_end_loading(void)
     pthread_mutex_unlock(&loading);
 }
 
-static void before_fork(void)
+static void hold_off_loading(void)
 {
     /* A driver may fork while it loads. */
     if (this_thread.loads || !atomic_load(&claimed) || !claes_gate_open())
@@ -130,8 +160,15 @@ static void before_fork(void)
     this_thread.holds_off_loading = pthread_mutex_timedlock(&loading, &deadline) == 0;
 }
 
+static void before_fork(void)
+{
+    hold_off_loading();
+    pthread_mutex_lock(&registering);
+}
+
 static void after_fork(void)
 {
+    pthread_mutex_unlock(&registering);
     if (this_thread.holds_off_loading)
         pthread_mutex_unlock(&loading);
     this_thread.holds_off_loading = false;

@@ -6,6 +6,8 @@
 
 #include "engine_core/status.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 
 /* Every OpenCL call lies between a successful enter and its leave. They nest. */
@@ -28,8 +30,15 @@ void claes_gate_claim(void);
  */
 void claes_gate_watch_thread(void);
 
-/* Does the same for an exit() on any thread, for the destructors that exist by now. */
-void claes_gate_watch_exit(void);
+/* Does nearly the same for an exit() on any thread, while a driver loads libraries and compiles:
+ * only destructors of the last millisecond can come first. */
+struct claes_exit_watch {
+    pthread_t thread;
+    bool started;
+    atomic_bool over;
+};
+void claes_gate_begin_watch(struct claes_exit_watch *watch);
+void claes_gate_end_watch(struct claes_exit_watch *watch);
 
 /* Holds fork() back while libraries load: the child would get a dynamic linker in mid-change. */
 void claes_gate_begin_loading(void);

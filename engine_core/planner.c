@@ -114,23 +114,31 @@ static struct claes_plan device_plan(const struct claes_rates *rates,
     double bytes = (double)request->bytes;
     double device_rate = device_ceiling(rates, request);
     double first = fmin((double)plan.chunk, bytes);
-    double first_seconds;
+    double delay;
 
-    /* Nothing overlaps the first chunk, which is thus single-buffered. */
     if (request->pinned) {
+        /* Nothing overlaps the first chunk, which is thus single-buffered. */
+        struct claes_rat rat = worksheet(first, rates->write, rates->read, first / rates->kernel);
         plan.lane_latency = first < bytes ? rates->direct_latency : rates->latency;
-        first_seconds =
-            worksheet(first, rates->write, rates->read, first / rates->kernel).single_buffered;
+        delay = plan.lane_latency + fmax(0, rat.single_buffered - first / device_rate);
     } else {
-        double most = fmin(rates->threads, CLAES_MAX_DEVICE_LANES);
         double all =
             request->bytes < CLAES_UNCACHED_BYTES ? rates->staged_cached_all : rates->staged_all;
+        double most = fmin(rates->threads, CLAES_MAX_DEVICE_LANES);
         double staged = contended(rates->staged_one, all, most, lanes);
+
+        /* If the device is the limit, the last chunk is left to stage. If the lanes are, they begin
+         * late: their first chunks queue for the bus, each behind half of the others on average. */
+        double write = request->mode == CLAES_CTR ? INFINITY : rates->write;
+        double queueing = worksheet(first * device_lanes / 2, write, rates->read, 0).transfer;
+        delay = first / staged;
+        if (queueing + bytes / (device_lanes * staged) > delay + bytes / device_rate) {
+            delay = queueing;
+            device_rate = device_lanes * staged;
+        }
         plan.lane_latency = rates->latency;
-        first_seconds = first / device_rate + first / staged;
-        device_rate = fmin(device_rate, device_lanes * staged);
+        delay += rates->latency;
     }
-    double delay = plan.lane_latency + fmax(0, first_seconds - first / device_rate);
     double host_rate = host_lanes * host_lane_rate(rates, request->bytes, lanes);
 
     /* DMA and host lanes compete for memory, so that the slower side adds only half its rate. */

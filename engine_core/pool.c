@@ -14,6 +14,9 @@ enum { CALLER_ASLEEP = 0x1000000 };
 /* Each thread wakes a few others, so that no one thread pays for them all. */
 enum { FAN_OUT = 4 };
 
+/* A worker that finds no lane this often in a row is one too many, and only slows the others. */
+enum { MOST_MISSES = 4 };
+
 /* About what a sleep and a wake-up cost together. */
 static const double spin_seconds = 100e-6;
 
@@ -96,15 +99,17 @@ static void *work(void *argument)
     pthread_mutex_lock(&pool->hiring);
     pthread_mutex_unlock(&pool->hiring);
 
-    for (;;) {
+    for (unsigned misses = 0;;) {
         unsigned seen = atomic_load(&pool->postings);
         if (atomic_load(&pool->stopping))
             return NULL;
         bool served = false;
         for (size_t i = 0; i < CLAES_COUNT_OF(pool->boards); i++)
             served |= serve(pool, &pool->boards[i]);
-        if (served || spin_on(&pool->postings, seen))
+        misses = served ? 0 : misses + 1;
+        if (served || (misses <= MOST_MISSES && spin_on(&pool->postings, seen)))
             continue;
+        misses = 0;
         atomic_fetch_add(&pool->asleep, 1);
         atomic_fetch_sub(&pool->awake, 1);
         sleep_on(&pool->postings, seen);

@@ -137,7 +137,6 @@ enum claes_status claes_test_device(struct claes_slots *slots,
     for (enum claes_op op = 0; op < CLAES_OP_COUNT && status == CLAES_OK; op++) {
         status = claes_gate_open() ? test_kernel(slots, slot, algorithm, routine, op, err)
                                    : claes_gate_refusal(err);
-        claes_gate_watch_exit();
     }
     claes_slots_give(slots, slot);
     struct claes_error later;

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 void claes_make_printable(char *text)
 {
@@ -14,6 +15,8 @@ void claes_make_printable(char *text)
 enum claes_status claes_fail(struct claes_error *err, enum claes_status status, const char *format,
                              ...)
 {
+    /* Errors are copied whole, and what the stack held before may be secret. */
+    memset(err->text, 0, sizeof err->text);
     va_list args;
     va_start(args, format);
     vsnprintf(err->text, sizeof err->text, format, args);

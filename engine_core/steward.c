@@ -34,21 +34,18 @@ static enum claes_status open_device(struct claes_engine *engine, struct claes_e
     return CLAES_OK;
 }
 
-/* Between two steps: keeps ahead of the driver's new exit handlers, and lets an exit go on. */
+/* Between two steps: takes the driver's new signal handlers out, and lets an exit go on. */
 static enum claes_status may_go_on(struct claes_engine *engine, struct claes_handlers *handlers,
                                    struct claes_error *err)
 {
     claes_handlers_restore(handlers);
     claes_handlers_save(handlers);
-    claes_gate_watch_exit();
     return claes_engine_has_hope(engine) ? CLAES_OK : claes_engine_refusal(engine, err);
 }
 
 static enum claes_status test(struct claes_engine *engine, const struct claes_algorithm *algorithm,
                               struct claes_handlers *handlers, struct claes_error *err)
 {
-    if (engine->tested[algorithm->id])
-        return CLAES_OK;
     if (open_device(engine, err) != CLAES_OK || may_go_on(engine, handlers, err) != CLAES_OK ||
         claes_device_build(engine->device, algorithm, err) != CLAES_OK ||
         may_go_on(engine, handlers, err) != CLAES_OK ||
@@ -90,7 +87,15 @@ static enum claes_status perform(struct claes_engine *engine, unsigned chore,
         return rate(engine, &claes_ciphers[chore - CLAES_CHORE_RATE], false, err);
     if (chore >= CLAES_CHORE_MEASURE)
         return rate(engine, &claes_ciphers[chore - CLAES_CHORE_MEASURE], true, err);
-    return test(engine, &claes_algorithms[chore - CLAES_CHORE_TEST], handlers, err);
+
+    const struct claes_algorithm *algorithm = &claes_algorithms[chore - CLAES_CHORE_TEST];
+    if (engine->tested[algorithm->id])
+        return CLAES_OK;
+    struct claes_exit_watch watch;
+    claes_gate_begin_watch(&watch);
+    enum claes_status status = test(engine, algorithm, handlers, err);
+    claes_gate_end_watch(&watch);
+    return status;
 }
 
 static void do_chore(struct claes_engine *engine, unsigned chore)
@@ -106,8 +111,6 @@ static void do_chore(struct claes_engine *engine, unsigned chore)
         claes_engine_drop_device(engine, &err, no_gpu ? CLAES_LOG_INFO : CLAES_LOG_ERROR);
     }
     claes_handlers_restore(&handlers);
-    if (chore < CLAES_CHORE_MEASURE)
-        claes_gate_watch_exit();
     claes_gate_leave();
 }
 

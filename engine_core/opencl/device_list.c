@@ -108,7 +108,6 @@ static enum claes_status enumerate(struct claes_device_list *list, struct claes_
     cl_platform_id ids[MAX_PLATFORMS];
     cl_uint found = 0;
     cl_int rc = claes_cl.clGetPlatformIDs(MAX_PLATFORMS, ids, &found);
-    claes_gate_watch_exit();
     if (rc != CL_SUCCESS || found == 0)
         return claes_fail(err, CLAES_E_NO_DEVICE,
                           "no OpenCL platform (clGetPlatformIDs: %d); install your GPU's OpenCL "
@@ -142,7 +141,6 @@ enum claes_status claes_device_list_read(struct claes_device_list *list, struct 
     enum claes_status status = enumerate(list, err);
     claes_handlers_restore(&handlers);
     claes_gate_end_loading();
-    claes_gate_watch_exit();
     claes_gate_leave();
     return status;
 }
