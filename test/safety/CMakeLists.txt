@@ -41,7 +41,13 @@ endforeach()
 foreach(topic sandbox cache secrets limits)
   safety_test(${topic})
 endforeach()
-safety_test(sizes slow)
+
+add_executable(safety_sizes sizes.c)
+target_link_libraries(safety_sizes PRIVATE claes_test_harness)
+claes_test(NAME safety.sizes LABELS slow ENVIRONMENT ${with_layer} TIMEOUT 1200
+           COMMAND safety_sizes on-the-host stream-past-4-gib)
+claes_test(NAME safety.sizes.device LABELS slow ENVIRONMENT ${with_layer} TIMEOUT 1200
+           COMMAND safety_sizes on-the-device largest-chunks-on-most-threads)
 
 safety_test(shared_calls safety)
 safety_test(allocation)

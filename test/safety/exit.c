@@ -136,6 +136,7 @@ static void exit_during(enum layer_call call, void *(*in_main)(void *), void *(*
 
 static void main_asks_and_exits_in_search(void)
 {
+    layer_arm((struct layer_fault){LAYER_DELAY, LAYER_GET_PLATFORMS, 1});
     exit_during(LAYER_GET_PLATFORMS, ask_and_exit, NULL);
 }
 

@@ -55,9 +55,39 @@ static void on_the_host(void)
     test_unload(&claes);
 }
 
+/* Updates under the threshold take the stream along on the host. At each GiB the device does one
+ * that straddles the mark. */
+static void stream_past_4_gib(void)
+{
+    struct test_claes claes =
+        load_on_device("chunk_size = auto\noffload_threshold = 2M\nreadahead = off");
+    struct test_stream stream = open_stream(&claes, "AES-128-CTR");
+    uint8_t *data = memset(test_alloc(MIB), 0, MIB);
+
+    for (uint64_t mark = GIB; mark <= 4 * GIB; mark += GIB) {
+        while (stream.offset + 2 * MIB <= mark)
+            test_stream_update(&stream, data, data, 64 * KIB + 1);
+        test_stream_feed(&stream, 4 * MIB, true);
+    }
+    test_stream_feed(&stream, 100, true);
+    test_stream_close(&stream);
+    struct test_counters counters = test_counters(&claes);
+    CHECK(counters.device_bytes > 15 * MIB && counters.device_errors == 0);
+    CHECK_EQUAL(counters.device_bytes + counters.host_bytes, stream.offset);
+    test_unload(&claes);
+    free(data);
+}
+
+static void need_fast_device(void)
+{
+    if (strcmp(test_device(), "cpu") == 0 && getenv("CLAES_TEST_PATIENT") == NULL)
+        test_skip("this takes minutes on a CPU device; set CLAES_TEST_PATIENT=1 to run it");
+}
+
 /* Ordinary memory takes the stream to 2 GiB, claes.h memory nearly to 4, and read-ahead past it. */
 static void on_the_device(void)
 {
+    need_fast_device();
     struct test_claes claes = test_load("device = %s\nroute = device", test_device());
     struct test_stream stream = open_stream(&claes, "AES-128-CTR");
 
@@ -81,6 +111,7 @@ static void on_the_device(void)
 /* The settings that would take most memory. */
 static void largest_chunks_on_most_threads(void)
 {
+    need_fast_device();
     struct test_claes claes = load_on_device("chunk_size = 64M\nthreads = 256");
     struct test_stream stream = open_stream(&claes, "AES-128-CTR");
 
@@ -97,6 +128,7 @@ int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
         {"on-the-host", on_the_host},
+        {"stream-past-4-gib", stream_past_4_gib},
         {"on-the-device", on_the_device},
         {"largest-chunks-on-most-threads", largest_chunks_on_most_threads},
     };

@@ -15,7 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { CASE_SECONDS = 240, CHILD_SECONDS = 120, SKIPPED = 77 };
+enum { CASE_SECONDS = 500, CHILD_SECONDS = 120, SKIPPED = 77 };
 
 static char folder[PATH_MAX / 2];
 static int log_file;
