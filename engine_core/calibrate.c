@@ -20,7 +20,8 @@
 /* A run grows until it takes this long, so slow devices and routines calibrate quickly too. */
 static const double long_enough = 4e-3;
 
-enum { RUNS = 5 };
+enum { FEWEST_RUNS = 3, MOST_RUNS = 15 };
+static const double sampling_seconds = 20e-3;
 
 struct bench {
     struct claes_engine *engine;
@@ -42,10 +43,10 @@ static int by_size(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static double median(double seconds[RUNS])
+static double median(double seconds[], size_t runs)
 {
-    qsort(seconds, RUNS, sizeof *seconds, by_size);
-    return seconds[RUNS / 2];
+    qsort(seconds, runs, sizeof *seconds, by_size);
+    return seconds[runs / 2];
 }
 
 static void fill_to(struct bench *bench, size_t bytes)
@@ -110,10 +111,12 @@ static struct sample measure(struct bench *bench, enum path path, unsigned threa
             break;
         bytes = claes_min(most, 4 * bytes);
     }
-    double seconds[RUNS];
-    for (size_t i = 0; i < RUNS; i++)
-        seconds[i] = time_job(bench, path, threads, bytes);
-    return (struct sample){.bytes = bytes, .seconds = median(seconds)};
+    double seconds[MOST_RUNS];
+    double end = claes_now() + sampling_seconds;
+    size_t runs = 0;
+    while (runs < FEWEST_RUNS || (runs < MOST_RUNS && claes_now() < end))
+        seconds[runs++] = time_job(bench, path, threads, bytes);
+    return (struct sample){.bytes = bytes, .seconds = median(seconds, runs)};
 }
 
 static double rate_of(struct sample sample)
@@ -150,23 +153,23 @@ static enum claes_status measure_parts(struct bench *bench, struct claes_rates *
     rates->duplex = bus.duplex;
 
     struct claes_work work = claes_work_part(&bench->work, 0, claes_min(bytes, 24 * CLAES_MIB));
-    double seconds[RUNS];
+    double seconds[FEWEST_RUNS];
     work.out = NULL;
     fill_to(bench, work.bytes);
-    if (claes_probe_kernel(engine->device, &work, RUNS, seconds, err) != CLAES_OK)
+    if (claes_probe_kernel(engine->device, &work, FEWEST_RUNS, seconds, err) != CLAES_OK)
         return err->status;
-    rates->kernel = (double)work.bytes / median(seconds);
+    rates->kernel = (double)work.bytes / median(seconds, FEWEST_RUNS);
     return CLAES_OK;
 }
 
 /* A measured rate includes the start and the end of its job, which the model adds again. This
- * moves `*rate`, one of `rates`, by up to a factor of two until the model gives the sample's time.
+ * moves `*rate`, one of `rates`, by up to a half until the model gives the sample's time.
  */
 static void fit(const struct bench *bench, struct claes_rates *rates, double *rate, enum path path,
                 unsigned threads, struct sample sample)
 {
-    double least = *rate / 2;
-    double most = *rate * 2;
+    double least = *rate / 1.5;
+    double most = *rate * 1.5;
     for (int step = 0; step < 10; step++) {
         *rate = sqrt(least * most);
         bool too_slow =

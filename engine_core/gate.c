@@ -11,6 +11,10 @@
 int __cxa_thread_atexit_impl(void (*destructor)(void *), void *argument, void *module);
 extern void *__dso_handle;
 
+/* The C++ ABI's exit handlers, which belong to a module. */
+int __cxa_atexit(void (*handler)(void *), void *argument, void *module);
+void __cxa_finalize(void *module);
+
 enum shut_by { NOTHING, PRIVILEGE, FORK, EXIT };
 
 /* A hung driver may delay exit and fork by this long, and no longer. */
@@ -28,7 +32,8 @@ static _Thread_local struct {
     unsigned inside;
     bool watched;
     bool loads;
-    bool holds_off_loading;
+    bool holds_off_loading, holds_off_registering;
+    bool dismisses;
 } this_thread;
 
 bool claes_gate_open(void)
@@ -96,13 +101,24 @@ static void renew_exit_handler(void)
     pthread_mutex_unlock(&registering);
 }
 
-/* Each round leaves a handler behind, so a driver that is stuck is not watched for ever. */
+/* The watch's handlers are many, so they are registered as if by a library that is then unloaded.
+ * That runs them, to no effect, and lets libc use their room again. */
+static void shut_unless_dismissed(void *unused)
+{
+    (void)unused;
+    if (!this_thread.dismisses)
+        shut_for_exit();
+}
+
 static void *keep_watch(void *argument)
 {
     struct claes_exit_watch *watch = argument;
-    for (int round = 0; round < EXIT_WAIT_SECONDS * 1000 && !watch->over; round++) {
-        renew_exit_handler();
-        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    double start = claes_now();
+    while (!watch->over && claes_gate_open() && claes_now() - start < EXIT_WAIT_SECONDS) {
+        pthread_mutex_lock(&registering);
+        (void)__cxa_atexit(shut_unless_dismissed, NULL, watch);
+        pthread_mutex_unlock(&registering);
+        nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
     }
     return NULL;
 }
@@ -115,10 +131,16 @@ void claes_gate_begin_watch(struct claes_exit_watch *watch)
 
 void claes_gate_end_watch(struct claes_exit_watch *watch)
 {
-    renew_exit_handler();
     watch->over = true;
     if (watch->started)
         pthread_join(watch->thread, NULL);
+    pthread_mutex_lock(&registering);
+    this_thread.dismisses = true;
+    if (claes_gate_open())
+        __cxa_finalize(watch);
+    this_thread.dismisses = false;
+    pthread_mutex_unlock(&registering);
+    renew_exit_handler();
 }
 
 /* This cannot tell exit() from the end of a thread, and need not: in exit() the new handler runs at
@@ -149,29 +171,31 @@ void claes_gate_end_loading(void)
     pthread_mutex_unlock(&loading);
 }
 
-static void hold_off_loading(void)
+static bool lock_within(pthread_mutex_t *mutex, time_t seconds)
 {
-    /* A driver may fork while it loads. */
-    if (this_thread.loads || !atomic_load(&claimed) || !claes_gate_open())
-        return;
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += FORK_WAIT_SECONDS;
-    this_thread.holds_off_loading = pthread_mutex_timedlock(&loading, &deadline) == 0;
+    deadline.tv_sec += seconds;
+    return pthread_mutex_timedlock(mutex, &deadline) == 0;
 }
 
+/* Both waits are bounded: before glibc 2.36, a lock's holder may in turn be waiting for fork(). */
 static void before_fork(void)
 {
-    hold_off_loading();
-    pthread_mutex_lock(&registering);
+    if (!claes_gate_open())
+        return;
+    /* A driver may fork while it loads. */
+    this_thread.holds_off_loading = !this_thread.loads && lock_within(&loading, FORK_WAIT_SECONDS);
+    this_thread.holds_off_registering = lock_within(&registering, 1);
 }
 
 static void after_fork(void)
 {
-    pthread_mutex_unlock(&registering);
+    if (this_thread.holds_off_registering)
+        pthread_mutex_unlock(&registering);
     if (this_thread.holds_off_loading)
         pthread_mutex_unlock(&loading);
-    this_thread.holds_off_loading = false;
+    this_thread.holds_off_loading = this_thread.holds_off_registering = false;
 }
 
 static void in_child(void)

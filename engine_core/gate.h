@@ -31,7 +31,7 @@ void claes_gate_claim(void);
 void claes_gate_watch_thread(void);
 
 /* Does nearly the same for an exit() on any thread, while a driver loads libraries and compiles:
- * only destructors of the last millisecond can come first. */
+ * only destructors of the last 0.1 ms can come first. */
 struct claes_exit_watch {
     pthread_t thread;
     bool started;

@@ -8,7 +8,7 @@
 static const double wake_seconds = 25e-6;
 static const double wake_lane_seconds = 1.5e-6;
 static const double awake_seconds = 4e-6;
-static const double awake_lane_seconds = 0.3e-6;
+static const double awake_lane_seconds = 0.05e-6;
 
 /* A plan this close to the fastest may be taken for giving the device more. */
 static const double tolerance = 1.05;
@@ -126,6 +126,9 @@ static struct claes_plan device_plan(const struct claes_rates *rates,
             request->bytes < CLAES_UNCACHED_BYTES ? rates->staged_cached_all : rates->staged_all;
         double most = fmin(rates->threads, CLAES_MAX_DEVICE_LANES);
         double staged = contended(rates->staged_one, all, most, lanes);
+        if (host_lanes > 0) /* Their traffic slows staging as it slows themselves. */
+            staged = fmin(staged, rates->staged_one * host_lane_rate(rates, request->bytes, lanes) /
+                                      host_lane_rate(rates, request->bytes, 1));
 
         /* If the device is the limit, the last chunk is left to stage. If the lanes are, they begin
          * late: their first chunks queue for the bus, each behind half of the others on average. */
