@@ -19,6 +19,20 @@ endforeach()
 string(JOIN : library_path ${loader_folder} $ENV{LD_LIBRARY_PATH})
 set(with_layer OPENCL_LAYERS=$<TARGET_FILE:claes_test_layer> LD_LIBRARY_PATH=${library_path})
 
+# That loader ignores OCL_ICD_FILENAMES, by which some containers name their drivers.
+if(NOT "$ENV{OCL_ICD_FILENAMES}" STREQUAL "")
+  set(vendors ${CMAKE_CURRENT_BINARY_DIR}/vendors)
+  file(REMOVE_RECURSE ${vendors})
+  string(REPLACE : ";" drivers "$ENV{OCL_ICD_FILENAMES}")
+  foreach(driver ${drivers})
+    string(MAKE_C_IDENTIFIER ${driver} name)
+    file(WRITE ${vendors}/${name}.icd "${driver}\n")
+  endforeach()
+  list(APPEND with_layer OCL_ICD_VENDORS=${vendors})
+endif()
+claes_test(NAME safety.same_device LABELS safety
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/same_device.sh ${with_layer})
+
 add_library(claes_test_harness STATIC harness/cases.c harness/heap.c harness/process.c harness/work.c)
 target_link_libraries(claes_test_harness PUBLIC claes_test_support claes_test_layer ${CMAKE_DL_LIBS})
 target_compile_definitions(claes_test_harness PRIVATE CLAES_SOURCE_DIR="${PROJECT_SOURCE_DIR}/")
