@@ -58,10 +58,12 @@ static void hire(struct claes_pool *pool)
     pthread_mutex_unlock(&pool->hiring);
 }
 
-/* Gets more workers on their way to `offered` lanes. Those who come do the same. */
-static void summon(struct claes_pool *pool, unsigned offered)
+/* Gets more workers on their way to the board's lanes. Those who come do the same. */
+static void summon(struct claes_pool *pool, struct claes_board *board)
 {
+    /* Both counts fall as lanes are taken. Read in this order they show no false shortage. */
     unsigned awake = atomic_load(&pool->awake);
+    unsigned offered = (atomic_load(&board->state) & OFFERED_MASK) / OFFERED;
     if (offered <= awake)
         return;
     unsigned asleep = atomic_load(&pool->asleep);
@@ -82,7 +84,7 @@ static bool serve(struct claes_pool *pool, struct claes_board *board)
 
     unsigned offered = (state & OFFERED_MASK) / OFFERED;
     atomic_fetch_sub(&pool->awake, 1);
-    summon(pool, offered - 1);
+    summon(pool, board);
     board->run(board->argument, board->lanes - offered);
     atomic_fetch_add(&pool->awake, 1);
     if (atomic_fetch_sub(&board->state, RUNNING) == (CALLER_ASLEEP | RUNNING))
@@ -199,7 +201,7 @@ void claes_pool_run(struct claes_pool *pool, unsigned lanes, claes_lane_fn *run,
         atomic_fetch_add(&pool->demand, lanes - 1);
         atomic_store(&board->state, (lanes - 1) * OFFERED);
         atomic_fetch_add(&pool->postings, 1);
-        summon(pool, lanes - 1);
+        summon(pool, board);
     }
     run(argument, 0);
     if (board != NULL) {
