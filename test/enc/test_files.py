@@ -123,6 +123,17 @@ class Replacement(FileCase):
         self.claes(*flags, "-k", "right", "-d", "-S", salt)
         self.same(Path("in").read_bytes(), data(100))
 
+    def test_a_wrong_password_that_passes_the_padding_check_can_be_undone(self):
+        flags = ["-aes-128-ecb", "-iter", "2", "-in", "in", "-out", "in"]
+        salt = "0011223344556677"
+        self.claes(*flags, "-k", "right", "-S", salt)
+        Path("in").write_bytes(b"Salted__" + bytes.fromhex(salt) + Path("in").read_bytes())
+        self.claes(*flags, "-k", "wrong133", "-d")
+        self.assertIn(f"-e -S {salt}", self.log)
+        self.claes(*flags, "-k", "wrong133", "-e", "-S", salt)
+        self.claes(*flags, "-k", "right", "-d", "-S", salt)
+        self.same(Path("in").read_bytes(), data(100))
+
 
 class InMemory(Case):
     """Files on tmpfs are written through mappings, by several threads."""
@@ -188,6 +199,8 @@ class OtherUser(FileCase):
         os.chmod("out", 0o666)
         os.chmod(".", 0o755)
         self.refused(1, "use > in place of -out", *CTR, "-out", "out", **self.as_nobody)
+        self.refused(1, "another folder", *CTR, "-in", "out", "-out", "out", **self.as_nobody)
+        self.assertNotIn(">", self.log)
 
 
 class Devices(FileCase):

@@ -39,17 +39,17 @@ static bool fits_one_iv(const struct claes_cipher *cipher, const struct enc_inpu
     return false;
 }
 
-/* Without padding a wrong password goes unnoticed. Decrypting a file over itself would then lose
- * it for good, together with the salt; knowing the salt, the user can undo that. */
+/* A wrong password goes unnoticed without padding, and once in 256 times with it. Decrypting a file
+ * over itself would then lose it for good, together with the salt; knowing the salt, the user can
+ * undo that. */
 static void show_lost_salt(const struct enc_options *options, const struct enc_header *header)
 {
     char salt[2 * ENC_MAX_SALT + 1];
 
     if (options->decrypt && header->length != 0 &&
-        (options->cipher->mode == CLAES_CTR || options->no_padding) &&
         OPENSSL_buf2hexstr_ex(salt, sizeof salt, NULL, header->bytes + ENC_MAGIC_BYTES,
                               header->length - ENC_MAGIC_BYTES, '\0'))
-        claes_warn("a wrong password cannot be detected here. If the result is garbage, repeat the "
+        claes_warn("a wrong password can go unnoticed. If the result is garbage, repeat the "
                    "command with -e -S %s in place of -d, then decrypt with that -S",
                    salt);
 }

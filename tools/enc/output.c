@@ -82,8 +82,14 @@ static bool refuse_own_input(struct enc_output *output)
 
 static bool begin_replacement(struct enc_output *output)
 {
+    const char *cure = "";
+
+    if (output->replaces_input) /* The shell's > would empty the input before it is read. */
+        cure = ". Write the result to another folder";
+    else if (output->fd >= 0)
+        cure = ". To write straight over the old file, use > in place of -out";
     output->old = output->fd;
-    output->fd = enc_replacement_open(output->path, output->old);
+    output->fd = enc_replacement_open(output->path, output->old, cure);
     output->in_memory = output->fd >= 0 && enc_mapped_write_prepare(output->fd);
     return output->fd >= 0;
 }

@@ -65,7 +65,7 @@ static int open_unnamed(const char *directory, mode_t mode)
     return -1;
 }
 
-int enc_replacement_open(const char *path, int old)
+int enc_replacement_open(const char *path, int old, const char *cure)
 {
     char copy[PATH_MAX];
     uint64_t unique = 0;
@@ -87,9 +87,7 @@ int enc_replacement_open(const char *path, int old)
         has_hidden_name = fd >= 0;
     }
     if (fd < 0)
-        claes_complain("cannot create a file in %s: %s%s", directory, strerror(errno),
-                       old >= 0 ? ". To write straight over the old file, use > in place of -out"
-                                : "");
+        claes_complain("cannot create a file in %s: %s%s", directory, strerror(errno), cure);
     return fd;
 }
 

@@ -11,8 +11,8 @@
 #include <stdbool.h>
 
 /* Returns the new file's descriptor, or -1. `path` must not end in a symbolic link. `old` is the
- * file that is there now, open for writing, or -1. */
-int enc_replacement_open(const char *path, int old);
+ * file that is there now, open for writing, or -1. `cure` ends the message on failure. */
+int enc_replacement_open(const char *path, int old, const char *cure);
 
 /* Puts the file `fd` at `path`, with the owner, permissions, attributes and hard links of `old`.
  * On success signals stay blocked: a process that a signal ends has changed nothing. */
