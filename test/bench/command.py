@@ -138,6 +138,10 @@ class Sweep(InFolder):
                        CLAES_THREADS="2", CLAES_HOST="ttable")
         self.assertEqual([row["threads"] for row in rows], ["1", "2", "1"])
 
+    def test_a_named_contender_without_the_cipher_is_skipped_visibly(self):
+        done = bench(*QUICK, "--sizes", "16", "--contender", "gostprov")
+        self.assertIn("Skipped gostprov: it has no AES-128-CTR", done.stdout)
+
     def test_time_limit_skips_visibly(self):
         arguments = [*QUICK, "--sizes", "1G", "--contender", "host=reference", "--time-limit", "1",
                      "--cipher", "magma-ecb", "--quiet"]

@@ -175,9 +175,13 @@ static bool line_up(struct sweep *sweep, const struct claes_cipher *cipher)
     for (size_t i = 0; i < sweep->contenders; i++) {
         struct bench_contender *contender = &sweep->roster[i];
 
-        if (contender == baseline || !takes_part(contender, cipher) ||
-            !bench_names_choose(&options->contenders, contender->name))
+        if (contender == baseline || !bench_names_choose(&options->contenders, contender->name))
             continue;
+        if (!takes_part(contender, cipher)) {
+            if (options->contenders.count > 0)
+                bench_note(sweep->bench, "Skipped %s: it has no %s", contender->name, cipher->name);
+            continue;
+        }
         if (!bench_contender_prepare(contender, options, cipher))
             return false;
         if (contender->absence != NULL) {
