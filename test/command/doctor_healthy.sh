@@ -13,7 +13,7 @@ healthy() {
 
 edited ''
 healthy '^Device +none' '^  route +auto +config \[claes_sect\]'
-never_says '^(FAULT|Warning)'
+never_says '^(FAULT|Warning|Note +Node)'
 OPENSSL_CONF=$config CLAES_THREADS=4 exits 0 "$claes" doctor
 says 'edited.cnf \(from OPENSSL_CONF\)' '^  threads +4 +environment CLAES_THREADS' \
     '^  AES-128-CTR +[0-9]+ [KM]iB +never +never +no$'
