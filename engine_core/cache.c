@@ -15,6 +15,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { LARGEST_FILE = 64 << 20 };
@@ -56,7 +57,8 @@ static void *read_checked(const struct claes_cache_entry *entry, int file, size_
     struct stat info;
     if (fstat(file, &info) != 0 || !S_ISREG(info.st_mode) || info.st_uid != geteuid() ||
         (info.st_mode & (S_IRWXG | S_IRWXO)) != 0 || info.st_size <= SHA256_DIGEST_LENGTH ||
-        info.st_size > LARGEST_FILE)
+        info.st_size > LARGEST_FILE ||
+        (entry->lifetime != 0 && time(NULL) - info.st_mtime > entry->lifetime))
         return NULL;
 
     *bytes = (size_t)info.st_size - SHA256_DIGEST_LENGTH;

@@ -11,6 +11,7 @@ struct claes_cache_entry {
     const char *folder; /* Empty for no cache. */
     const char *kind;   /* The file's extension. */
     uint8_t key[32];
+    unsigned lifetime; /* Seconds after which a file is stale, or 0 for never. */
 };
 
 /* `facts` ends with NULL. */

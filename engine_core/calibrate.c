@@ -285,6 +285,7 @@ enum claes_status claes_calibrate(struct claes_engine *engine, const struct clae
                                  setup,
                                  NULL};
     struct claes_cache_entry entry = claes_cache_entry(settings->cache_dir, "rates", facts);
+    entry.lifetime = 7 * 24 * 3600; /* Rates taken on a busy machine must not last for ever. */
 
     size_t bytes = 0;
     void *stored = afresh ? NULL : claes_cache_read(&entry, &bytes);

@@ -53,6 +53,8 @@ struct claes_transfer {
     bool cautious;
     /* The driver may still have to compile the kernel, so the timeout is longer. */
     bool first_run;
+    /* Each work-item does many blocks even of a small transfer, as it does of a large one. */
+    bool one_team;
 };
 
 enum claes_progress {
@@ -91,8 +93,12 @@ void claes_queue_abandon(struct claes_queue *queue);
 struct claes_handlers {
     struct sigaction actions[NSIG];
     stack_t stack; /* The calling thread's alternate one. */
+    size_t libraries;
 };
 void claes_handlers_save(struct claes_handlers *handlers);
 void claes_handlers_restore(const struct claes_handlers *handlers);
+
+/* Says that the libraries loaded since the save are drivers'. */
+void claes_handlers_note_drivers(const struct claes_handlers *handlers);
 
 #endif

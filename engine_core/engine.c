@@ -175,7 +175,8 @@ void claes_engine_drop_device(struct claes_engine *engine, const struct claes_er
     bool calls_fail =
         engine->settings.fail_on_device_error && engine->settings.route == CLAES_ROUTE_DEVICE;
     claes_log(engine->settings.log, level, "%s; %s", why->text,
-              calls_fail ? "large updates will fail" : "the host does the work from now on");
+              calls_fail ? "large updates and long CTR streams will fail"
+                         : "the host does the work from now on");
 }
 
 static claes_chores chores_for(const struct claes_engine *engine, const struct claes_cipher *cipher,

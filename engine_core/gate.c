@@ -2,7 +2,9 @@
 
 #include "engine_core/util.h"
 
+#include <link.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/auxv.h>
 #include <time.h>
 #include <unistd.h>
@@ -22,6 +24,9 @@ enum { EXIT_WAIT_SECONDS = 60, FORK_WAIT_SECONDS = 10 };
 
 static _Atomic enum shut_by shut_by;
 static atomic_bool claimed;
+static bool is_a_child;
+static atomic_bool stuck;       /* Exit has given up waiting. */
+static atomic_bool slow_loader; /* The last fork has, so the next does not wait. */
 static atomic_uint inside;
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 
@@ -88,6 +93,13 @@ static void shut_for_exit(void)
     double start = claes_now();
     while (atomic_load(&inside) > this_thread.inside && claes_now() - start < EXIT_WAIT_SECONDS)
         claes_back_off(start);
+    if (atomic_load(&inside) > this_thread.inside)
+        stuck = true;
+}
+
+bool claes_gate_left_behind(void)
+{
+    return stuck;
 }
 
 /* Exit handlers run newest first, and a driver's compiler adds destructors as it works, so a
@@ -179,14 +191,28 @@ static bool lock_within(pthread_mutex_t *mutex, time_t seconds)
     return pthread_mutex_timedlock(mutex, &deadline) == 0;
 }
 
+static int is_the_loader(struct dl_phdr_info *library, size_t size, void *unused)
+{
+    (void)size;
+    (void)unused;
+    return strstr(library->dlpi_name, "/libOpenCL.so") != NULL;
+}
+
 /* Both waits are bounded: before glibc 2.36, a lock's holder may in turn be waiting for fork(). */
 static void before_fork(void)
 {
     if (!claes_gate_open())
         return;
     /* A driver may fork while it loads. */
-    this_thread.holds_off_loading = !this_thread.loads && lock_within(&loading, FORK_WAIT_SECONDS);
+    if (!this_thread.loads) {
+        this_thread.holds_off_loading = lock_within(&loading, slow_loader ? 0 : FORK_WAIT_SECONDS);
+        slow_loader = !this_thread.holds_off_loading;
+    }
     this_thread.holds_off_registering = lock_within(&registering, 1);
+    /* The application may be using OpenCL itself. A child does not look: the dynamic linker's lock
+     * may have been held when it was forked. */
+    if (!is_a_child && dl_iterate_phdr(is_the_loader, NULL) != 0)
+        claes_gate_claim();
 }
 
 static void after_fork(void)
@@ -201,6 +227,7 @@ static void after_fork(void)
 static void in_child(void)
 {
     after_fork();
+    is_a_child = true;
     atomic_store(&inside, this_thread.inside);
     if (atomic_load(&claimed))
         atomic_store(&shut_by, FORK);

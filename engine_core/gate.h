@@ -23,6 +23,9 @@ CLAES_CHECKED enum claes_status claes_gate_refusal(struct claes_error *err);
 /* Whether this is a child whose driver, devices and slots are the parent's. */
 bool claes_gate_inherited(void);
 
+/* Whether exit has given up waiting for someone inside. */
+bool claes_gate_left_behind(void);
+
 /* Says that OpenCL is about to be loaded. Children forked from now on find the gate shut. */
 void claes_gate_claim(void);
 

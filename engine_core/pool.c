@@ -2,6 +2,7 @@
 
 #include "engine_core/util.h"
 
+#include <errno.h>
 #include <linux/futex.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -20,9 +21,12 @@ enum { MOST_MISSES = 4 };
 /* About what a sleep and a wake-up cost together. */
 static const double spin_seconds = 100e-6;
 
-static void sleep_on(atomic_uint *word, unsigned expected)
+/* False if the sleep ran its full length, after which an idle worker retires. */
+static bool sleep_on(atomic_uint *word, unsigned expected)
 {
-    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, expected, NULL, NULL, 0);
+    const struct timespec length = {.tv_sec = 3};
+    return syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, expected, &length, NULL, 0) == 0 ||
+           errno != ETIMEDOUT;
 }
 
 static void wake(atomic_uint *word, unsigned count)
@@ -51,10 +55,28 @@ static void hire(struct claes_pool *pool)
     size_t wanted = claes_min(atomic_load(&pool->demand), atomic_load(&pool->threads) - 1);
     if (atomic_load(&pool->hired) >= wanted || pthread_mutex_trylock(&pool->hiring) != 0)
         return;
-    unsigned hired = atomic_load(&pool->hired);
-    if (hired < wanted && !atomic_load(&pool->stopping) &&
-        claes_start_thread(&pool->workers[hired], work, pool))
-        atomic_store(&pool->hired, hired + 1);
+    if (atomic_load(&pool->hired) < wanted && !atomic_load(&pool->stopping)) {
+        struct claes_worker *worker = pool->workers;
+        while (worker->pool != NULL && !worker->retired)
+            worker++;
+        if (worker->pool != NULL)
+            pthread_join(worker->thread, NULL);
+        *worker = (struct claes_worker){.pool = pool};
+        if (claes_start_thread(&worker->thread, work, worker))
+            atomic_fetch_add(&pool->hired, 1);
+        else
+            worker->pool = NULL;
+    }
+    pthread_mutex_unlock(&pool->hiring);
+}
+
+static void retire(struct claes_worker *worker)
+{
+    struct claes_pool *pool = worker->pool;
+    pthread_mutex_lock(&pool->hiring);
+    worker->retired = true;
+    atomic_fetch_sub(&pool->awake, 1);
+    atomic_fetch_sub(&pool->hired, 1);
     pthread_mutex_unlock(&pool->hiring);
 }
 
@@ -94,7 +116,8 @@ static bool serve(struct claes_pool *pool, struct claes_board *board)
 
 static void *work(void *argument)
 {
-    struct claes_pool *pool = argument;
+    struct claes_worker *worker = argument;
+    struct claes_pool *pool = worker->pool;
     atomic_fetch_add(&pool->awake, 1);
     claes_adopt_thread("claes-worker");
     /* The hirer's lock must be free, or this worker could not hire the next. */
@@ -114,9 +137,13 @@ static void *work(void *argument)
         misses = 0;
         atomic_fetch_add(&pool->asleep, 1);
         atomic_fetch_sub(&pool->awake, 1);
-        sleep_on(&pool->postings, seen);
+        bool woken = sleep_on(&pool->postings, seen);
         atomic_fetch_add(&pool->awake, 1);
         atomic_fetch_sub(&pool->asleep, 1);
+        if (!woken) {
+            retire(worker);
+            return NULL;
+        }
     }
 }
 
@@ -133,13 +160,13 @@ void claes_pool_stop(struct claes_pool *pool)
     atomic_store(&pool->stopping, true);
     pthread_mutex_unlock(&pool->hiring);
 
-    unsigned hired = atomic_load(&pool->hired);
-    if (hired == 0)
-        return;
     atomic_fetch_add(&pool->postings, 1);
-    wake(&pool->postings, hired);
-    for (unsigned i = 0; i < hired; i++)
-        pthread_join(pool->workers[i], NULL);
+    if (atomic_load(&pool->hired) > 0)
+        wake(&pool->postings, CLAES_MAX_THREADS);
+    for (size_t i = 0; i < CLAES_COUNT_OF(pool->workers); i++) {
+        if (pool->workers[i].pool != NULL)
+            pthread_join(pool->workers[i].thread, NULL);
+    }
 }
 
 unsigned claes_pool_threads(struct claes_pool *pool)
@@ -184,7 +211,7 @@ static void close_board(struct claes_board *board)
     while ((state & RUNNING_MASK) != 0) {
         if (!spin_on(&board->state, state) &&
             atomic_compare_exchange_strong(&board->state, &state, state | CALLER_ASLEEP))
-            sleep_on(&board->state, state | CALLER_ASLEEP);
+            (void)sleep_on(&board->state, state | CALLER_ASLEEP);
         state = atomic_load(&board->state);
     }
     atomic_store(&board->taken, false);

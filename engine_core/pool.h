@@ -1,6 +1,7 @@
-/* The worker threads of one engine, shared by all callers. Threads start at first need, and a call
- * never waits for one to come: a lane that no worker has begun when the caller's own ends is not
- * run. Lanes must therefore pull their work from a common source. */
+/* The worker threads of one engine, shared by all callers. Threads start at need and end when long
+ * idle, so that they keep no process alive. A call never waits for one to come: a lane that no
+ * worker has begun when the caller's own ends is not run. Lanes must therefore pull their work from
+ * a common source. */
 #ifndef CLAES_POOL_H
 #define CLAES_POOL_H
 
@@ -34,7 +35,11 @@ struct claes_pool {
     atomic_bool stopping;
     pthread_mutex_t hiring;
     atomic_uint hired;
-    pthread_t workers[CLAES_MAX_THREADS - 1];
+    struct claes_worker {
+        struct claes_pool *pool; /* NULL until there is a thread to join. */
+        pthread_t thread;
+        bool retired;
+    } workers[CLAES_MAX_THREADS - 1];
 };
 
 /* Also makes a forked child's pool usable, by forgetting the parent's threads. */

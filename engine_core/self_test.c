@@ -90,36 +90,49 @@ enum claes_status claes_test_routine(const struct claes_algorithm *algorithm,
     return CLAES_OK;
 }
 
+/* Runs `work` in the slot, and compares with the host routine. It is in place on the host. */
+static enum claes_status compare(struct claes_slots *slots, struct claes_slot *slot,
+                                 const struct claes_work *work, bool upload,
+                                 struct claes_error *err)
+{
+    memcpy(slot->staging, work->in, work->bytes);
+    claes_work_on_host(work, false);
+    if (work->bytes > slot->staged_bytes)
+        slot->staged_bytes = work->bytes;
+    claes_queue_start(slot->queue, &(struct claes_transfer){.upload = upload ? slot->staging : NULL,
+                                                            .work = work,
+                                                            .download = slot->staging,
+                                                            .bytes = work->bytes,
+                                                            .first_run = true,
+                                                            .one_team = true});
+    if (claes_queue_wait(slot->queue, err) != CLAES_DONE)
+        return err->status;
+    if (memcmp(slot->staging, work->out, work->bytes) != 0)
+        return claes_fail(err, CLAES_E_DEVICE, "%s failed its self-test of %s",
+                          claes_device_info(slots->device)->name, op_names[work->op]);
+    return CLAES_OK;
+}
+
 static enum claes_status test_kernel(struct claes_slots *slots, struct claes_slot *slot,
                                      const struct claes_algorithm *algorithm,
                                      const struct claes_routine *routine, enum claes_op op,
                                      struct claes_error *err)
 {
-    uint8_t expected[DEVICE_BYTES];
-    size_t block = algorithm->block_bytes;
-    size_t bytes = claes_min(sizeof expected, slots->capacity);
+    uint8_t data[DEVICE_BYTES];
+    size_t bytes = claes_min(sizeof data, slots->capacity);
     struct question question;
-    pose(&question, algorithm, routine, op, expected, bytes);
+    pose(&question, algorithm, routine, op, data, bytes);
     /* Past the known block, data that reach every entry of the tables. */
-    for (size_t at = block; at < bytes; at++)
-        expected[at] = (uint8_t)(at * at / 7 + at);
-    memcpy(slot->staging, expected, bytes);
-    claes_work_on_host(&question.work, false);
+    for (size_t at = algorithm->block_bytes; at < bytes; at++)
+        data[at] = (uint8_t)(at * at / 7 + at);
+    enum claes_status status = compare(slots, slot, &question.work, true, err);
+    if (status != CLAES_OK || op != CLAES_OP_CTR)
+        return status;
 
-    if (bytes > slot->staged_bytes)
-        slot->staged_bytes = bytes;
-    claes_queue_start(slot->queue, &(struct claes_transfer){.upload = slot->staging,
-                                                            .work = &question.work,
-                                                            .download = slot->staging,
-                                                            .bytes = bytes,
-                                                            .first_run = true});
-    if (claes_queue_wait(slot->queue, err) != CLAES_DONE)
-        return err->status;
-    if (memcmp(slot->staging, question.answer, block) != 0 ||
-        memcmp(slot->staging, expected, bytes) != 0)
-        return claes_fail(err, CLAES_E_DEVICE, "%s failed its self-test of %s",
-                          claes_device_info(slots->device)->name, op_names[op]);
-    return CLAES_OK;
+    /* Bare keystream, over a carry out of each of the counter's four low bytes. */
+    memset(data, 0, bytes);
+    question.work.counter.low = UINT32_MAX - 300;
+    return compare(slots, slot, &question.work, false, err);
 }
 
 enum claes_status claes_test_device(struct claes_slots *slots,

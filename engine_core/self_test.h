@@ -9,8 +9,8 @@ CLAES_CHECKED enum claes_status claes_test_routine(const struct claes_algorithm 
                                                    const struct claes_routine *routine,
                                                    struct claes_error *err);
 
-/* Runs each of the algorithm's built kernels, with the tested `routine` as the oracle beyond the
- * first block. Gives CLAES_E_DEVICE. Called inside the gate. */
+/* Runs each of the algorithm's built kernels, on the known answer and on other blocks, against the
+ * tested `routine`. Gives CLAES_E_DEVICE. Called inside the gate. */
 CLAES_CHECKED enum claes_status claes_test_device(struct claes_slots *slots,
                                                   const struct claes_algorithm *algorithm,
                                                   const struct claes_routine *routine,

@@ -196,6 +196,8 @@ void claes_steward_wait(struct claes_engine *engine, claes_chores chores)
 bool claes_steward_stop(struct claes_engine *engine)
 {
     struct claes_steward *steward = &engine->steward;
+    if (claes_gate_left_behind())
+        return false;
     claes_steward_wait(engine, ~(claes_chores)0);
     if (steward->stuck)
         return false;

@@ -27,43 +27,40 @@ INLINE struct table fill_table(local uint *words, bool decrypting)
     return table;
 }
 
-/* This work-item's first block, and the end of its team's blocks. */
-INLINE uint2 my_range(uint blocks)
+/* This work-item's first block, and the end of its team's `share` of the blocks. */
+INLINE uint2 my_range(uint blocks, uint share)
 {
     uint item = get_global_id(0);
-    uint teams = get_global_size(0) / TEAM;
-    uint rows = (blocks + TEAM - 1) / TEAM;
-    uint share = (rows + teams - 1) / teams * TEAM;
     uint start = item / TEAM * share;
     return (uint2)(start + item % TEAM, min(start + share, blocks));
 }
 
 kernel void ecb_encrypt(global const block *in, global block *out, struct schedule key, uint blocks,
-                        uint has_input, ulong high, ulong low)
+                        uint share, uint has_input, ulong high, ulong low)
 {
     local uint words[256 * COPIES];
     struct table table = fill_table(words, false);
-    uint2 range = my_range(blocks);
+    uint2 range = my_range(blocks, share);
     for (uint i = range.x; i < range.y; i += TEAM)
         out[i] = encrypt(table, &key, in[i]);
 }
 
 kernel void ecb_decrypt(global const block *in, global block *out, struct schedule key, uint blocks,
-                        uint has_input, ulong high, ulong low)
+                        uint share, uint has_input, ulong high, ulong low)
 {
     local uint words[256 * COPIES];
     struct table table = fill_table(words, true);
-    uint2 range = my_range(blocks);
+    uint2 range = my_range(blocks, share);
     for (uint i = range.x; i < range.y; i += TEAM)
         out[i] = decrypt(table, &key, in[i]);
 }
 
 kernel void ctr(global const block *in, global block *out, struct schedule key, uint blocks,
-                uint has_input, ulong high, ulong low)
+                uint share, uint has_input, ulong high, ulong low)
 {
     local uint words[256 * COPIES];
     struct table table = fill_table(words, false);
-    uint2 range = my_range(blocks);
+    uint2 range = my_range(blocks, share);
     struct memo memo = {0};
     for (uint i = range.x; i < range.y; i += TEAM) {
         block data = has_input ? in[i] : (block)(0);

@@ -1,10 +1,13 @@
 #include "provider/companion.h"
 
 #include <dlfcn.h>
+#include <openssl/decoder.h>
+#include <openssl/encoder.h>
 #include <openssl/err.h>
 #include <openssl/evp.h>
 #include <openssl/kdf.h>
 #include <openssl/provider.h>
+#include <openssl/store.h>
 #include <string.h>
 
 static const void *library_of(void (*function)(void))
@@ -46,26 +49,72 @@ static void fetch_again(OSSL_LIB_CTX *library, int operation)
     case OSSL_OP_KEYMGMT:
         EVP_KEYMGMT_free(EVP_KEYMGMT_fetch(library, nothing, NULL));
         break;
+    case OSSL_OP_KEYEXCH:
+        EVP_KEYEXCH_free(EVP_KEYEXCH_fetch(library, nothing, NULL));
+        break;
+    case OSSL_OP_SIGNATURE:
+        EVP_SIGNATURE_free(EVP_SIGNATURE_fetch(library, nothing, NULL));
+        break;
+    case OSSL_OP_ASYM_CIPHER:
+        EVP_ASYM_CIPHER_free(EVP_ASYM_CIPHER_fetch(library, nothing, NULL));
+        break;
+    case OSSL_OP_KEM:
+        EVP_KEM_free(EVP_KEM_fetch(library, nothing, NULL));
+        break;
+#ifdef OSSL_OP_SKEYMGMT
+    case OSSL_OP_SKEYMGMT:
+        EVP_SKEYMGMT_free(EVP_SKEYMGMT_fetch(library, nothing, NULL));
+        break;
+#endif
+    case OSSL_OP_ENCODER:
+        OSSL_ENCODER_free(OSSL_ENCODER_fetch(library, nothing, NULL));
+        break;
+    case OSSL_OP_DECODER:
+        OSSL_DECODER_free(OSSL_DECODER_fetch(library, nothing, NULL));
+        break;
+    case OSSL_OP_STORE:
+        OSSL_STORE_LOADER_free(OSSL_STORE_LOADER_fetch(library, nothing, NULL));
+        break;
     default:
         break;
     }
 }
 
-void claes_bring_default(const struct claes_provider *provider, int operation)
+static enum claes_company look_around(const struct claes_provider *provider, OSSL_LIB_CTX *library)
 {
     /* A program with a libcrypto of its own has library contexts that ours must not touch. */
     if (library_of((void (*)(void))provider->get_libctx) !=
         library_of((void (*)(void))OSSL_PROVIDER_do_all))
+        return CLAES_ACCOMPANIED;
+    unsigned count = 0;
+    return OSSL_PROVIDER_do_all(library, count_provider, &count) && count == 1 ? CLAES_ALONE
+                                                                               : CLAES_ACCOMPANIED;
+}
+
+/* Threads whose first fetches coincide each do all of this, so none waits inside OpenSSL. */
+void claes_bring_default(struct claes_provider *provider, int operation)
+{
+    static _Thread_local bool nested;
+    uint64_t bit = UINT64_C(1) << (operation & 63);
+    if (nested || (provider->refetched & bit) != 0)
         return;
 
     OSSL_LIB_CTX *library = (OSSL_LIB_CTX *)provider->get_libctx(provider->handle);
-    unsigned count = 0;
-    if (!OSSL_PROVIDER_do_all(library, count_provider, &count) || count != 1)
+    enum claes_company undecided = CLAES_UNDECIDED;
+    if (provider->company == undecided)
+        atomic_compare_exchange_strong(&provider->company, &undecided,
+                                       look_around(provider, library));
+    if (provider->company == CLAES_ACCOMPANIED)
         return;
 
-    /* Never unloaded: claes's teardown may come while OpenSSL frees the list of providers. */
+    nested = true;
     ERR_set_mark();
-    if (OSSL_PROVIDER_load(library, "default") != NULL)
+    /* Never unloaded: claes's teardown may come while OpenSSL frees the list of providers. */
+    if (provider->company == CLAES_BROUGHT_DEFAULT || OSSL_PROVIDER_load(library, "default")) {
+        provider->company = CLAES_BROUGHT_DEFAULT;
         fetch_again(library, operation);
+        provider->refetched |= bit;
+    }
     ERR_pop_to_mark();
+    nested = false;
 }

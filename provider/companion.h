@@ -8,6 +8,6 @@
 #include "provider/provider.h"
 
 /* `operation` is the one being queried, whose fetch must already find the default's algorithms. */
-void claes_bring_default(const struct claes_provider *provider, int operation);
+void claes_bring_default(struct claes_provider *provider, int operation);
 
 #endif

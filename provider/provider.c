@@ -82,7 +82,7 @@ static const OSSL_ALGORITHM *query_operation(void *provctx, int operation_id, in
 {
     struct claes_provider *provider = provctx;
     *no_store = 0;
-    if (provider->may_need_default && atomic_exchange(&provider->may_need_default, false))
+    if (provider->company != CLAES_ACCOMPANIED)
         claes_bring_default(provider, operation_id);
 #ifdef OSSL_OP_SKEYMGMT
     if (operation_id == OSSL_OP_SKEYMGMT)
@@ -135,7 +135,7 @@ static enum claes_status start(struct claes_provider *provider,
     query[CLAES_SETTINGS + 1] = OSSL_PARAM_construct_end();
     if (!core_get_params(provider->handle, query))
         return claes_fail(err, CLAES_E_SETTING, "OpenSSL did not hand over the provider's section");
-    provider->may_need_default = !activates(configured[CLAES_SETTINGS]);
+    provider->company = activates(configured[CLAES_SETTINGS]) ? CLAES_ACCOMPANIED : CLAES_UNDECIDED;
 
     struct claes_settings settings;
     if (claes_settings_load(&settings, configured, err) != CLAES_OK)

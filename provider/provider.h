@@ -8,13 +8,17 @@
 #include <openssl/core_dispatch.h>
 #include <stdatomic.h>
 
+/* Whether claes brings the default provider with it; see companion.h. */
+enum claes_company { CLAES_UNDECIDED, CLAES_ACCOMPANIED, CLAES_ALONE, CLAES_BROUGHT_DEFAULT };
+
 struct claes_provider {
     struct claes_engine *engine;
     const OSSL_CORE_HANDLE *handle;
     OSSL_FUNC_core_new_error_fn *new_error;
     OSSL_FUNC_core_vset_error_fn *vset_error;
     OSSL_FUNC_core_get_libctx_fn *get_libctx;
-    atomic_bool may_need_default; /* Until the first query, unless a config file activated claes. */
+    _Atomic enum claes_company company;
+    _Atomic uint64_t refetched; /* While alone: a bit for each operation that needs no more help. */
     struct claes_cipher_list ciphers;
 };
 

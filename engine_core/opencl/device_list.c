@@ -139,6 +139,7 @@ enum claes_status claes_device_list_read(struct claes_device_list *list, struct 
     claes_gate_begin_loading();
     claes_handlers_save(&handlers);
     enum claes_status status = enumerate(list, err);
+    claes_handlers_note_drivers(&handlers);
     claes_handlers_restore(&handlers);
     claes_gate_end_loading();
     claes_gate_leave();

@@ -1,47 +1,58 @@
 /* Keeps the application's signal handlers. A handler counts as a driver's if its code lies in a
- * library that was loaded after claes first turned to OpenCL. */
+ * library that came while OpenCL was being loaded. */
 #include "engine_core/device.h"
+#include "engine_core/util.h"
 
+#include <dlfcn.h>
 #include <link.h>
 #include <stdatomic.h>
 #include <string.h>
 
-static atomic_size_t libraries_before;
+/* Where those libraries were loaded. It grows under the gate's lock for loading. */
+static uintptr_t drivers[256];
+static atomic_size_t driver_count;
 
-struct search {
-    uintptr_t address;
+struct walk {
     size_t passed;
+    size_t first_new;
 };
 
-static int holds_address(struct dl_phdr_info *library, size_t size, void *argument)
+static int visit(struct dl_phdr_info *library, size_t size, void *argument)
 {
     (void)size;
-    struct search *search = argument;
-    for (size_t i = 0; i < library->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &library->dlpi_phdr[i];
-        uintptr_t offset = search->address - library->dlpi_addr - segment->p_vaddr;
-        if (segment->p_type == PT_LOAD && offset < segment->p_memsz)
-            return 1;
+    struct walk *walk = argument;
+    size_t count = driver_count;
+    if (walk->passed++ >= walk->first_new && count < CLAES_COUNT_OF(drivers)) {
+        drivers[count] = library->dlpi_addr;
+        driver_count = count + 1;
     }
-    search->passed++;
     return 0;
+}
+
+void claes_handlers_note_drivers(const struct claes_handlers *handlers)
+{
+    dl_iterate_phdr(visit, &(struct walk){.first_new = handlers->libraries});
 }
 
 static bool belongs_to_a_driver(void (*handler)(int))
 {
-    struct search search = {.address = (uintptr_t)handler};
-    return dl_iterate_phdr(holds_address, &search) != 0 &&
-           search.passed >= atomic_load(&libraries_before);
+    void *address;
+    Dl_info library;
+    memcpy(&address, &handler, sizeof address);
+    if (dladdr(address, &library) == 0)
+        return false;
+    for (size_t i = 0; i < driver_count; i++) {
+        if (drivers[i] == (uintptr_t)library.dli_fbase)
+            return true;
+    }
+    return false;
 }
 
 void claes_handlers_save(struct claes_handlers *handlers)
 {
-    struct search all = {.address = UINTPTR_MAX};
-    size_t unset = 0;
-    dl_iterate_phdr(holds_address, &all);
-    atomic_compare_exchange_strong(&libraries_before, &unset, all.passed);
-
-    memset(handlers, 0, sizeof *handlers);
+    struct walk all = {.first_new = SIZE_MAX};
+    dl_iterate_phdr(visit, &all);
+    *handlers = (struct claes_handlers){.libraries = all.passed};
     (void)sigaltstack(NULL, &handlers->stack);
     for (int number = 1; number < NSIG; number++)
         (void)sigaction(number, NULL, &handlers->actions[number]);

@@ -33,9 +33,8 @@ static enum claes_status create(struct claes_device *device, struct claes_kernel
 
 /* Each work-group fills its table first, so it should get many rows; but there must be enough teams
  * to occupy every unit, and for all units to end at about the same time. */
-static size_t team_count(const struct claes_device_info *info, size_t blocks)
+static size_t team_count(const struct claes_device_info *info, size_t rows)
 {
-    size_t rows = (blocks + TEAM - 1) / TEAM;
     size_t units = claes_clamp(info->compute_units, 1, 1024);
     /* PoCL 5 miscounts references, and aborts, when launches of different sizes overlap. */
     if (info->type == CLAES_TYPE_CPU)
@@ -53,6 +52,9 @@ enum claes_status claes_kernel_launch(struct claes_device *device,
         return err->status;
 
     cl_uint blocks = (cl_uint)(launch->bytes / work->algorithm->block_bytes);
+    size_t rows = (blocks + TEAM - 1) / TEAM;
+    size_t teams = team_count(&device->info, rows);
+    cl_uint share = (cl_uint)(launch->one_team ? rows : (rows + teams - 1) / teams) * TEAM;
     cl_uint has_input = launch->in != NULL;
     const struct {
         const void *value;
@@ -62,6 +64,7 @@ enum claes_status claes_kernel_launch(struct claes_device *device,
         {&launch->out, sizeof(cl_mem)},
         [KEY_ARGUMENT] = {work->key->words, sizeof work->key->words},
         {&blocks, sizeof blocks},
+        {&share, sizeof share},
         {&has_input, sizeof has_input},
         {&work->counter.high, sizeof(cl_ulong)},
         {&work->counter.low, sizeof(cl_ulong)},
@@ -74,7 +77,7 @@ enum claes_status claes_kernel_launch(struct claes_device *device,
             return claes_cl_fail(err, "clSetKernelArg", device->info.name, rc);
     }
 
-    size_t items = team_count(&device->info, blocks) * TEAM;
+    size_t items = teams * TEAM;
     cl_int rc = claes_cl.clEnqueueNDRangeKernel(launch->queue, kernel->handle, 1, NULL, &items,
                                                 &kernel->group_size, 0, NULL, event);
     if (rc != CL_SUCCESS)

@@ -16,6 +16,7 @@ struct claes_launch {
     cl_command_queue queue;
     cl_mem in; /* NULL for bare keystream. */
     cl_mem out;
+    bool one_team;
 };
 
 CLAES_CHECKED enum claes_status claes_kernel_launch(struct claes_device *device,

@@ -160,7 +160,8 @@ void claes_queue_start(struct claes_queue *queue, const struct claes_transfer *t
                                   .bytes = transfer->bytes,
                                   .queue = queue->handle,
                                   .in = transfer->source != NULL ? transfer->source->buffer : NULL,
-                                  .out = queue->buffer};
+                                  .out = queue->buffer,
+                                  .one_team = transfer->one_team};
     if (transfer->upload != NULL) {
         launch.in = queue->buffer;
         cl_int rc = claes_cl.clEnqueueWriteBuffer(queue->handle, queue->buffer, CL_FALSE, 0,

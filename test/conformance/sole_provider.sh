@@ -34,6 +34,9 @@ export CLAES_LOG=error
 [[ $(openssl dgst "${claes[@]}" -sha256 -r <plain) == "$(sha256sum <plain | cut -d' ' -f1) "* ]] ||
     fail "dgst gave another digest"
 
+openssl genpkey -algorithm ed25519 -out key.pem
+openssl pkey "${claes[@]}" -in key.pem | cmp - key.pem || fail "pkey could not read a key"
+
 # A provider that the user names beside claes is the whole choice too.
 if openssl rand "${claes[@]}" -provider base -hex 16 2>log; then
     fail "claes brought in a random generator beside the base provider"

@@ -3,6 +3,7 @@
 #include "test/safety/harness/harness.h"
 #include "test/safety/layer/layer.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -53,6 +54,18 @@ static void before_first_use(void)
     test_unload(&claes);
     if (child != 0)
         expect_success(child);
+}
+
+static void after_the_application_loaded_opencl(void)
+{
+    struct test_claes claes = load_on_device("");
+    struct test_stream stream = begun_stream(&claes);
+
+    CHECK(dlopen("libOpenCL.so.1", RTLD_NOW) != NULL);
+    go_on_in_child(&claes, &stream);
+    CHECK(go_on(&claes, &stream) >= MIB);
+    test_stream_close(&stream);
+    test_unload(&claes);
 }
 
 /* The pool's threads are gone in the child, but OpenCL is untouched, so it may have a device. */
@@ -279,6 +292,7 @@ int main(int argc, char **argv)
     static const struct test_case cases[] = {
         {"before-first-use", before_first_use},
         {"after-host-work", after_host_work},
+        {"after-the-application-loaded-opencl", after_the_application_loaded_opencl},
         {"during-search", during_search},
         {"during-build", during_build},
         {"during-self-test", during_self_test},

@@ -176,6 +176,25 @@ static void many_reinits(void)
     test_unload(&claes);
 }
 
+/* Else a program that ends by pthread_exit() would live on, deaf to signals. */
+static void idle_workers_retire(void)
+{
+    struct test_claes claes = test_load("route = host\nthreads = 3");
+    struct test_stream stream = open_stream(&claes, "AES-128-CTR");
+
+    /* ThreadSanitizer starts a thread of its own with the first of the program's. */
+    size_t resident = 1 + CLAES_SANITIZED;
+
+    for (int round = 0; round < 2; round++) {
+        test_stream_feed(&stream, 8 * MIB, true);
+        CHECK(thread_count() > 1);
+        for (double start = seconds_now(); thread_count() > resident; usleep(20000))
+            check_patience(start);
+    }
+    test_stream_close(&stream);
+    test_unload(&claes);
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
@@ -184,6 +203,7 @@ int main(int argc, char **argv)
         {"instances-are-independent", instances_are_independent},
         {"claes-memory-outlives-its-provider", claes_memory_outlives_its_provider},
         {"claes-memory-comes-and-goes", claes_memory_comes_and_goes},
+        {"idle-workers-retire", idle_workers_retire},
         {"many-reinits", many_reinits},
     };
     test_device();

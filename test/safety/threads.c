@@ -2,7 +2,9 @@
 #include "test/safety/harness/harness.h"
 #include "test/safety/layer/layer.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -197,6 +199,53 @@ static void handler_set_during_start_is_kept(void)
     CHECK(sigaction(SIGTERM, NULL, &action) == 0 && action.sa_handler == count_signal);
 }
 
+/* Any function of a library that is not loaded yet will do, as the signal is never sent. */
+static void plugin_handler_set_during_start_is_kept(void)
+{
+    struct sigaction action = {0};
+    struct sigaction after;
+    struct test_claes claes = load_with_slow_host("");
+
+    layer_arm((struct layer_fault){LAYER_DELAY, LAYER_CREATE_KERNEL, 1});
+    provoke_background_start(&claes);
+    await_fault();
+    void *plugin = dlopen("libresolv.so.2", RTLD_NOW);
+    CHECK(plugin != NULL);
+    *(void **)&action.sa_handler = dlsym(plugin, "ns_get16");
+    CHECK(action.sa_handler != NULL && sigaction(SIGRTMIN + 3, &action, NULL) == 0);
+    test_unload(&claes);
+    CHECK(sigaction(SIGRTMIN + 3, NULL, &after) == 0 && after.sa_handler == action.sa_handler);
+}
+
+static void *fetch_digest(void *argument)
+{
+    static atomic_uint arrived;
+    for (arrived++; arrived % 4 != 0;)
+        sched_yield();
+    EVP_MD *digest = EVP_MD_fetch(argument, "SHA256", NULL);
+    CHECK(digest != NULL);
+    EVP_MD_free(digest);
+    return NULL;
+}
+
+/* As the only provider, claes brings the default one to each of them. */
+static void first_fetches_coincide(void)
+{
+    forgive_leaks();
+    for (int round = 0; round < 20; round++) {
+        pthread_t threads[4];
+        OSSL_LIB_CTX *library = OSSL_LIB_CTX_new();
+        OSSL_PROVIDER *provider = OSSL_PROVIDER_load(library, test_module());
+        CHECK(provider != NULL);
+        for (size_t i = 0; i < COUNT(threads); i++)
+            CHECK(pthread_create(&threads[i], NULL, fetch_digest, library) == 0);
+        for (size_t i = 0; i < COUNT(threads); i++)
+            CHECK(pthread_join(threads[i], NULL) == 0);
+        OSSL_PROVIDER_unload(provider);
+        OSSL_LIB_CTX_free(library);
+    }
+}
+
 /* Without SA_RESTART, so that every wait in the caller is cut short. */
 static void interrupted_all_the_time(void)
 {
@@ -260,6 +309,8 @@ int main(int argc, char **argv)
         {"other-threads-block-signals", other_threads_block_signals},
         {"handlers-are-kept", handlers_are_kept},
         {"handler-set-during-start-is-kept", handler_set_during_start_is_kept},
+        {"plugin-handler-set-during-start-is-kept", plugin_handler_set_during_start_is_kept},
+        {"first-fetches-coincide", first_fetches_coincide},
         {"interrupted-all-the-time", interrupted_all_the_time},
         {"cancellation-waits-for-the-call", cancellation_waits_for_the_call},
     };
