@@ -39,9 +39,11 @@ static bool claim(struct claes_job *job, size_t bytes, struct claes_work *part)
     return true;
 }
 
+/* A few lanes have less cache between them, so theirs runs out sooner. */
 static bool uncached(const struct claes_job *job)
 {
-    return job->work.bytes >= CLAES_UNCACHED_BYTES;
+    size_t lanes = job->plan.host_lanes + job->plan.device_lanes;
+    return job->work.bytes >= claes_min(lanes * 8 * CLAES_MIB, CLAES_UNCACHED_BYTES);
 }
 
 /* Chunks shrink towards the end, so that all lanes stop together. */

@@ -222,6 +222,28 @@ size_t claes_plan_threshold(const struct claes_rates *rates, const struct claes_
     return SIZE_MAX;
 }
 
+static void nudge(double *rate, double calibrated, double factor)
+{
+    *rate = fmin(fmax(*rate * factor, calibrated / 1.5), calibrated * 1.5);
+}
+
+void claes_plan_learn(struct claes_rates *rates, const struct claes_rates *calibrated,
+                      const struct claes_request *request, double seconds)
+{
+    if (request->bytes < CLAES_UNCACHED_BYTES)
+        return;
+    unsigned lanes = most_device_lanes(request);
+    double error = device_plan(rates, request, lanes, 0).seconds / seconds;
+    /* One slow call, as when slots are first made, must not count for much. */
+    double factor = sqrt(fmin(fmax(error, 0.85), 1 / 0.85));
+    if (request->pinned)
+        nudge(&rates->duplex, calibrated->duplex, factor);
+    else if (lanes > 1)
+        nudge(&rates->staged_all, calibrated->staged_all, factor);
+    else
+        nudge(&rates->staged_one, calibrated->staged_one, factor);
+}
+
 bool claes_plan_readahead(const struct claes_rates *rates)
 {
     /* Reading ahead is one staged lane. It holds slots and makes keystream that may go unused, so a

@@ -92,6 +92,12 @@ struct claes_plan claes_plan(const struct claes_rates *rates, const struct claes
  * gives the device work; SIZE_MAX where no size up to 2 GiB does. */
 size_t claes_plan_threshold(const struct claes_rates *rates, const struct claes_request *request);
 
+/* Learns from a call that the device did alone in `seconds`, since a short calibration is a few
+ * percent off and machines change. It moves the rate that such a call depends on a part of the way,
+ * and never far from the `calibrated` one. Calls that fit the caches teach nothing. */
+void claes_plan_learn(struct claes_rates *rates, const struct claes_rates *calibrated,
+                      const struct claes_request *request, double seconds);
+
 /* Whether keystream made ahead by the device clearly beats the host routine on small updates. */
 bool claes_plan_readahead(const struct claes_rates *rates);
 

@@ -5,27 +5,39 @@
 #include "engine_core/memory.h"
 #include "engine_core/util.h"
 
-static struct claes_plan plan_for(struct claes_engine *engine, const struct claes_cipher *cipher,
-                                  size_t bytes, bool pinned, unsigned threads, bool in_a_row)
+static struct claes_request request_for(const struct claes_engine *engine,
+                                        const struct claes_cipher *cipher, size_t bytes,
+                                        bool pinned, unsigned threads, bool in_a_row)
 {
-    struct claes_rates rates = claes_engine_rates(engine, cipher);
-    struct claes_request request = {.bytes = bytes,
-                                    .mode = cipher->mode,
-                                    .route = engine->settings.route,
-                                    .pinned = pinned,
-                                    .threads = threads,
-                                    .in_a_row = in_a_row,
-                                    .chunk_size = engine->settings.chunk_size};
-    return claes_plan(&rates, &request);
+    return (struct claes_request){.bytes = bytes,
+                                  .mode = cipher->mode,
+                                  .route = engine->settings.route,
+                                  .pinned = pinned,
+                                  .threads = threads,
+                                  .in_a_row = in_a_row,
+                                  .chunk_size = engine->settings.chunk_size};
 }
 
 struct claes_plan claes_engine_plan(struct claes_engine *engine, const struct claes_cipher *cipher,
                                     size_t bytes, bool pinned)
 {
+    struct claes_rates rates = claes_engine_rates(engine, cipher);
+    struct claes_request request =
+        request_for(engine, cipher, bytes, pinned, claes_engine_threads(engine), true);
     if (bytes >= engine->threshold)
-        return plan_for(engine, cipher, bytes, pinned, claes_engine_threads(engine), true);
-    double rate = claes_engine_rates(engine, cipher).host_cached;
-    return (struct claes_plan){.host_lanes = 1, .seconds = (double)bytes / rate};
+        return claes_plan(&rates, &request);
+    return (struct claes_plan){.host_lanes = 1, .seconds = (double)bytes / rates.host_cached};
+}
+
+/* Only a call that had the engine to itself says what the machine can do. */
+static void learn(struct claes_engine *engine, const struct claes_cipher *cipher,
+                  const struct claes_request *request, double seconds)
+{
+    if (!engine->rated[cipher->id] || request->threads != claes_engine_threads(engine))
+        return;
+    pthread_mutex_lock(&engine->lock);
+    claes_plan_learn(&engine->rates[cipher->id], &engine->calibrated[cipher->id], request, seconds);
+    pthread_mutex_unlock(&engine->lock);
 }
 
 static enum claes_reach hold_both(struct claes_engine *engine, const struct claes_work *work,
@@ -75,10 +87,14 @@ enum claes_status claes_route_large(struct claes_engine *engine, const struct cl
     struct claes_region *regions[2] = {NULL, NULL};
     if (claes_engine_device_ready(engine, cipher->algorithm))
         job.direct = hold_pinned(engine, work, forced, regions);
-    job.plan = plan_for(engine, cipher, work->bytes, job.direct, claes_pool_share(&engine->pool),
-                        claes_pool_just_used(&engine->pool));
+    struct claes_rates rates = claes_engine_rates(engine, cipher);
+    struct claes_request request =
+        request_for(engine, cipher, work->bytes, job.direct, claes_pool_share(&engine->pool),
+                    claes_pool_just_used(&engine->pool));
+    job.plan = claes_plan(&rates, &request);
     job.forced = forced && job.plan.device_lanes > 0;
     claes_job_run(&job);
+    double seconds = claes_now() - job.began;
     drop_both(regions);
 
     *device_bytes = job.device_bytes;
@@ -88,7 +104,9 @@ enum claes_status claes_route_large(struct claes_engine *engine, const struct cl
               cipher->name, work->bytes, job.direct ? "pinned" : "ordinary", job.plan.host_lanes,
               job.plan.device_lanes, *device_bytes);
     if (!forced)
-        claes_engine_note_cost(engine, cipher, claes_now() - job.began);
+        claes_engine_note_cost(engine, cipher, seconds);
+    if (*device_bytes == work->bytes)
+        learn(engine, cipher, &request, seconds);
 
     bool fell_back = job.device_failed || (forced && *device_bytes < work->bytes);
     if (job.ruined || (fell_back && settings->fail_on_device_error))

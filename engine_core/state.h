@@ -22,7 +22,7 @@ struct claes_engine {
 
     pthread_mutex_t lock; /* For dropping, and for `rates`. */
     atomic_bool rated[CLAES_CIPHERS];
-    struct claes_rates rates[CLAES_CIPHERS];
+    struct claes_rates rates[CLAES_CIPHERS], calibrated[CLAES_CIPHERS];
     _Atomic uint64_t
         offloadable_nanoseconds; /* What the host has spent that a device might save. */
 

@@ -72,7 +72,7 @@ static enum claes_status rate(struct claes_engine *engine, const struct claes_ci
     if (claes_calibrate(engine, cipher, afresh, &rates, err) != CLAES_OK)
         return err->status;
     pthread_mutex_lock(&engine->lock);
-    engine->rates[cipher->id] = rates;
+    engine->rates[cipher->id] = engine->calibrated[cipher->id] = rates;
     engine->rated[cipher->id] = true;
     pthread_mutex_unlock(&engine->lock);
     return CLAES_OK;

@@ -221,6 +221,25 @@ static bool time_batch(struct runner *runner, double *seconds)
     return true;
 }
 
+/* The engine learns from the calls that it makes, so it is asked before the timed ones. */
+static void predict(const struct runner *runner)
+{
+    const struct bench_work *work = runner->work;
+    const struct bench_trial *trial = runner->trial;
+    struct bench_result *result = &runner->trial->result;
+
+    if (runner->engine == NULL || work->shape != BENCH_UPDATES)
+        return;
+
+    result->calibrated = trial->contender->device != NULL;
+    struct claes_plan plan = claes_engine_plan(runner->engine, work->cipher, work->bytes,
+                                               trial->pinner != NULL && result->calibrated);
+    if (plan.host_lanes + plan.device_lanes > 1)
+        result->threads = plan.host_lanes + plan.device_lanes;
+    if (plan.device_lanes > 0 || work->bytes >= CLAES_LEAST_AUTO_THRESHOLD)
+        result->predicted = plan.seconds;
+}
+
 /* Everything before the rounds. The kernel alone takes no turns, so that is all done here. */
 static bool start(struct runner *runner)
 {
@@ -248,6 +267,7 @@ static bool start(struct runner *runner)
     if (!check(runner) || (runner->call_seconds < work->run_seconds && !time_batch(runner, &pilot)))
         return false;
     runner->cpu_seconds = runner->bytes = 0;
+    predict(runner);
     return true;
 }
 
@@ -313,20 +333,11 @@ static void sum_up(struct runner *runner)
     if (trial->bus || work->shape == BENCH_KERNEL_ALONE)
         return;
     result->cpu_per_gb = runner->cpu_seconds / runner->bytes * 1e9;
-    result->threads = runner->callers;
+    if (result->threads < runner->callers)
+        result->threads = runner->callers;
     if (runner->engine == NULL)
         return;
     result->device_share = on_device / (on_device + (double)runner->counted.host_bytes);
-    if (work->shape != BENCH_UPDATES)
-        return;
-
-    result->calibrated = trial->contender->device != NULL;
-    struct claes_plan plan = claes_engine_plan(runner->engine, work->cipher, work->bytes,
-                                               trial->pinner != NULL && result->calibrated);
-    if (plan.host_lanes + plan.device_lanes > 1)
-        result->threads = plan.host_lanes + plan.device_lanes;
-    if (plan.device_lanes > 0 || work->bytes >= CLAES_LEAST_AUTO_THRESHOLD)
-        result->predicted = plan.seconds;
 }
 
 static bool run_all(struct runner *runners, size_t count, const struct bench_work *work)
