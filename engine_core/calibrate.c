@@ -145,8 +145,8 @@ static enum claes_status measure_parts(struct bench *bench, struct claes_rates *
                    CLAES_LEAST_CHUNK;
     struct claes_bus bus;
     size_t piece = claes_min(claes_min(engine->slots.capacity, CLAES_AUTO_CHUNK), bytes);
-    if (claes_probe_bus(engine->device, claes_min(4 * bytes, 64 * piece), piece, &bus, err) !=
-        CLAES_OK)
+    if (claes_probe_bus(engine->device, claes_min(4 * bytes, 64 * piece), piece, false, &bus,
+                        err) != CLAES_OK)
         return err->status;
     rates->write = bus.write;
     rates->read = bus.read;

@@ -85,7 +85,8 @@ struct claes_bus {
     double duplex; /* Per direction, with both directions busy. */
 };
 
-/* Times the bus once, with `bytes` each way. Needs a device that is CLAES_TESTED for any cipher. */
+/* Times the bus once, with `bytes` of distinct memory each way. Needs a device that is CLAES_TESTED
+ * for any cipher. */
 CLAES_CHECKED enum claes_status claes_engine_time_bus(struct claes_engine *engine, size_t bytes,
                                                       struct claes_bus *bus,
                                                       struct claes_error *err);

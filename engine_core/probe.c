@@ -73,8 +73,9 @@ enum { UP = 1, DOWN = 2 };
 
 struct bus_probe {
     struct claes_queue *queues[BUS_QUEUES];
-    uint8_t *memory; /* A piece for each queue. */
+    uint8_t *memory;
     size_t piece;
+    size_t pieces; /* In `memory`, for each queue. */
 };
 
 static enum claes_status time_bus(const struct bus_probe *probe, unsigned directions, size_t rounds,
@@ -95,7 +96,8 @@ static enum claes_status time_bus(const struct bus_probe *probe, unsigned direct
             busy[i] = progress == CLAES_BUSY;
             if (!busy[i] && status == CLAES_OK && started[i] < rounds &&
                 (directions & (i % 2 == 0 ? UP : DOWN)) != 0) {
-                uint8_t *piece = probe->memory + i * probe->piece;
+                uint8_t *piece =
+                    probe->memory + (i * probe->pieces + started[i] % probe->pieces) * probe->piece;
                 claes_queue_start(probe->queues[i],
                                   &(struct claes_transfer){.upload = i % 2 == 0 ? piece : NULL,
                                                            .download = i % 2 == 0 ? NULL : piece,
@@ -112,20 +114,22 @@ static enum claes_status time_bus(const struct bus_probe *probe, unsigned direct
 }
 
 enum claes_status claes_probe_bus(struct claes_device *device, size_t bytes, size_t piece,
-                                  struct claes_bus *bus, struct claes_error *err)
+                                  bool distinct, struct claes_bus *bus, struct claes_error *err)
 {
-    struct bus_probe probe = {.memory = claes_map(BUS_QUEUES * piece), .piece = piece};
+    size_t rounds = (bytes + 2 * piece - 1) / (2 * piece);
+    struct bus_probe probe = {.piece = piece, .pieces = distinct ? rounds : 1};
+    size_t total = BUS_QUEUES * probe.pieces * piece;
+    probe.memory = claes_map(total);
     if (probe.memory == NULL)
         return claes_fail(err, CLAES_E_MEMORY, "out of memory for timing the bus");
-    (void)madvise(probe.memory, BUS_QUEUES * piece, MADV_DONTFORK);
-    claes_probe_fill(probe.memory, BUS_QUEUES * piece);
+    (void)madvise(probe.memory, total, MADV_DONTFORK);
+    claes_probe_fill(probe.memory, total);
 
     struct claes_pin *pin = NULL;
-    enum claes_status status = claes_pin_new(device, probe.memory, BUS_QUEUES * piece, &pin, err);
+    enum claes_status status = claes_pin_new(device, probe.memory, total, &pin, err);
     for (size_t i = 0; i < BUS_QUEUES && status == CLAES_OK; i++)
         status = claes_queue_new(device, piece, &probe.queues[i], err);
 
-    size_t rounds = (bytes + 2 * piece - 1) / (2 * piece);
     const struct {
         unsigned directions;
         size_t rounds;
@@ -143,7 +147,7 @@ enum claes_status claes_probe_bus(struct claes_device *device, size_t bytes, siz
         claes_queue_free(probe.queues[i]);
     if (!claes_device_hung(device)) {
         claes_pin_free(pin);
-        munmap(probe.memory, BUS_QUEUES * piece);
+        munmap(probe.memory, total);
     }
     return status;
 }
@@ -154,7 +158,7 @@ enum claes_status claes_engine_time_bus(struct claes_engine *engine, size_t byte
     if (!engine->ran || engine->dropped || !claes_gate_enter())
         return claes_engine_refusal(engine, err);
     size_t piece = claes_clamp(bytes / 2, CLAES_KIB, 32 * CLAES_MIB);
-    enum claes_status status = claes_probe_bus(engine->device, bytes, piece, bus, err);
+    enum claes_status status = claes_probe_bus(engine->device, bytes, piece, true, bus, err);
     claes_gate_leave();
     return status;
 }

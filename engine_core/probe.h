@@ -18,9 +18,10 @@ CLAES_CHECKED enum claes_status claes_probe_kernel(struct claes_device *device,
                                                    const struct claes_work *work, unsigned runs,
                                                    double seconds[], struct claes_error *err);
 
-/* Moves at least `bytes` each way, in pieces of `piece`. */
+/* Moves at least `bytes` each way, in pieces of `piece`. With `distinct`, no host byte is used
+ * twice, as in a real call; else a few pieces are, from the CPU's cache. */
 CLAES_CHECKED enum claes_status claes_probe_bus(struct claes_device *device, size_t bytes,
-                                                size_t piece, struct claes_bus *bus,
+                                                size_t piece, bool distinct, struct claes_bus *bus,
                                                 struct claes_error *err);
 
 #endif

@@ -125,5 +125,5 @@ void counter_before_carry(uint8_t iv[16], unsigned bits, uint64_t blocks)
 {
     uint64_t low = 0 - blocks;
     for (unsigned i = 0; i < bits / 8; i++)
-        iv[15 - i] = i < 8 ? (uint8_t)(low >> 8 * i) : 0xff;
+        iv[15 - i] = (uint8_t)(i < 8 ? low >> 8 * i : 0xff);
 }

@@ -25,7 +25,8 @@ struct runner {
     size_t span; /* How much each caller transforms in a checked pass. */
 
     double call_seconds; /* The latest estimate, as one caller sees it. */
-    double seconds[BENCH_MAX_RUNS];
+    double seconds[BENCH_MAX_RUNS], predicted[BENCH_MAX_RUNS];
+    unsigned predictions;
     double cpu_seconds, bytes; /* Summed over the runs, as the CPU clock may be coarse. */
     struct claes_counters counted;
 };
@@ -221,14 +222,14 @@ static bool time_batch(struct runner *runner, double *seconds)
     return true;
 }
 
-/* The engine learns from the calls that it makes, so it is asked before the timed ones. */
-static void predict(const struct runner *runner)
+/* The engine learns from the calls that it makes, so it is asked before each timed batch. */
+static void predict(struct runner *runner)
 {
     const struct bench_work *work = runner->work;
     const struct bench_trial *trial = runner->trial;
     struct bench_result *result = &runner->trial->result;
 
-    if (runner->engine == NULL || work->shape != BENCH_UPDATES)
+    if (work->shape != BENCH_UPDATES)
         return;
 
     result->calibrated = trial->contender->device != NULL;
@@ -237,7 +238,7 @@ static void predict(const struct runner *runner)
     if (plan.host_lanes + plan.device_lanes > 1)
         result->threads = plan.host_lanes + plan.device_lanes;
     if (plan.device_lanes > 0 || work->bytes >= CLAES_LEAST_AUTO_THRESHOLD)
-        result->predicted = plan.seconds;
+        runner->predicted[runner->predictions++] = plan.seconds;
 }
 
 /* Everything before the rounds. The kernel alone takes no turns, so that is all done here. */
@@ -267,7 +268,6 @@ static bool start(struct runner *runner)
     if (!check(runner) || (runner->call_seconds < work->run_seconds && !time_batch(runner, &pilot)))
         return false;
     runner->cpu_seconds = runner->bytes = 0;
-    predict(runner);
     return true;
 }
 
@@ -291,6 +291,7 @@ static bool take_turn(struct runner *runner)
     if (runner->engine == NULL)
         return time_batch(runner, seconds);
 
+    predict(runner);
     /* Trials may share an engine, so the counters are read around each turn. */
     struct claes_counters before = claes_engine_counters(runner->engine);
     bool done = time_batch(runner, seconds);
@@ -337,6 +338,8 @@ static void sum_up(struct runner *runner)
         result->threads = runner->callers;
     if (runner->engine == NULL)
         return;
+    if (runner->predictions > 0)
+        result->predicted = bench_quantile(runner->predicted, runner->predictions, 0.5);
     result->device_share = on_device / (on_device + (double)runner->counted.host_bytes);
 }
 
