@@ -4,6 +4,7 @@
 #include "test/safety/harness/heap.h"
 #include "test/safety/layer/layer.h"
 
+#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -176,19 +177,36 @@ static void many_reinits(void)
     test_unload(&claes);
 }
 
+/* By name, as sanitizers have threads of their own. */
+static bool has_workers(void)
+{
+    glob_t names;
+    bool found = false;
+
+    CHECK(glob("/proc/self/task/*/comm", 0, NULL, &names) == 0);
+    for (size_t i = 0; i < names.gl_pathc && !found; i++) {
+        char name[32];
+        FILE *file = fopen(names.gl_pathv[i], "r");
+        if (file == NULL)
+            continue;
+        found = fgets(name, sizeof name, file) != NULL && strcmp(name, "claes-worker\n") == 0;
+        fclose(file);
+    }
+    globfree(&names);
+    return found;
+}
+
 /* Else a program that ends by pthread_exit() would live on, deaf to signals. */
 static void idle_workers_retire(void)
 {
     struct test_claes claes = test_load("route = host\nthreads = 3");
     struct test_stream stream = open_stream(&claes, "AES-128-CTR");
 
-    /* ThreadSanitizer starts a thread of its own with the first of the program's. */
-    size_t resident = 1 + CLAES_SANITIZED;
-
     for (int round = 0; round < 2; round++) {
         test_stream_feed(&stream, 8 * MIB, true);
-        CHECK(thread_count() > 1);
-        for (double start = seconds_now(); thread_count() > resident; usleep(20000))
+        for (double start = seconds_now(); !has_workers(); usleep(1000))
+            check_patience(start);
+        for (double start = seconds_now(); has_workers(); usleep(20000))
             check_patience(start);
     }
     test_stream_close(&stream);
