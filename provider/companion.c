@@ -26,7 +26,8 @@ static int count_provider(OSSL_PROVIDER *provider, void *count)
 }
 
 /* The fetch in progress listed the providers before the default one came. A second fetch, of a name
- * that nobody has, puts the default's algorithms where the first will look for its result. */
+ * that nobody has, puts the default's algorithms where the first will look for its result.
+ * Only 3.0's functions are used, so that a module built for any 3.x loads into all of them. */
 static void fetch_again(OSSL_LIB_CTX *library, int operation)
 {
     static const char nothing[] = "claes-no-such-algorithm";
@@ -61,11 +62,6 @@ static void fetch_again(OSSL_LIB_CTX *library, int operation)
     case OSSL_OP_KEM:
         EVP_KEM_free(EVP_KEM_fetch(library, nothing, NULL));
         break;
-#ifdef OSSL_OP_SKEYMGMT
-    case OSSL_OP_SKEYMGMT:
-        EVP_SKEYMGMT_free(EVP_SKEYMGMT_fetch(library, nothing, NULL));
-        break;
-#endif
     case OSSL_OP_ENCODER:
         OSSL_ENCODER_free(OSSL_ENCODER_fetch(library, nothing, NULL));
         break;

@@ -1,5 +1,14 @@
 # The openssl command that belongs to the libcrypto in use.
-find_program(OPENSSL_PROGRAM openssl HINTS ${OPENSSL_ROOT_DIR}/bin REQUIRED)
+find_program(OPENSSL_PROGRAM openssl HINTS ${OPENSSL_ROOT_DIR}/bin)
+find_program(PYTHON_PROGRAM python3)
+
+# The product builds without these two. The tests that need one then cannot run, which CTest counts
+# as a failure.
+foreach(program OPENSSL_PROGRAM PYTHON_PROGRAM)
+  if(NOT ${program})
+    message(STATUS "${program} was not found: scripts/test installs what the tests need")
+  endif()
+endforeach()
 
 # What a program built without the sanitizers has to preload before it can load claes.so.
 set(CLAES_SANITIZER_RUNTIME "")

@@ -1,8 +1,3 @@
-if(NOT TARGET claes_bench)
-  return()
-endif()
-find_program(PYTHON_PROGRAM python3 REQUIRED)
-
 foreach(part checking verdicts)
   add_executable(test_bench_${part} ${part}.c)
   target_link_libraries(test_bench_${part} PRIVATE claes_bench claes_test_support)

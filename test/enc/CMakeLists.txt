@@ -1,4 +1,3 @@
-find_program(PYTHON_PROGRAM python3 REQUIRED)
 add_executable(without_tmpfile without_tmpfile.c)
 
 # Each name is a file of unittest cases and one of its classes.
