@@ -8,6 +8,4 @@ target_compile_definitions(claes_test_support PRIVATE
                            CLAES_TEST_MODULE="${PROJECT_BINARY_DIR}/claes.so"
                            CLAES_TEST_PROBE="$<TARGET_FILE:probe>")
 add_dependencies(claes_test_support probe)
-if(TARGET claes_module)
-  add_dependencies(claes_test_support claes_module)
-endif()
+add_dependencies(claes_test_support claes_module)
