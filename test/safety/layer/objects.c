@@ -204,7 +204,14 @@ static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size,
             *code = CL_MEM_OBJECT_ALLOCATION_FAILURE;
         return NULL;
     }
-    cl_mem buffer = layer_driver.clCreateBuffer(context, flags, size, host, code);
+    /* A CPU device's buffers are recycled heap, which may hold a test's own copies of its secrets.
+     * A watched buffer starts blank, so that all that is found there was put there. */
+    void *blank = release_viewer != NULL && host == NULL ? calloc(1, size) : NULL;
+    cl_mem buffer =
+        blank != NULL
+            ? layer_driver.clCreateBuffer(context, flags | CL_MEM_COPY_HOST_PTR, size, blank, code)
+            : layer_driver.clCreateBuffer(context, flags, size, host, code);
+    free(blank);
     if (buffer != NULL)
         remember(buffer, pinned ? LAYER_IN_PINNED : LAYER_IN_BUFFER, pinned ? host : NULL, size);
     count(&buffers, buffer != NULL);
