@@ -56,6 +56,7 @@ static void run_host_lane(struct claes_job *job)
         if (!claim(job, claes_clamp(share, CLAES_LEAST_HOST_CHUNK, 2 * CLAES_MIB), &part))
             return;
         claes_work_on_host(&part, uncached(job));
+        job->done_bytes += part.bytes;
     }
 }
 
@@ -170,6 +171,7 @@ static bool finish(struct lane *lane, struct flight *flight)
         fail(lane, &err);
         redo_on_host(job, flight, progress == CLAES_HUNG);
     }
+    job->done_bytes += flight->part.bytes;
     lane->bytes_in_flight -= flight->part.bytes;
     lane->bytes_done += flight->part.bytes;
     flight->part.bytes = 0;

@@ -13,7 +13,7 @@ struct claes_job {
     bool forced; /* Device lanes leave nothing to the host while the device works. */
 
     /* The outcome. */
-    atomic_size_t device_bytes;
+    atomic_size_t done_bytes, device_bytes;
     atomic_bool device_failed;
     atomic_bool ruined; /* Input was lost to a failed transfer, in place. */
 

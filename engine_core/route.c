@@ -108,6 +108,9 @@ enum claes_status claes_route_large(struct claes_engine *engine, const struct cl
     if (*device_bytes == work->bytes)
         learn(engine, cipher, &request, seconds);
 
+    if (job.done_bytes != work->bytes)
+        return claes_fail(err, CLAES_E_DEVICE, "only %zu of an update's %zu bytes were ciphered",
+                          (size_t)job.done_bytes, work->bytes);
     bool fell_back = job.device_failed || (forced && *device_bytes < work->bytes);
     if (job.ruined || (fell_back && settings->fail_on_device_error))
         return claes_engine_refusal(engine, err);
