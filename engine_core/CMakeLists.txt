@@ -10,10 +10,15 @@ add_custom_command(OUTPUT ${kernel_header}
   COMMENT "Embedding the kernels" VERBATIM)
 
 add_library(claes_core STATIC
-  cache.c calibrate.c cipher.c cpus.c engine.c gate.c job.c log.c memory.c planner.c pool.c probe.c
-  readahead.c route.c self_test.c settings.c slots.c status.c steward.c stream.c util.c work.c
-  opencl/api.c opencl/context.c opencl/device_list.c opencl/handlers.c opencl/kernel.c
-  opencl/program.c opencl/queue.c
+  engine.c settings.c steward.c stream.c
+  schedule/calibrate.c schedule/job.c schedule/planner.c schedule/pool.c schedule/probe.c
+  schedule/readahead.c schedule/route.c
+  device/memory.c device/self_test.c device/slots.c
+  device/opencl/api.c device/opencl/context.c device/opencl/device_list.c device/opencl/handlers.c
+  device/opencl/kernel.c device/opencl/program.c device/opencl/queue.c
+  modes/cipher.c modes/work.c
+  process/cpus.c process/gate.c
+  base/cache.c base/clock.c base/log.c base/status.c base/util.c
   ${kernel_header})
 target_include_directories(claes_core PRIVATE ${PROJECT_BINARY_DIR}/generated)
 target_include_directories(claes_core SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})

@@ -1,8 +1,8 @@
 /* An engine's life: creation, the state of its device, fork and exit. */
-#include "engine_core/gate.h"
-#include "engine_core/log.h"
-#include "engine_core/memory.h"
-#include "engine_core/self_test.h"
+#include "engine_core/base/log.h"
+#include "engine_core/device/memory.h"
+#include "engine_core/device/self_test.h"
+#include "engine_core/process/gate.h"
 #include "engine_core/state.h"
 
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 #ifndef CLAES_ENGINE_H
 #define CLAES_ENGINE_H
 
-#include "engine_core/planner.h"
+#include "engine_core/schedule/planner.h"
 
 struct claes_engine;
 

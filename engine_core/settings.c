@@ -1,6 +1,6 @@
 #include "engine_core/settings.h"
 
-#include "engine_core/util.h"
+#include "engine_core/base/util.h"
 
 #include <ctype.h>
 #include <errno.h>

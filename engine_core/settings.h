@@ -2,8 +2,8 @@
 #ifndef CLAES_SETTINGS_H
 #define CLAES_SETTINGS_H
 
-#include "engine_core/cipher.h"
-#include "engine_core/status.h"
+#include "engine_core/base/status.h"
+#include "engine_core/modes/cipher.h"
 
 #include <limits.h>
 

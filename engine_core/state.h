@@ -2,8 +2,8 @@
 #ifndef CLAES_STATE_H
 #define CLAES_STATE_H
 
-#include "engine_core/pool.h"
-#include "engine_core/slots.h"
+#include "engine_core/device/slots.h"
+#include "engine_core/schedule/pool.h"
 #include "engine_core/steward.h"
 
 struct claes_engine {

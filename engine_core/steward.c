@@ -1,10 +1,10 @@
-#include "engine_core/calibrate.h"
-#include "engine_core/gate.h"
-#include "engine_core/log.h"
-#include "engine_core/memory.h"
-#include "engine_core/self_test.h"
+#include "engine_core/base/log.h"
+#include "engine_core/base/util.h"
+#include "engine_core/device/memory.h"
+#include "engine_core/device/self_test.h"
+#include "engine_core/process/gate.h"
+#include "engine_core/schedule/calibrate.h"
 #include "engine_core/state.h"
-#include "engine_core/util.h"
 
 #include <time.h>
 

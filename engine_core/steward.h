@@ -3,7 +3,7 @@
 #ifndef CLAES_STEWARD_H
 #define CLAES_STEWARD_H
 
-#include "engine_core/cipher.h"
+#include "engine_core/modes/cipher.h"
 
 #include <pthread.h>
 

@@ -1,9 +1,9 @@
 #include "engine_core/stream.h"
 
-#include "engine_core/gate.h"
-#include "engine_core/readahead.h"
-#include "engine_core/route.h"
-#include "engine_core/util.h"
+#include "engine_core/base/util.h"
+#include "engine_core/process/gate.h"
+#include "engine_core/schedule/readahead.h"
+#include "engine_core/schedule/route.h"
 
 #include <errno.h>
 

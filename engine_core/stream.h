@@ -4,7 +4,7 @@
 #define CLAES_STREAM_H
 
 #include "engine_core/engine.h"
-#include "engine_core/work.h"
+#include "engine_core/modes/work.h"
 
 struct claes_stream {
     struct claes_key key;

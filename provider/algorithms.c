@@ -56,9 +56,9 @@ void claes_list_ciphers(struct claes_cipher_list *list)
         const OSSL_DISPATCH functions[] = {
             {OSSL_FUNC_CIPHER_NEWCTX, (void (*)(void))stubs[i].new_context},
             {OSSL_FUNC_CIPHER_GET_PARAMS, (void (*)(void))stubs[i].describe},
-            {OSSL_FUNC_CIPHER_UPDATE, (void (*)(void))modes[cipher->mode].update},
-            {OSSL_FUNC_CIPHER_FINAL, (void (*)(void))modes[cipher->mode].final},
-            {OSSL_FUNC_CIPHER_CIPHER, (void (*)(void))modes[cipher->mode].cipher},
+            {OSSL_FUNC_CIPHER_UPDATE, (void (*)(void))modes[cipher->family].update},
+            {OSSL_FUNC_CIPHER_FINAL, (void (*)(void))modes[cipher->family].final},
+            {OSSL_FUNC_CIPHER_CIPHER, (void (*)(void))modes[cipher->family].cipher},
             {OSSL_FUNC_CIPHER_FREECTX, (void (*)(void))claes_context_free},
             {OSSL_FUNC_CIPHER_DUPCTX, (void (*)(void))claes_context_copy},
             {OSSL_FUNC_CIPHER_ENCRYPT_INIT, (void (*)(void))claes_encrypt_init},

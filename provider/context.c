@@ -51,14 +51,14 @@ static int init(struct claes_context *context, const uint8_t *key, size_t key_by
     context->ecb_num = 0;
     memset(context->block, 0, sizeof context->block);
 
-    if (iv != NULL && cipher->mode == CLAES_CTR) {
+    if (iv != NULL && cipher->family == CLAES_CTR) {
         if (iv_bytes != cipher->iv_bytes)
             return claes_raise(context->provider, CLAES_R_IV_LENGTH, NULL);
         memcpy(context->iv, iv, iv_bytes);
         claes_stream_set_iv(stream, iv);
     }
     if (key != NULL && key_bytes == cipher->algorithm->key_bytes) {
-        if (cipher->mode == CLAES_ECB)
+        if (cipher->family == CLAES_ECB)
             memcpy(context->key, key, key_bytes);
         claes_stream_set_key(stream, key, encrypting);
     } else if (stream->run != NULL && stream->op != claes_cipher_op(cipher, encrypting)) {

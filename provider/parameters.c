@@ -1,7 +1,7 @@
 /* The parameters of ciphers and of their contexts. They are the default provider's. */
 #include "provider/context.h"
 
-#include "engine_core/util.h"
+#include "engine_core/base/util.h"
 
 #include <openssl/core_names.h>
 #include <openssl/evp.h>
@@ -37,7 +37,7 @@ const OSSL_PARAM *claes_cipher_gettable(void *provctx)
 
 int claes_describe_cipher(const struct claes_cipher *cipher, OSSL_PARAM params[])
 {
-    bool ecb = cipher->mode == CLAES_ECB;
+    bool ecb = cipher->family == CLAES_ECB;
     /* In the list's order. The rest of it are features that no cipher here has. */
     const size_t values[CLAES_COUNT_OF(cipher_params)] = {
         ecb ? EVP_CIPH_ECB_MODE : EVP_CIPH_CTR_MODE,
@@ -87,8 +87,8 @@ static int get_one(struct claes_context *context, OSSL_PARAM *param)
     if (is(param, OSSL_CIPHER_PARAM_PADDING))
         return OSSL_PARAM_set_uint(param, context->padding);
     if (is(param, OSSL_CIPHER_PARAM_NUM))
-        return OSSL_PARAM_set_uint(param, cipher->mode == CLAES_CTR ? (unsigned)context->held
-                                                                    : context->ecb_num);
+        return OSSL_PARAM_set_uint(param, cipher->family == CLAES_CTR ? (unsigned)context->held
+                                                                      : context->ecb_num);
     if (is(param, OSSL_CIPHER_PARAM_IV))
         return set_octets(param, context->iv, cipher->iv_bytes);
     if (is(param, OSSL_CIPHER_PARAM_UPDATED_IV)) {
@@ -131,7 +131,7 @@ static bool set_num(struct claes_context *context, unsigned num)
 {
     if (num >= context->block_bytes)
         return false;
-    if (context->stream.cipher->mode == CLAES_ECB)
+    if (context->stream.cipher->family == CLAES_ECB)
         context->ecb_num = num;
     else if (num == 0 || context->held != 0)
         context->held = num;

@@ -1,9 +1,9 @@
 /* Loading and unloading, and the provider's own parameters. */
 #include "provider/provider.h"
 
-#include "engine_core/log.h"
-#include "engine_core/memory.h"
-#include "engine_core/util.h"
+#include "engine_core/base/log.h"
+#include "engine_core/base/util.h"
+#include "engine_core/device/memory.h"
 #include "provider/claes.h"
 #include "provider/companion.h"
 #include "provider/key_objects.h"

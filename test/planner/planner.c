@@ -1,5 +1,5 @@
 /* The planner's model, on made-up machines. */
-#include "engine_core/planner.h"
+#include "engine_core/schedule/planner.h"
 #include "test/support/support.h"
 
 #include <math.h>
@@ -31,20 +31,20 @@ static struct claes_rates with_slow_host(struct claes_rates rates)
     return rates;
 }
 
-static struct claes_request request_of(size_t bytes, enum claes_route route, bool pinned)
+static struct claes_call request_of(size_t bytes, enum claes_route route, bool pinned)
 {
-    return (struct claes_request){.bytes = bytes,
-                                  .mode = CLAES_CTR,
-                                  .route = route,
-                                  .pinned = pinned,
-                                  .threads = 16,
-                                  .chunk_size = CLAES_SIZE_AUTO};
+    return (struct claes_call){.bytes = bytes,
+                               .mode = CLAES_CTR,
+                               .route = route,
+                               .pinned = pinned,
+                               .threads = 16,
+                               .chunk_size = CLAES_SIZE_AUTO};
 }
 
 static struct claes_plan plan_of(struct claes_rates rates, size_t bytes, enum claes_route route,
                                  bool pinned)
 {
-    struct claes_request request = request_of(bytes, route, pinned);
+    struct claes_call request = request_of(bytes, route, pinned);
     return claes_plan(&rates, &request);
 }
 
@@ -86,7 +86,7 @@ static void the_slowest_stage_sets_the_device_time(void)
     struct claes_rates narrow = server;
     narrow.write = narrow.read = 6e9;
     narrow.duplex = 3e9;
-    struct claes_request request = request_of(GIB, CLAES_ROUTE_DEVICE, false);
+    struct claes_call request = request_of(GIB, CLAES_ROUTE_DEVICE, false);
     CHECK(near(claes_plan(&narrow, &request).seconds, (double)GIB / 6e9, 3e-3));
     request.mode = CLAES_ECB;
     CHECK(near(claes_plan(&narrow, &request).seconds, (double)GIB / 3e9, 3e-3));
@@ -118,7 +118,7 @@ static void auto_uses_the_device_where_it_pays(void)
 
 static void sleeping_workers_are_woken_for_more(void)
 {
-    struct claes_request request = request_of(256 * KIB, CLAES_ROUTE_HOST, false);
+    struct claes_call request = request_of(256 * KIB, CLAES_ROUTE_HOST, false);
     CHECK_EQUAL(claes_plan(&server, &request).host_lanes, 1);
     request.in_a_row = true;
     CHECK(claes_plan(&server, &request).host_lanes > 1);
@@ -129,7 +129,7 @@ static void thresholds_and_reading_ahead_follow_the_host(void)
     struct claes_rates slow = with_slow_host(server);
     struct claes_rates alone = server;
     alone.kernel = 0;
-    struct claes_request request = request_of(0, CLAES_ROUTE_AUTO, true);
+    struct claes_call request = request_of(0, CLAES_ROUTE_AUTO, true);
     CHECK_EQUAL(claes_plan_threshold(&slow, &request), CLAES_LEAST_AUTO_THRESHOLD);
     CHECK(claes_plan_threshold(&server, &request) > 4 * MIB);
     CHECK(claes_plan_threshold(&server, &request) <= GIB);
@@ -144,7 +144,7 @@ static void rates_follow_the_calls_within_bounds(void)
 {
     for (int pinned = 0; pinned <= 1; pinned++) {
         struct claes_rates rates = server;
-        struct claes_request request = request_of(GIB, CLAES_ROUTE_DEVICE, pinned);
+        struct claes_call request = request_of(GIB, CLAES_ROUTE_DEVICE, pinned);
         double first = claes_plan(&rates, &request).seconds;
         for (int call = 0; call < 8; call++)
             claes_plan_learn(&rates, &server, &request, 1.2 * first);
@@ -189,7 +189,7 @@ static void every_plan_is_sound(void)
             *fields[i] = scattered(&random, *fields[i]);
         rates.threads = (double)(1 + test_random_below(&random, 64));
         size_t blocks = 1 + test_random_below(&random, (size_t)1 << test_random_below(&random, 28));
-        struct claes_request request = request_of(16 * blocks, CLAES_ROUTE_HOST, round % 2 == 0);
+        struct claes_call request = request_of(16 * blocks, CLAES_ROUTE_HOST, round % 2 == 0);
         request.threads = 1 + (unsigned)test_random_below(&random, (size_t)rates.threads);
         request.chunk_size = round % 3 == 0 ? KIB << test_random_below(&random, 17) : SIZE_MAX;
         test_note("round %d", round);

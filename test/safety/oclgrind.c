@@ -1,6 +1,6 @@
 /* Runs kernels on Oclgrind's simulated device, whose reports oclgrind.sh collects. It drives the
  * device itself, as Oclgrind's check of uninitialised values crashes if a second thread does. */
-#include "engine_core/device.h"
+#include "engine_core/device/device.h"
 #include "test/safety/harness/harness.h"
 #include "test/safety/layer/layer.h"
 

@@ -10,7 +10,7 @@ static void evp_close(void *context)
 static void *evp_open(const EVP_CIPHER *fetched, const struct bench_key *key)
 {
     EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
-    bool ecb = key->cipher->mode == CLAES_ECB;
+    bool ecb = key->cipher->family == CLAES_ECB;
 
     /* With padding, decryption would hold each update's last block back. */
     if (context != NULL &&

@@ -44,7 +44,7 @@ static void *stream_open(const EVP_CIPHER *fetched, const struct bench_key *key)
                                                      [CLAES_AES_192] = GCRY_CIPHER_AES192,
                                                      [CLAES_AES_256] = GCRY_CIPHER_AES256};
     const struct claes_cipher *cipher = key->cipher;
-    bool ctr = cipher->mode == CLAES_CTR;
+    bool ctr = cipher->family == CLAES_CTR;
     struct stream *stream = calloc(1, sizeof *stream);
 
     (void)fetched;

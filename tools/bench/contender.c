@@ -19,7 +19,7 @@ bool bench_contender_offers(const struct bench_contender *contender,
     case BENCH_GOSTPROV:
         return cipher->id == CLAES_MAGMA_CTR;
     case BENCH_AES_ENCRYPT:
-        return aes && cipher->mode == CLAES_ECB;
+        return aes && cipher->family == CLAES_ECB;
     default:
         return aes;
     }

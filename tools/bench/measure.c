@@ -46,7 +46,7 @@ struct pass {
 
 static bool may_read_ahead(const struct bench_contender *contender, const struct bench_work *work)
 {
-    if (contender->device == NULL || work->cipher->mode != CLAES_CTR)
+    if (contender->device == NULL || work->cipher->family != CLAES_CTR)
         return false;
 
     const struct claes_settings *settings = claes_engine_settings(contender->builtin.engine);

@@ -91,7 +91,7 @@ static struct row judge(const struct bench_goal *goal, const struct claes_cipher
     struct row row = {goal, outcome, decisive(goal, outcome), NAN, ""};
 
     if ((goal->ciphers >> cipher->id & 1) != 0)
-        row.bound = goal->bound[cipher->mode];
+        row.bound = goal->bound[cipher->family];
     if (outcome->skipped != NULL) {
         row.verdict = "skipped";
         tally->skipped++;

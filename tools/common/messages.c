@@ -1,6 +1,6 @@
 #include "tools/common/messages.h"
 
-#include "engine_core/status.h"
+#include "engine_core/base/status.h"
 
 #include <getopt.h>
 #include <limits.h>

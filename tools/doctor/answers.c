@@ -65,8 +65,8 @@ void check_answers(struct doctor *doctor, OSSL_LIB_CTX *libctx)
         EVP_CIPHER *fetched = EVP_CIPHER_fetch(libctx, cipher->name, "provider=claes,-fips");
         EVP_CIPHER_CTX *ctx = EVP_CIPHER_CTX_new();
         bool right = fetched != NULL && ctx != NULL &&
-                     (cipher->mode == CLAES_ECB ? ecb_is_right : ctr_is_right)(ctx, fetched,
-                                                                               cipher->algorithm);
+                     (cipher->family == CLAES_ECB ? ecb_is_right : ctr_is_right)(ctx, fetched,
+                                                                                 cipher->algorithm);
 
         if (right && passed == 0)
             check_version(&doctor->findings, EVP_CIPHER_get0_provider(fetched));

@@ -1,5 +1,5 @@
 /* A loaded module does not show its engine, so this makes another from the same settings. */
-#include "engine_core/device_list.h"
+#include "engine_core/device/device_list.h"
 #include "engine_core/engine.h"
 #include "tools/common/format.h"
 #include "tools/doctor/doctor.h"
@@ -146,7 +146,7 @@ static void print_routes(struct claes_engine *engine, bool with_device)
                first_size(engine, cipher, false, uses_threads).text,
                (with_device ? first_size(engine, cipher, false, uses_device) : never).text,
                (with_device ? first_size(engine, cipher, true, uses_device) : never).text,
-               cipher->mode == CLAES_CTR ? readahead : "-");
+               cipher->family == CLAES_CTR ? readahead : "-");
     }
     puts("  Sizes are of one update. Smaller updates run on the calling thread.");
 }

@@ -1,6 +1,6 @@
 #include "tools/enc/input.h"
 
-#include "engine_core/util.h"
+#include "engine_core/base/util.h"
 #include "tools/common/messages.h"
 
 #include <errno.h>

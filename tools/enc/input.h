@@ -5,8 +5,8 @@
 #ifndef CLAES_ENC_INPUT_H
 #define CLAES_ENC_INPUT_H
 
-#include "engine_core/cipher.h"
-#include "engine_core/status.h"
+#include "engine_core/base/status.h"
+#include "engine_core/modes/cipher.h"
 
 #include <stdatomic.h>
 #include <sys/stat.h>

@@ -1,6 +1,6 @@
 #include "tools/enc/mapped_write.h"
 
-#include "engine_core/util.h"
+#include "engine_core/base/util.h"
 
 #include <linux/magic.h>
 #include <setjmp.h>

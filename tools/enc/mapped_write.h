@@ -4,7 +4,7 @@
 #ifndef CLAES_ENC_MAPPED_WRITE_H
 #define CLAES_ENC_MAPPED_WRITE_H
 
-#include "engine_core/status.h"
+#include "engine_core/base/status.h"
 
 #include <stdbool.h>
 #include <stdint.h>

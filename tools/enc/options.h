@@ -2,8 +2,8 @@
 #ifndef CLAES_ENC_OPTIONS_H
 #define CLAES_ENC_OPTIONS_H
 
-#include "engine_core/cipher.h"
-#include "engine_core/status.h"
+#include "engine_core/base/status.h"
+#include "engine_core/modes/cipher.h"
 
 enum { ENC_MAX_SALT = 16 };
 

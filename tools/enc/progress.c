@@ -1,6 +1,6 @@
 #include "tools/enc/progress.h"
 
-#include "engine_core/util.h"
+#include "engine_core/base/util.h"
 #include "tools/common/format.h"
 
 #include <stdio.h>

@@ -6,7 +6,7 @@
 #ifndef CLAES_ENC_REPLACEMENT_H
 #define CLAES_ENC_REPLACEMENT_H
 
-#include "engine_core/status.h"
+#include "engine_core/base/status.h"
 
 #include <stdbool.h>
 

@@ -62,7 +62,7 @@ static void print_rates(const struct claes_cipher *cipher, const struct claes_ra
     fflush(stdout);
 }
 
-static void print_plans(const struct claes_rates *rates, struct claes_request request)
+static void print_plans(const struct claes_rates *rates, struct claes_call request)
 {
     request.route = CLAES_ROUTE_DEVICE;
     printf(" %10s", claes_format_seconds(claes_plan(rates, &request).seconds).text);
@@ -83,11 +83,11 @@ static void print_times(struct claes_engine *engine, const struct claes_cipher *
         printf("%9s %10s %8s\n", "size", "host", "threads");
 
     for (uint64_t bytes = 256 * CLAES_KIB; bytes <= 1024 * CLAES_MIB; bytes *= 4) {
-        struct claes_request request = {.bytes = (size_t)bytes,
-                                        .mode = cipher->mode,
-                                        .route = CLAES_ROUTE_HOST,
-                                        .threads = claes_engine_threads(engine),
-                                        .chunk_size = claes_engine_settings(engine)->chunk_size};
+        struct claes_call request = {.bytes = (size_t)bytes,
+                                     .mode = cipher->family,
+                                     .route = CLAES_ROUTE_HOST,
+                                     .threads = claes_engine_threads(engine),
+                                     .chunk_size = claes_engine_settings(engine)->chunk_size};
         struct claes_plan host = claes_plan(rates, &request);
 
         printf("%9s %10s", claes_format_size(bytes).text, claes_format_seconds(host.seconds).text);

@@ -1,0 +1,33 @@
+#include "engine_core/base/log.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+void claes_log(enum claes_log_level setting, enum claes_log_level level, const char *format, ...)
+{
+    if (level == CLAES_LOG_OFF || level > setting)
+        return;
+
+    char line[768];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(line, sizeof line, format, args);
+    va_end(args);
+    claes_make_printable(line);
+
+    /* A log line must not kill the program, as a closed pipe or a file size limit would. */
+    sigset_t fatal;
+    sigset_t before;
+    sigemptyset(&fatal);
+    sigaddset(&fatal, SIGPIPE);
+    sigaddset(&fatal, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &fatal, &before);
+    bool lost = fprintf(stderr, "claes: %s\n", line) < 0;
+    if (lost && errno == EFBIG)
+        sigaddset(&before, SIGXFSZ); /* It stays pending: sandboxes forbid the call below. */
+    else if (lost && errno == EPIPE)
+        (void)sigtimedwait(&fatal, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}

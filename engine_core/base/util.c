@@ -1,0 +1,69 @@
+#include "engine_core/base/util.h"
+
+#include <locale.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+bool claes_begins_with(const char *text, const char *prefix)
+{
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0); /* A static object in glibc. */
+    bool same = strncasecmp_l(text, prefix, strlen(prefix), plain) == 0;
+    freelocale(plain);
+    return same;
+}
+
+bool claes_same_word(const char *text, const char *word)
+{
+    return strlen(text) == strlen(word) && claes_begins_with(text, word);
+}
+
+void claes_block_signals(sigset_t *before)
+{
+    static const int synchronous[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < CLAES_COUNT_OF(synchronous); i++)
+        sigdelset(&blocked, synchronous[i]);
+    pthread_sigmask(SIG_BLOCK, &blocked, before);
+}
+
+bool claes_start_thread(pthread_t *thread, void *(*body)(void *), void *argument)
+{
+    sigset_t before;
+    claes_block_signals(&before);
+    int rc = pthread_create(thread, NULL, body, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return rc == 0;
+}
+
+void claes_adopt_thread(const char *name)
+{
+    cpu_set_t mask[8];
+    pthread_setname_np(pthread_self(), name);
+    if (sched_getaffinity(getpid(), sizeof mask, mask) == 0)
+        (void)sched_setaffinity(0, sizeof mask, mask);
+}
+
+uint8_t *claes_map(size_t bytes)
+{
+    void *base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (base == MAP_FAILED)
+        return NULL;
+    (void)madvise(base, bytes, MADV_HUGEPAGE);
+    return base;
+}
+
+void claes_fill(uint8_t *data, size_t bytes, uint64_t seed)
+{
+    for (size_t at = 0; at < bytes; at += sizeof(uint64_t)) {
+        uint64_t word = (seed + at + 1) * UINT64_C(0x9e3779b97f4a7c15);
+        word ^= word >> 29;
+        if (bytes - at >= sizeof word)
+            memcpy(data + at, &word, sizeof word);
+        else
+            memcpy(data + at, &word, bytes - at);
+    }
+}

@@ -1,0 +1,71 @@
+/* Keeps the application's signal handlers. A handler counts as a driver's if its code lies in a
+ * library that came while OpenCL was being loaded. */
+#include "engine_core/base/util.h"
+#include "engine_core/device/device.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <stdatomic.h>
+#include <string.h>
+
+/* Where those libraries were loaded. It grows under the gate's lock for loading. */
+static uintptr_t drivers[256];
+static atomic_size_t driver_count;
+
+struct walk {
+    size_t passed;
+    size_t first_new;
+};
+
+static int visit(struct dl_phdr_info *library, size_t size, void *argument)
+{
+    (void)size;
+    struct walk *walk = argument;
+    size_t count = driver_count;
+    if (walk->passed++ >= walk->first_new && count < CLAES_COUNT_OF(drivers)) {
+        drivers[count] = library->dlpi_addr;
+        driver_count = count + 1;
+    }
+    return 0;
+}
+
+void claes_handlers_note_drivers(const struct claes_handlers *handlers)
+{
+    dl_iterate_phdr(visit, &(struct walk){.first_new = handlers->libraries});
+}
+
+static bool belongs_to_a_driver(void (*handler)(int))
+{
+    void *address;
+    Dl_info library;
+    memcpy(&address, &handler, sizeof address);
+    if (dladdr(address, &library) == 0)
+        return false;
+    for (size_t i = 0; i < driver_count; i++) {
+        if (drivers[i] == (uintptr_t)library.dli_fbase)
+            return true;
+    }
+    return false;
+}
+
+void claes_handlers_save(struct claes_handlers *handlers)
+{
+    struct walk all = {.first_new = SIZE_MAX};
+    dl_iterate_phdr(visit, &all);
+    *handlers = (struct claes_handlers){.libraries = all.passed};
+    (void)sigaltstack(NULL, &handlers->stack);
+    for (int number = 1; number < NSIG; number++)
+        (void)sigaction(number, NULL, &handlers->actions[number]);
+}
+
+void claes_handlers_restore(const struct claes_handlers *handlers)
+{
+    (void)sigaltstack(&handlers->stack, NULL);
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction now;
+        if (sigaction(number, NULL, &now) == 0 &&
+            now.sa_handler != handlers->actions[number].sa_handler &&
+            belongs_to_a_driver(now.sa_handler))
+            (void)sigaction(number, &handlers->actions[number], NULL);
+    }
+}

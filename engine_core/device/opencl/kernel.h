@@ -1,0 +1,32 @@
+/* One queue's own kernel object: setting arguments on a shared one is not thread-safe. */
+#ifndef CLAES_OPENCL_KERNEL_H
+#define CLAES_OPENCL_KERNEL_H
+
+#include "engine_core/device/opencl/context.h"
+
+struct claes_kernel_object {
+    cl_kernel handle; /* NULL until first used. */
+    size_t group_size;
+    bool holds_key;
+};
+
+struct claes_launch {
+    const struct claes_work *work;
+    size_t bytes;
+    cl_command_queue queue;
+    cl_mem in; /* NULL for bare keystream. */
+    cl_mem out;
+    bool one_team;
+};
+
+CLAES_CHECKED enum claes_status claes_kernel_launch(struct claes_device *device,
+                                                    struct claes_kernel_object *kernel,
+                                                    const struct claes_launch *launch,
+                                                    cl_event *event, struct claes_error *err);
+
+/* Overwrites the driver's copy of the key argument. */
+CLAES_CHECKED enum claes_status claes_kernel_wipe(struct claes_device *device,
+                                                  struct claes_kernel_object *kernel,
+                                                  struct claes_error *err);
+
+#endif

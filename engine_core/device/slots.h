@@ -1,0 +1,78 @@
+/* The bounded set of slots through which all device work passes. A slot is a queue with its buffer
+ * and, where needed, pinned staging memory. One thread holds it at a time. It remembers whose key
+ * and data it last held, and is wiped when that owner asks or before another gets it.
+ * Taking, starting, polling and releasing are done inside the gate. */
+#ifndef CLAES_SLOTS_H
+#define CLAES_SLOTS_H
+
+#include "engine_core/device/device.h"
+#include "engine_core/engine.h"
+
+#include <pthread.h>
+
+enum claes_slot_use {
+    CLAES_SLOT_NEEDED,    /* Waits its turn for one. */
+    CLAES_SLOT_WANTED,    /* Only if one is free and nobody waits. */
+    CLAES_SLOT_READAHEAD, /* The same, and at most half of all slots: these are held for long. */
+};
+
+struct claes_slot {
+    enum { CLAES_SLOT_FREE, CLAES_SLOT_HELD, CLAES_SLOT_LOST } state;
+    enum claes_slot_use use;
+    const void *owner; /* NULL when clean. */
+    struct claes_queue *queue;
+    uint8_t *staging;
+    struct claes_pin *pin;
+    size_t staged_bytes; /* How much of `staging` is dirty. */
+};
+
+enum { CLAES_MAX_SLOTS = 48 };
+
+struct claes_slots {
+    struct claes_device *device;
+    size_t capacity; /* Of each slot, in bytes. */
+    size_t count;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    unsigned next_turn, turn;
+    size_t reading_ahead;
+    bool closed;
+    struct claes_footprint footprint;
+    struct claes_slot slot[CLAES_MAX_SLOTS];
+};
+
+/* Slots get their resources at first use. */
+void claes_slots_init(struct claes_slots *slots, struct claes_device *device, size_t chunk_size);
+void claes_slots_release(struct claes_slots *slots);
+
+/* From now on no slot is handed out, and those who wait get none. */
+void claes_slots_close(struct claes_slots *slots);
+
+/* `*slot` is NULL where there is none to be had, which is no error. */
+CLAES_CHECKED enum claes_status claes_slots_take(struct claes_slots *slots, const void *owner,
+                                                 enum claes_slot_use use, bool staged,
+                                                 struct claes_slot **slot, struct claes_error *err);
+
+/* The slot's transfer must have ended or hung. A hung slot is never used again. */
+void claes_slots_give(struct claes_slots *slots, struct claes_slot *slot);
+
+/* Wipes every slot that holds something of `owner`'s, who must have given them all back. With the
+ * gate shut only the host's memory is wiped. */
+CLAES_CHECKED enum claes_status claes_slots_wipe(struct claes_slots *slots, const void *owner,
+                                                 struct claes_error *err);
+
+struct claes_footprint claes_slots_footprint(struct claes_slots *slots);
+
+/* Starts `work` by way of the staging memory, where its result will be. For CTR only keystream
+ * crosses the bus. `edges` gets what that result must look like. */
+void claes_slot_start_staged(struct claes_slot *slot, const struct claes_work *work,
+                             struct claes_edges *edges);
+
+/* Polls the slot's transfer, whose `result` is done only if it has the expected edges. */
+CLAES_CHECKED enum claes_progress claes_slot_poll(const struct claes_slots *slots,
+                                                  struct claes_slot *slot,
+                                                  const struct claes_work *work,
+                                                  const uint8_t *result, struct claes_edges *edges,
+                                                  struct claes_error *err);
+
+#endif

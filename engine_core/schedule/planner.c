@@ -1,0 +1,274 @@
+#include "engine_core/schedule/planner.h"
+
+#include "engine_core/base/util.h"
+
+#include <math.h>
+
+/* What it costs a call to bring in the pool, and each lane of it, from sleep and awake. */
+static const double wake_seconds = 25e-6;
+static const double wake_lane_seconds = 1.5e-6;
+static const double awake_seconds = 4e-6;
+static const double awake_lane_seconds = 0.05e-6;
+
+/* A plan this close to the fastest may be taken for giving the device more. */
+static const double tolerance = 1.05;
+
+static struct claes_rat worksheet(double bytes, double write_rate, double read_rate, double compute)
+{
+    struct claes_rat rat = {.transfer = bytes / write_rate + bytes / read_rate, .compute = compute};
+    rat.single_buffered = rat.transfer + rat.compute;
+    rat.double_buffered = fmax(rat.transfer, rat.compute);
+    return rat;
+}
+
+struct claes_rat claes_rat(const struct claes_rat_input *input)
+{
+    double operations = input->bytes / input->element_bytes * input->ops_per_element;
+    struct claes_rat rat = worksheet(input->bytes, input->write_rate, input->read_rate,
+                                     operations / (input->clock_hz * input->ops_per_cycle));
+    rat.speedup = input->host_seconds / rat.double_buffered;
+    return rat;
+}
+
+/* One lane's rate among `lanes`, from the rate of one alone and of `most` together: each further
+ * lane adds alike to the time that a byte takes. */
+static double contended(double one, double all, double most, unsigned lanes)
+{
+    double crowding = most > 1 ? fmin(1, (lanes - 1) / (most - 1)) : 0;
+    return 1 / (1 / one + (most / all - 1 / one) * crowding);
+}
+
+static double host_lane_rate(const struct claes_rates *rates, size_t bytes, unsigned lanes)
+{
+    if (bytes < CLAES_UNCACHED_BYTES)
+        return contended(rates->host_cached, rates->host_cached_all, rates->threads, lanes);
+    return contended(rates->host_one, rates->host_all, rates->threads, lanes);
+}
+
+static double pool_seconds(const struct claes_call *request, unsigned lanes)
+{
+    if (lanes == 1)
+        return 0;
+    return request->in_a_row ? awake_seconds + awake_lane_seconds * lanes
+                             : wake_seconds + wake_lane_seconds * lanes;
+}
+
+static struct claes_plan host_plan(const struct claes_rates *rates,
+                                   const struct claes_call *request)
+{
+    struct claes_plan best = {.seconds = INFINITY};
+    size_t most = claes_clamp(request->bytes / CLAES_LEAST_HOST_CHUNK, 1, request->threads);
+    for (unsigned lanes = 1; lanes <= most; lanes++) {
+        double rate = lanes * host_lane_rate(rates, request->bytes, lanes);
+        double seconds = pool_seconds(request, lanes) + (double)request->bytes / rate;
+        if (seconds >= best.seconds)
+            break;
+        best = (struct claes_plan){.host_lanes = lanes, .seconds = seconds};
+    }
+    return best;
+}
+
+/* Each chunk costs a launch, and the first and last overlap with nothing. Their sum is least where
+ * the chunk grows as the root of the device's `bytes`. */
+static size_t chunk_for(const struct claes_call *request, size_t bytes)
+{
+    if (request->chunk_size != CLAES_SIZE_AUTO)
+        return request->chunk_size;
+    double scale = (double)(request->pinned ? 256 * CLAES_KIB : 128 * CLAES_KIB);
+    return claes_clamp((size_t)sqrt((double)bytes * scale), CLAES_LEAST_CHUNK, CLAES_AUTO_CHUNK);
+}
+
+/* The same for staged lanes' part of a call, adjusted to give each lane as many. */
+static size_t even_chunk_for(const struct claes_call *request, unsigned device_lanes,
+                             unsigned host_lanes)
+{
+    size_t bytes = request->bytes;
+    if (!request->pinned && host_lanes > 0)
+        bytes = bytes / (device_lanes + host_lanes) * device_lanes;
+    size_t chunk = chunk_for(request, bytes);
+    if (request->chunk_size != CLAES_SIZE_AUTO)
+        return chunk;
+    size_t chunks = device_lanes * claes_clamp(bytes / chunk / device_lanes, 1, SIZE_MAX);
+    size_t page = 4 * CLAES_KIB;
+    return claes_clamp((bytes / chunks + page - 1) / page * page, CLAES_LEAST_CHUNK,
+                       CLAES_AUTO_CHUNK);
+}
+
+/* The most that the device takes in a second: double buffering, on a bus that is duplex. For
+ * ordinary memory CTR moves keystream alone. */
+static double device_ceiling(const struct claes_rates *rates, const struct claes_call *request)
+{
+    bool one_way = !request->pinned && request->mode == CLAES_CTR;
+    double bus = one_way ? rates->read : rates->duplex;
+    return 1 / worksheet(1, INFINITY, bus, 1 / rates->kernel).double_buffered;
+}
+
+static struct claes_plan device_plan(const struct claes_rates *rates,
+                                     const struct claes_call *request, unsigned device_lanes,
+                                     unsigned host_lanes)
+{
+    struct claes_plan plan = {.host_lanes = host_lanes,
+                              .device_lanes = device_lanes,
+                              .chunk = even_chunk_for(request, device_lanes, host_lanes)};
+    unsigned lanes = device_lanes + host_lanes;
+    double bytes = (double)request->bytes;
+    double device_rate = device_ceiling(rates, request);
+    double first = fmin((double)plan.chunk, bytes);
+    double delay;
+
+    if (request->pinned) {
+        /* Nothing overlaps the first chunk, which is thus single-buffered. */
+        struct claes_rat rat = worksheet(first, rates->write, rates->read, first / rates->kernel);
+        plan.lane_latency = first < bytes ? rates->direct_latency : rates->latency;
+        delay = plan.lane_latency + fmax(0, rat.single_buffered - first / device_rate);
+    } else {
+        double all =
+            request->bytes < CLAES_UNCACHED_BYTES ? rates->staged_cached_all : rates->staged_all;
+        double most = fmin(rates->threads, CLAES_MAX_DEVICE_LANES);
+        double staged = contended(rates->staged_one, all, most, lanes);
+        if (host_lanes > 0) /* Their traffic slows staging as it slows themselves. */
+            staged = fmin(staged, rates->staged_one * host_lane_rate(rates, request->bytes, lanes) /
+                                      host_lane_rate(rates, request->bytes, 1));
+
+        /* If the device is the limit, the last chunk is left to stage. If the lanes are, they begin
+         * late: their first chunks queue for the bus, each behind half of the others on average. */
+        double write = request->mode == CLAES_CTR ? INFINITY : rates->write;
+        double queueing = worksheet(first * device_lanes / 2, write, rates->read, 0).transfer;
+        delay = first / staged;
+        if (queueing + bytes / (device_lanes * staged) > delay + bytes / device_rate) {
+            delay = queueing;
+            device_rate = device_lanes * staged;
+        }
+        plan.lane_latency = rates->latency;
+        delay += rates->latency;
+    }
+    double host_rate = host_lanes * host_lane_rate(rates, request->bytes, lanes);
+
+    /* DMA and host lanes compete for memory, so that the slower side adds only half its rate. */
+    if (request->pinned) {
+        double kept = 1 - fmin(device_rate, host_rate) / 2 / (device_rate + host_rate);
+        device_rate *= kept;
+        host_rate *= kept;
+    }
+    plan.lane_rate = device_rate / device_lanes;
+
+    /* Both sides end together, but the device's begins `delay` late. */
+    double shared = (bytes + device_rate * delay) / (device_rate + host_rate);
+    plan.device_share = host_lanes > 0 ? device_rate * (shared - delay) / bytes : 1;
+    plan.seconds = shared + (host_lanes > 0 ? pool_seconds(request, lanes) : 0);
+    return plan;
+}
+
+/* One thread keeps the bus full from pinned memory. Staging is work for several. */
+static unsigned most_device_lanes(const struct claes_call *request)
+{
+    if (request->pinned)
+        return 1;
+    return (unsigned)claes_clamp(request->bytes / chunk_for(request, request->bytes), 1,
+                                 claes_min(request->threads, CLAES_MAX_DEVICE_LANES));
+}
+
+static struct claes_plan auto_plan(const struct claes_rates *rates,
+                                   const struct claes_call *request)
+{
+    struct claes_plan plans[2 * CLAES_MAX_DEVICE_LANES + 1] = {host_plan(rates, request)};
+    size_t count = 1;
+    unsigned lanes = plans[0].host_lanes;
+    for (unsigned on_device = 1; on_device <= most_device_lanes(request); on_device++) {
+        plans[count++] = device_plan(rates, request, on_device, 0);
+        if (on_device >= lanes)
+            continue;
+        struct claes_plan mixed = device_plan(rates, request, on_device, lanes - on_device);
+        /* A lane whose pipeline hardly fills only delays the end. */
+        size_t least =
+            mixed.chunk * 2 * (request->pinned ? CLAES_DIRECT_DEPTH : CLAES_STAGED_DEPTH);
+        if (mixed.device_share * (double)request->bytes >= (double)(least * on_device))
+            plans[count++] = mixed;
+    }
+
+    const struct claes_plan *fastest = plans;
+    for (size_t i = 1; i < count; i++) {
+        if (plans[i].seconds < fastest->seconds)
+            fastest = &plans[i];
+    }
+    const struct claes_plan *chosen = fastest;
+    for (size_t i = 0; i < count; i++) {
+        if (plans[i].seconds <= fastest->seconds * tolerance &&
+            plans[i].device_share > chosen->device_share)
+            chosen = &plans[i];
+    }
+    return *chosen;
+}
+
+struct claes_plan claes_plan(const struct claes_rates *rates, const struct claes_call *request)
+{
+    if (request->route == CLAES_ROUTE_HOST || rates->kernel <= 0)
+        return host_plan(rates, request);
+    if (request->route == CLAES_ROUTE_DEVICE)
+        return device_plan(rates, request, most_device_lanes(request), 0);
+    if (request->bytes < CLAES_LEAST_CHUNK)
+        return host_plan(rates, request);
+    return auto_plan(rates, request);
+}
+
+size_t claes_plan_threshold(const struct claes_rates *rates, const struct claes_call *request)
+{
+    struct claes_call sized = *request;
+    for (unsigned long long bytes = CLAES_LEAST_AUTO_THRESHOLD; bytes <= 1ULL << 31; bytes *= 2) {
+        sized.bytes = (size_t)bytes;
+        if (claes_plan(rates, &sized).device_lanes > 0)
+            return sized.bytes;
+    }
+    return SIZE_MAX;
+}
+
+static void nudge(double *rate, double calibrated, double factor)
+{
+    *rate = fmin(fmax(*rate * factor, calibrated / 1.5), calibrated * 1.5);
+}
+
+void claes_plan_learn(struct claes_rates *rates, const struct claes_rates *calibrated,
+                      const struct claes_call *request, double seconds)
+{
+    if (request->bytes < CLAES_UNCACHED_BYTES)
+        return;
+    unsigned lanes = most_device_lanes(request);
+    double error = device_plan(rates, request, lanes, 0).seconds / seconds;
+    /* One slow call, as when slots are first made, must not count for much. */
+    double factor = sqrt(fmin(fmax(error, 0.85), 1 / 0.85));
+    if (request->pinned)
+        nudge(&rates->duplex, calibrated->duplex, factor);
+    else if (lanes > 1)
+        nudge(&rates->staged_all, calibrated->staged_all, factor);
+    else
+        nudge(&rates->staged_one, calibrated->staged_one, factor);
+}
+
+bool claes_plan_readahead(const struct claes_rates *rates)
+{
+    /* Reading ahead is one staged lane. It holds slots and makes keystream that may go unused, so a
+     * narrow gain is not worth it. */
+    return rates->kernel > 0 && rates->staged_one > 1.5 * rates->host_cached;
+}
+
+struct claes_rates claes_nominal_rates(const struct claes_routine *routine, unsigned threads,
+                                       bool with_device)
+{
+    double from_memory = fmin(routine->nominal_rate, 5e9);
+    return (struct claes_rates){
+        .threads = threads,
+        .host_cached = routine->nominal_rate,
+        .host_cached_all = routine->nominal_rate * threads,
+        .host_one = from_memory,
+        .host_all = from_memory * threads,
+        .kernel = with_device ? 200e9 : 0,
+        .write = 24e9,
+        .read = 24e9,
+        .duplex = 20e9,
+        .latency = 30e-6,
+        .staged_one = 3.5e9,
+        .staged_all = 2e9 * fmin(threads, CLAES_MAX_DEVICE_LANES),
+        .staged_cached_all = 2e9 * fmin(threads, CLAES_MAX_DEVICE_LANES),
+        .direct_latency = 60e-6,
+    };
+}

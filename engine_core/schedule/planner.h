@@ -1,0 +1,109 @@
+/* The planner: pure functions from rates to plans. It is the Reconfigurable Amenability Test (RAT)
+ * of Holland, Nagarajan and George, with launch latency, a duplex bus and staging copies added.
+ * Rates are bytes a second and times are seconds throughout. */
+#ifndef CLAES_PLANNER_H
+#define CLAES_PLANNER_H
+
+#include "engine_core/settings.h"
+
+/* From this size an update is taken to lie in memory, not in the CPU's caches. */
+#define CLAES_UNCACHED_BYTES (32 * CLAES_MIB)
+
+/* The largest and the smallest transfer under `chunk_size = auto`. */
+#define CLAES_AUTO_CHUNK (4 * CLAES_MIB)
+#define CLAES_LEAST_CHUNK (128 * CLAES_KIB)
+
+/* The least that a host lane takes at a time. */
+#define CLAES_LEAST_HOST_CHUNK (32 * CLAES_KIB)
+
+/* Chunks in flight on one device lane. A direct lane keeps an upload and a download going and has
+ * the next of each ready. A staged lane works on one chunk while the other is away. */
+enum { CLAES_DIRECT_DEPTH = 4, CLAES_STAGED_DEPTH = 2 };
+
+enum { CLAES_MAX_DEVICE_LANES = 12 };
+
+struct claes_rat_input {
+    double bytes;
+    double element_bytes;
+    double ops_per_element;
+    double clock_hz;
+    double ops_per_cycle;
+    double read_rate;
+    double write_rate;
+    double host_seconds;
+};
+
+struct claes_rat {
+    double transfer;
+    double compute;
+    double single_buffered;
+    double double_buffered;
+    double speedup; /* Of double buffering over the host. */
+};
+
+/* The plain RAT worksheet, for any co-processor. */
+struct claes_rat claes_rat(const struct claes_rat_input *input);
+
+/* What this machine does with one cipher. */
+struct claes_rates {
+    double threads;           /* How many threads the `_all` rates were measured with. */
+    double host_cached;       /* The host routine on one thread, with data in its cache. */
+    double host_cached_all;   /* The same, on all threads together. */
+    double host_one;          /* The host routine on one thread, with data in memory. */
+    double host_all;          /* The same, on all threads together. */
+    double kernel;            /* The kernel alone. 0 says that there is no device. */
+    double write;             /* The bus, to the device. */
+    double read;              /* The bus, from the device. */
+    double duplex;            /* The bus, per direction with both directions busy. */
+    double latency;           /* One tiny chunk, there and back. */
+    double staged_one;        /* One thread passing ordinary memory through pinned slots. */
+    double staged_all;        /* The same, on as many device lanes as there may be. */
+    double staged_cached_all; /* The same, with data in the caches. */
+    double
+        direct_latency; /* What a call on pinned memory costs beyond its transfers and kernels. */
+};
+
+struct claes_call {
+    size_t bytes;
+    enum claes_family mode;
+    enum claes_route route;
+    bool pinned;       /* Input and output both lie in pinned claes.h memory. */
+    unsigned threads;  /* Threads free for this call, the caller included. */
+    bool in_a_row;     /* It follows another at once, so the workers need no waking. */
+    size_t chunk_size; /* The setting, or CLAES_SIZE_AUTO. */
+};
+
+/* Each lane is one thread, so the call uses host_lanes + device_lanes threads. */
+struct claes_plan {
+    unsigned host_lanes;
+    unsigned device_lanes;
+    size_t chunk;        /* The device's largest transfer. */
+    double seconds;      /* Predicted. */
+    double device_share; /* Predicted, from 0 to 1. */
+    double lane_rate;    /* Predicted, of one device lane. */
+    double lane_latency; /* Predicted: how long a device lane takes over the least of chunks. */
+};
+
+/* The plan for one update. Under CLAES_ROUTE_AUTO it is, of the plans predicted within 5% of the
+ * fastest, the one that gives the device most work. Without a device it is a host plan. */
+struct claes_plan claes_plan(const struct claes_rates *rates, const struct claes_call *request);
+
+/* The smallest power of two, from CLAES_LEAST_AUTO_THRESHOLD, at which `request` (its size aside)
+ * gives the device work; SIZE_MAX where no size up to 2 GiB does. */
+size_t claes_plan_threshold(const struct claes_rates *rates, const struct claes_call *request);
+
+/* Learns from a call that the device did alone in `seconds`, since a short calibration is a few
+ * percent off and machines change. It moves the rate that such a call depends on a part of the way,
+ * and never far from the `calibrated` one. Calls that fit the caches teach nothing. */
+void claes_plan_learn(struct claes_rates *rates, const struct claes_rates *calibrated,
+                      const struct claes_call *request, double seconds);
+
+/* Whether keystream made ahead by the device clearly beats the host routine on small updates. */
+bool claes_plan_readahead(const struct claes_rates *rates);
+
+/* Rates to plan with before any are measured: `routine`'s nominal one and, if `with_device`, those
+ * of an ordinary discrete GPU. */
+struct claes_rates claes_nominal_rates(const struct claes_routine *routine, unsigned threads,
+                                       bool with_device);
+
+#endif
