@@ -10,14 +10,15 @@ add_custom_command(OUTPUT ${kernel_header}
   COMMENT "Embedding the kernels" VERBATIM)
 
 add_library(claes_core STATIC
-  engine.c settings.c steward.c stream.c
-  schedule/calibrate.c schedule/job.c schedule/planner.c schedule/pool.c schedule/probe.c
-  schedule/readahead.c schedule/route.c
-  device/memory.c device/self_test.c device/slots.c
-  device/opencl/api.c device/opencl/context.c device/opencl/device_list.c device/opencl/handlers.c
-  device/opencl/kernel.c device/opencl/program.c device/opencl/queue.c
-  modes/cipher.c modes/work.c
-  process/cpus.c process/gate.c
+  engine.c measure.c settings.c stream.c
+  schedule/calibrate.c schedule/job.c schedule/planner.c schedule/pool.c schedule/ratings.c
+  schedule/readahead.c schedule/scheduler.c
+  device/device.c device/device_test.c device/lease.c device/memory.c device/probe.c device/slots.c
+  device/opencl/api.c device/opencl/device_list.c device/opencl/driver.c device/opencl/kernel.c
+  device/opencl/open.c device/opencl/pin.c device/opencl/program.c device/opencl/queue.c
+  modes/algorithm.c modes/cipher.c modes/counter.c modes/ctr.c modes/ecb.c modes/host_test.c
+  modes/mode.c
+  process/cpus.c process/gate.c process/signals.c process/tasks.c process/threads.c
   base/cache.c base/clock.c base/log.c base/status.c base/util.c
   ${kernel_header})
 target_include_directories(claes_core PRIVATE ${PROJECT_BINARY_DIR}/generated)

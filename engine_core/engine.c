@@ -1,46 +1,44 @@
-/* An engine's life: creation, the state of its device, fork and exit. */
+/* Wires a device, a pool and a scheduler together, and sees them through fork and exit. */
+#include "engine_core/engine.h"
+
 #include "engine_core/base/log.h"
-#include "engine_core/device/memory.h"
-#include "engine_core/device/self_test.h"
+#include "engine_core/base/util.h"
+#include "engine_core/modes/host_test.h"
 #include "engine_core/process/gate.h"
-#include "engine_core/state.h"
+#include "engine_core/schedule/scheduler.h"
 
 #include <inttypes.h>
 #include <openssl/crypto.h>
 
-/* About what starting a GPU takes when its driver has seen the kernels before. */
-static const double start_up_seconds = 0.4;
+struct claes_engine {
+    struct claes_settings settings;
+    struct claes_device device;
+    struct claes_pool pool;
+    struct claes_scheduler scheduler;
+    struct claes_engine *next; /* In one of the lists below. */
+    bool counters_logged;
+};
 
-/* Fork and exit concern every engine of the process. One whose driver cannot be called any more is
- * retired, not freed: the driver's objects stay, and a stuck steward may still wake up. */
+/* Fork and exit concern every engine of the process. One whose task is stuck in the driver is
+ * retired, not freed: the task may still wake up. */
 static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct claes_engine *living, *retired;
 
 enum claes_status claes_engine_new(const struct claes_settings *settings,
                                    struct claes_engine **engine, struct claes_error *err)
 {
+    for (size_t i = 0; i < CLAES_ALGORITHMS; i++) {
+        const struct claes_algorithm *algorithm = &claes_algorithms[i];
+        if (claes_test_routine(algorithm, algorithm->routine(settings->host), err) != CLAES_OK)
+            return err->status;
+    }
     struct claes_engine *made = OPENSSL_zalloc(sizeof *made);
     if (made == NULL)
         return claes_fail(err, CLAES_E_MEMORY, "out of memory for the provider");
-    for (size_t i = 0; i < CLAES_ALGORITHMS; i++) {
-        made->routines[i] = claes_algorithms[i].routine(settings->host);
-        if (claes_test_routine(&claes_algorithms[i], made->routines[i], err) != CLAES_OK) {
-            OPENSSL_free(made);
-            return err->status;
-        }
-    }
     made->settings = *settings;
-    made->threshold = settings->offload_threshold == CLAES_SIZE_AUTO ? CLAES_LEAST_AUTO_THRESHOLD
-                                                                     : settings->offload_threshold;
-    pthread_mutex_init(&made->lock, NULL);
-    claes_steward_init(&made->steward);
+    claes_device_init(&made->device, &made->settings);
     claes_pool_init(&made->pool, settings->threads);
-    if (settings->route == CLAES_ROUTE_HOST || settings->device.kind == CLAES_DEVICE_NONE) {
-        made->why_dropped.status =
-            claes_fail(&made->why_dropped, CLAES_E_NO_DEVICE, "the settings rule out a device (%s)",
-                       settings->route == CLAES_ROUTE_HOST ? "route = host" : "device = none");
-        made->dropped = true;
-    }
+    claes_scheduler_init(&made->scheduler, &made->settings, &made->device, &made->pool);
     claes_gate_watch_thread();
 
     pthread_mutex_lock(&list_lock);
@@ -63,31 +61,13 @@ static void log_counters(struct claes_engine *engine)
               counters.device_bytes, counters.host_bytes, counters.device_errors);
 }
 
-static bool release_device(struct claes_engine *engine)
-{
-    struct claes_device *device = engine->device;
-    if (device == NULL)
-        return true;
-    if (!claes_gate_enter())
-        return false;
-    claes_memory_unpin_all(device);
-    claes_slots_release(&engine->slots);
-    bool hung = claes_device_hung(device);
-    if (!hung)
-        claes_device_close(device);
-    claes_gate_leave();
-    return !hung;
-}
-
 void claes_engine_free(struct claes_engine *engine)
 {
     if (engine == NULL)
         return;
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    static const struct claes_error unloading = {CLAES_E_NO_DEVICE, "the provider is unloading"};
-    claes_engine_drop_device(engine, &unloading, CLAES_LOG_OFF);
-    bool released = claes_steward_stop(engine) && release_device(engine);
+    bool stopped = claes_device_stop(&engine->device);
     claes_pool_stop(&engine->pool);
 
     pthread_mutex_lock(&list_lock);
@@ -96,14 +76,19 @@ void claes_engine_free(struct claes_engine *engine)
     while (*link != engine)
         link = &(*link)->next;
     *link = engine->next;
-    if (!released) {
+    if (!stopped) {
         engine->next = retired;
         retired = engine;
     }
     pthread_mutex_unlock(&list_lock);
-    if (released)
+    if (stopped)
         OPENSSL_free(engine);
     pthread_setcancelstate(cancel_state, NULL);
+}
+
+struct claes_scheduler *claes_engine_scheduler(struct claes_engine *engine)
+{
+    return &engine->scheduler;
 }
 
 const struct claes_settings *claes_engine_settings(const struct claes_engine *engine)
@@ -114,22 +99,18 @@ const struct claes_settings *claes_engine_settings(const struct claes_engine *en
 const struct claes_routine *claes_engine_routine(const struct claes_engine *engine,
                                                  const struct claes_algorithm *algorithm)
 {
-    return engine->routines[algorithm->id];
+    return engine->scheduler.routines[algorithm->id];
 }
 
 struct claes_counters claes_engine_counters(const struct claes_engine *engine)
 {
-    return (struct claes_counters){engine->device_bytes, engine->host_bytes, engine->device_errors};
+    return (struct claes_counters){engine->scheduler.device_bytes, engine->scheduler.host_bytes,
+                                   claes_device_failures(&engine->device)};
 }
 
 const char *claes_engine_device_name(const struct claes_engine *engine)
 {
-    return engine->ran ? claes_device_info(engine->device)->name : "";
-}
-
-struct claes_footprint claes_engine_footprint(struct claes_engine *engine)
-{
-    return engine->ran ? claes_slots_footprint(&engine->slots) : (struct claes_footprint){0};
+    return claes_device_name(&engine->device);
 }
 
 unsigned claes_engine_threads(struct claes_engine *engine)
@@ -137,135 +118,40 @@ unsigned claes_engine_threads(struct claes_engine *engine)
     return claes_pool_threads(&engine->pool);
 }
 
-bool claes_engine_has_hope(const struct claes_engine *engine)
-{
-    return !engine->dropped && claes_gate_open();
-}
-
-bool claes_engine_device_ready(const struct claes_engine *engine,
-                               const struct claes_algorithm *algorithm)
-{
-    return engine->tested[algorithm->id] && claes_engine_has_hope(engine);
-}
-
-enum claes_status claes_engine_refusal(const struct claes_engine *engine, struct claes_error *err)
-{
-    if (!engine->dropped)
-        return claes_gate_refusal(err);
-    *err = engine->why_dropped;
-    return err->status;
-}
-
-void claes_engine_drop_device(struct claes_engine *engine, const struct claes_error *why,
-                              enum claes_log_level level)
-{
-    pthread_mutex_lock(&engine->lock);
-    bool first = !engine->dropped;
-    if (first) {
-        engine->why_dropped = *why;
-        engine->device_errors += level == CLAES_LOG_ERROR;
-        engine->dropped = true;
-    }
-    pthread_mutex_unlock(&engine->lock);
-    if (!first)
-        return;
-
-    if (engine->device != NULL && !claes_gate_inherited())
-        claes_slots_close(&engine->slots);
-    bool calls_fail =
-        engine->settings.fail_on_device_error && engine->settings.route == CLAES_ROUTE_DEVICE;
-    claes_log(engine->settings.log, level, "%s; %s", why->text,
-              calls_fail ? "large updates and long CTR streams will fail"
-                         : "the host does the work from now on");
-}
-
-static claes_chores chores_for(const struct claes_engine *engine, const struct claes_cipher *cipher,
-                               enum claes_readiness readiness)
-{
-    claes_chores chores = 0;
-    if (!engine->tested[cipher->algorithm->id])
-        chores |= claes_chore(CLAES_CHORE_TEST, cipher->algorithm->id);
-    if (readiness == CLAES_RATED && !engine->rated[cipher->id])
-        chores |= claes_chore(CLAES_CHORE_RATE, cipher->id);
-    if (readiness == CLAES_RATED_AFRESH)
-        chores |= claes_chore(CLAES_CHORE_MEASURE, cipher->id);
-    return chores;
-}
-
-void claes_engine_start_soon(struct claes_engine *engine, const struct claes_cipher *cipher,
-                             enum claes_readiness readiness)
-{
-    claes_steward_ask(engine, chores_for(engine, cipher, readiness));
-}
-
-void claes_engine_note_cost(struct claes_engine *engine, const struct claes_cipher *cipher,
-                            double seconds)
-{
-    if (engine->rated[cipher->id] || !claes_engine_has_hope(engine))
-        return;
-    uint64_t cost = (uint64_t)(seconds * 1e9);
-    uint64_t spent = atomic_fetch_add(&engine->offloadable_nanoseconds, cost) + cost;
-    if ((double)spent >= start_up_seconds * 1e9)
-        claes_engine_start_soon(engine, cipher, CLAES_RATED);
-}
-
-enum claes_status claes_engine_prepare(struct claes_engine *engine,
-                                       const struct claes_cipher *cipher,
-                                       enum claes_readiness readiness, struct claes_error *err)
-{
-    claes_chores chores = chores_for(engine, cipher, readiness);
-    claes_steward_ask(engine, chores);
-    claes_steward_wait(engine, chores);
-    if (!claes_engine_device_ready(engine, cipher->algorithm))
-        return claes_engine_refusal(engine, err);
-    return CLAES_OK;
-}
-
 void claes_engine_settle(struct claes_engine *engine)
 {
-    claes_steward_wait(engine, ~(claes_chores)0);
-}
-
-struct claes_rates claes_engine_rates(struct claes_engine *engine,
-                                      const struct claes_cipher *cipher)
-{
-    bool ready = claes_engine_device_ready(engine, cipher->algorithm);
-    if (!engine->rated[cipher->id])
-        return claes_nominal_rates(engine->routines[cipher->algorithm->id],
-                                   claes_engine_threads(engine),
-                                   ready && engine->settings.route == CLAES_ROUTE_DEVICE);
-    pthread_mutex_lock(&engine->lock);
-    struct claes_rates rates = engine->rates[cipher->id];
-    pthread_mutex_unlock(&engine->lock);
-    if (!ready)
-        rates.kernel = 0;
-    return rates;
+    claes_device_settle(&engine->device);
 }
 
 static void before_fork(void)
 {
     pthread_mutex_lock(&list_lock);
-    for (struct claes_engine *engine = living; engine != NULL; engine = engine->next)
-        pthread_mutex_lock(&engine->lock);
+    for (struct claes_engine *engine = living; engine != NULL; engine = engine->next) {
+        claes_device_before_fork(&engine->device);
+        pthread_mutex_lock(&engine->scheduler.ratings.lock);
+    }
+}
+
+/* A child has none of the threads. */
+static void after_fork(bool in_child)
+{
+    for (struct claes_engine *engine = living; engine != NULL; engine = engine->next) {
+        if (in_child)
+            claes_pool_init(&engine->pool, engine->settings.threads);
+        pthread_mutex_unlock(&engine->scheduler.ratings.lock);
+        claes_device_after_fork(&engine->device, in_child);
+    }
+    pthread_mutex_unlock(&list_lock);
 }
 
 static void in_parent(void)
 {
-    for (struct claes_engine *engine = living; engine != NULL; engine = engine->next)
-        pthread_mutex_unlock(&engine->lock);
-    pthread_mutex_unlock(&list_lock);
+    after_fork(false);
 }
 
-/* The child has none of the threads. If the parent had a device, the gate keeps the child off it.
- */
 static void in_child(void)
 {
-    for (struct claes_engine *engine = living; engine != NULL; engine = engine->next) {
-        claes_pool_init(&engine->pool, engine->settings.threads);
-        claes_steward_init(&engine->steward);
-        engine->ran = false;
-    }
-    in_parent();
+    after_fork(true);
 }
 
 /* Before the gate's, so that fork() takes these locks only after it has waited for the loader. */

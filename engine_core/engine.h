@@ -3,7 +3,12 @@
 #ifndef CLAES_ENGINE_H
 #define CLAES_ENGINE_H
 
+#include "engine_core/device/memory.h"
+#include "engine_core/device/opencl/device_list.h"
+#include "engine_core/device/probe.h"
+#include "engine_core/modes/cipher.h"
 #include "engine_core/schedule/planner.h"
+#include "engine_core/settings.h"
 
 struct claes_engine;
 
@@ -20,6 +25,9 @@ CLAES_CHECKED enum claes_status claes_engine_new(const struct claes_settings *se
 
 /* Takes NULL. Every stream must have been cleared. */
 void claes_engine_free(struct claes_engine *engine);
+
+/* For streams. */
+struct claes_scheduler *claes_engine_scheduler(struct claes_engine *engine);
 
 const struct claes_settings *claes_engine_settings(const struct claes_engine *engine);
 const struct claes_routine *claes_engine_routine(const struct claes_engine *engine,
@@ -42,14 +50,14 @@ unsigned claes_engine_threads(struct claes_engine *engine);
 /* How far to take the device for a cipher. Each level includes the first. */
 enum claes_readiness {
     CLAES_TESTED,      /* Started, with the kernels built and their self-test passed. */
-    CLAES_RATED,       /* With rates: those in the cache, or else measured now and stored. */
-    CLAES_RATED_AFRESH /* With rates measured now and stored. */
+    CLAES_RATED,       /* With rates: those in the cache, or else measured now. */
+    CLAES_RATED_AFRESH /* With rates measured now. Undisturbed ones are stored. */
 };
 
 /* Does now, and waits for, what updates would bring about in their own time. Gives
  * CLAES_E_NO_DEVICE under `route = host` and `device = none`, and where nothing matches. */
 CLAES_CHECKED enum claes_status claes_engine_prepare(struct claes_engine *engine,
-                                                     const struct claes_cipher *cipher,
+                                                     const struct claes_cipher *cipher, bool encrypt,
                                                      enum claes_readiness readiness,
                                                      struct claes_error *err);
 
@@ -59,15 +67,19 @@ void claes_engine_settle(struct claes_engine *engine);
 
 /* The rates that plans for `cipher` use now: measured once it is CLAES_RATED, nominal before. */
 struct claes_rates claes_engine_rates(struct claes_engine *engine,
-                                      const struct claes_cipher *cipher);
+                                      const struct claes_cipher *cipher, bool encrypt);
+
+/* Makes plans use these rates, as if a calibration had given them. */
+void claes_engine_assume_rates(struct claes_engine *engine, const struct claes_cipher *cipher,
+                               bool encrypt, const struct claes_rates *rates);
 
 /* The plan that an update of `bytes` would get now, as one of a row with no other caller. */
-struct claes_plan claes_engine_plan(struct claes_engine *engine, const struct claes_cipher *cipher,
+struct claes_plan claes_engine_plan(struct claes_engine *engine, const struct claes_cipher *cipher, bool encrypt,
                                     size_t bytes, bool pinned);
 
 /* Measures the host routine alone, for a machine without a device. */
 CLAES_CHECKED enum claes_status claes_engine_measure_host(struct claes_engine *engine,
-                                                          const struct claes_cipher *cipher,
+                                                          const struct claes_cipher *cipher, bool encrypt,
                                                           struct claes_rates *rates,
                                                           struct claes_error *err);
 
@@ -77,13 +89,6 @@ CLAES_CHECKED enum claes_status claes_engine_time_kernel(struct claes_engine *en
                                                          const struct claes_cipher *cipher,
                                                          bool encrypt, size_t bytes, unsigned runs,
                                                          double seconds[], struct claes_error *err);
-
-/* Bytes a second between pinned memory and the device. */
-struct claes_bus {
-    double write;
-    double read;
-    double duplex; /* Per direction, with both directions busy. */
-};
 
 /* Times the bus once, with `bytes` of distinct memory each way. Needs a device that is CLAES_TESTED
  * for any cipher. */

@@ -184,6 +184,13 @@ static bool parse_device_timeout(struct claes_settings *settings, const char *va
     return parse_count(value, 1, 3600, &settings->device_timeout);
 }
 
+static bool parse_device_retry(struct claes_settings *settings, const char *value)
+{
+    settings->device_retry = 0;
+    return claes_same_word(value, "never") ||
+           parse_count(value, 1, CLAES_LONGEST_RETRY, &settings->device_retry);
+}
+
 static bool parse_log(struct claes_settings *settings, const char *value)
 {
     static const char *const words[] = {"off", "error", "info", "debug"};
@@ -209,6 +216,7 @@ const struct claes_setting claes_setting_table[CLAES_SETTINGS] = {
     {"on_device_error", "CLAES_ON_DEVICE_ERROR", "fallback", "fallback or fail",
      parse_on_device_error},
     {"device_timeout", "CLAES_DEVICE_TIMEOUT", "10", "1 to 3600 (seconds)", parse_device_timeout},
+    {"device_retry", "CLAES_DEVICE_RETRY", "60", "1 to 86400 (seconds) or never", parse_device_retry},
     {"log", "CLAES_LOG", "error", "error, off, info or debug", parse_log},
 };
 

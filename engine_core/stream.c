@@ -1,9 +1,8 @@
 #include "engine_core/stream.h"
 
 #include "engine_core/base/util.h"
-#include "engine_core/process/gate.h"
 #include "engine_core/schedule/readahead.h"
-#include "engine_core/schedule/route.h"
+#include "engine_core/schedule/scheduler.h"
 
 #include <errno.h>
 
@@ -32,18 +31,18 @@ static void end_blocking(struct caller caller)
 void claes_stream_open(struct claes_stream *stream, struct claes_engine *engine,
                        const struct claes_cipher *cipher)
 {
-    stream->engine = engine;
+    stream->scheduler = claes_engine_scheduler(engine);
     stream->cipher = cipher;
     stream->block_shift = (unsigned)__builtin_ctzll(cipher->algorithm->block_bytes);
 }
 
 static void settle_counters(struct claes_stream *stream)
 {
-    struct claes_engine *engine = stream->engine;
+    struct claes_scheduler *scheduler = stream->scheduler;
     if (stream->host_bytes > 0)
-        atomic_fetch_add_explicit(&engine->host_bytes, stream->host_bytes, memory_order_relaxed);
+        atomic_fetch_add_explicit(&scheduler->host_bytes, stream->host_bytes, memory_order_relaxed);
     if (stream->device_bytes > 0)
-        atomic_fetch_add_explicit(&engine->device_bytes, stream->device_bytes,
+        atomic_fetch_add_explicit(&scheduler->device_bytes, stream->device_bytes,
                                   memory_order_relaxed);
     stream->host_bytes = stream->device_bytes = 0;
 }
@@ -54,22 +53,18 @@ static void stop_reading_ahead(struct claes_stream *stream)
     stream->ahead = NULL;
 }
 
-static void leave_slots(struct claes_stream *stream)
+static void leave_device(struct claes_stream *stream)
 {
     struct caller caller = begin_blocking();
-    struct claes_error err;
     stop_reading_ahead(stream);
-    if (!claes_gate_inherited() &&
-        claes_slots_wipe(&stream->engine->slots, stream, &err) != CLAES_OK)
-        claes_engine_drop_device(stream->engine, &err, CLAES_LOG_ERROR);
-    stream->used_slots = false;
+    claes_lease_end(&stream->lease);
     end_blocking(caller);
 }
 
 void claes_stream_close(struct claes_stream *stream)
 {
-    if (stream->used_slots)
-        leave_slots(stream);
+    if (stream->lease.generation != NULL)
+        leave_device(stream);
     settle_counters(stream);
 }
 
@@ -86,10 +81,10 @@ bool claes_stream_fits(const struct claes_stream *stream, size_t bytes)
 
 static void grant(struct claes_stream *stream)
 {
-    size_t allowance = stream->engine->threshold;
+    size_t allowance = stream->scheduler->threshold;
     if (stream->run == NULL || stream->ahead != NULL) {
         allowance = 0;
-    } else if (stream->op == CLAES_OP_CTR) {
+    } else if (stream->mode->keystream_only) {
         uint64_t passed = stream->small_bytes - stream->asked_at;
         allowance -= passed < allowance ? (size_t)passed : allowance;
         uint64_t want = (allowance >> stream->block_shift) + 1;
@@ -111,7 +106,7 @@ static void restart(struct claes_stream *stream)
 void claes_stream_separate(struct claes_stream *copy)
 {
     copy->ahead = NULL;
-    copy->used_slots = false;
+    copy->lease = (struct claes_lease){0};
     copy->host_bytes = copy->device_bytes = 0;
     restart(copy);
 }
@@ -119,106 +114,81 @@ void claes_stream_separate(struct claes_stream *copy)
 void claes_stream_set_key(struct claes_stream *stream, const uint8_t *raw, bool encrypt)
 {
     const struct claes_algorithm *algorithm = stream->cipher->algorithm;
-    const struct claes_routine *routine = stream->engine->routines[algorithm->id];
-    if (stream->used_slots)
-        leave_slots(stream);
-    stream->op = claes_cipher_op(stream->cipher, encrypt);
-    stream->run = routine->run[stream->op];
-    routine->expand(&stream->key, raw, algorithm->key_bytes, stream->op == CLAES_OP_DECRYPT);
+    const struct claes_routine *routine = stream->scheduler->routines[algorithm->id];
+    if (stream->lease.generation != NULL)
+        leave_device(stream);
+    stream->mode = claes_cipher_mode(stream->cipher, encrypt);
+    stream->run = routine->run[stream->mode->op];
+    routine->expand(&stream->key, raw, algorithm->key_bytes, stream->mode->inverse_key);
     restart(stream);
 }
 
 void claes_stream_set_iv(struct claes_stream *stream, const uint8_t *iv)
 {
-    if (stream->used_slots)
-        leave_slots(stream);
+    if (stream->lease.generation != NULL)
+        leave_device(stream);
     stream->counter =
         claes_counter_from(iv, stream->cipher->iv_bytes, stream->cipher->algorithm->block_bytes);
     stream->first_low = stream->counter.low;
     restart(stream);
 }
 
-/* Whether this stream, past the threshold in small updates, should read ahead now. Where it might
- * later, the device is brought on. */
-static bool should_read_ahead(struct claes_stream *stream)
+/* Has the device do what it can of a small update. */
+static enum claes_status read_ahead(struct claes_stream *stream,
+                                    const struct claes_request *request, size_t *served,
+                                    struct claes_error *err)
 {
-    struct claes_engine *engine = stream->engine;
-    const struct claes_cipher *cipher = stream->cipher;
-    if (engine->settings.route == CLAES_ROUTE_DEVICE) {
-        struct claes_error err;
-        return claes_engine_prepare(engine, cipher, CLAES_TESTED, &err) == CLAES_OK;
-    }
-    if (!claes_engine_has_hope(engine))
-        return false;
-    if (engine->settings.readahead == CLAES_READAHEAD_ON) {
-        claes_engine_start_soon(engine, cipher, CLAES_TESTED);
-        return claes_engine_device_ready(engine, cipher->algorithm);
-    }
-
-    /* The nominal rates come first, as they need no lock: a fast routine never reads ahead. */
-    struct claes_rates rates =
-        claes_nominal_rates(engine->routines[cipher->algorithm->id], 1, true);
-    if (!claes_plan_readahead(&rates))
-        return false;
-    if (engine->rated[cipher->id]) {
-        rates = claes_engine_rates(engine, cipher);
-        return claes_plan_readahead(&rates);
-    }
-    double bytes = (double)(stream->small_bytes - stream->asked_at);
-    claes_engine_note_cost(engine, cipher, bytes / rates.host_cached);
-    return false;
-}
-
-/* Has the device do what it can of a small CTR update. */
-static enum claes_status read_ahead(struct claes_stream *stream, const struct claes_work *work,
-                                    size_t *served, struct claes_error *err)
-{
-    struct claes_engine *engine = stream->engine;
-    const struct claes_settings *settings = &engine->settings;
+    struct claes_scheduler *scheduler = stream->scheduler;
+    const struct claes_settings *settings = scheduler->settings;
+    struct claes_lease *lease = &stream->lease;
     bool forced = settings->route == CLAES_ROUTE_DEVICE;
     enum claes_status status = CLAES_OK;
-    if (stream->ahead == NULL && should_read_ahead(stream)) {
-        stream->used_slots = true;
-        status = claes_readahead_start(engine, stream, work, &stream->ahead, err);
-    }
-    if (stream->ahead != NULL)
-        status = claes_readahead_serve(
-            stream->ahead, work, forced || settings->readahead == CLAES_READAHEAD_ON, served, err);
-
-    if (!claes_engine_has_hope(engine)) {
+    if (stream->ahead != NULL && !claes_generation_sound(lease->generation))
         stop_reading_ahead(stream);
-        if (forced && *served < work->bytes)
-            status = claes_engine_refusal(engine, err);
+    if (stream->ahead == NULL &&
+        claes_scheduler_reads_ahead(scheduler, request, stream->small_bytes - stream->asked_at,
+                                    lease))
+        status = claes_readahead_start(lease, request, &stream->ahead, err);
+    if (stream->ahead != NULL)
+        status = claes_readahead_serve(stream->ahead, request,
+                                       forced || settings->readahead == CLAES_READAHEAD_ON, served,
+                                       err);
+
+    if (lease->generation == NULL || !claes_generation_sound(lease->generation)) {
+        stop_reading_ahead(stream);
+        claes_lease_end(lease);
+        if (forced && status == CLAES_OK && *served < request->bytes)
+            status = claes_device_refusal(scheduler->device, err);
     }
-    return settings->fail_on_device_error ? status : CLAES_OK;
+    bool fails = settings->fail_on_device_error && (forced || status != CLAES_E_SHORTAGE);
+    return fails ? status : CLAES_OK;
 }
 
-static bool overlaps_partly(const struct claes_work *work)
+static bool overlaps_partly(const struct claes_request *request)
 {
-    return work->in != work->out && (uintptr_t)work->in - (uintptr_t)work->out < work->bytes;
+    return request->in != request->out &&
+           (uintptr_t)request->in - (uintptr_t)request->out < request->bytes;
 }
 
-static enum claes_status route(struct claes_stream *stream, const struct claes_work *work,
+static enum claes_status route(struct claes_stream *stream, struct claes_request *request,
                                bool large, size_t *device_bytes, struct claes_error *err)
 {
-    struct claes_engine *engine = stream->engine;
+    struct claes_scheduler *scheduler = stream->scheduler;
     if (large) {
         stop_reading_ahead(stream);
         stream->small_bytes = stream->asked_at = 0;
-        if (!overlaps_partly(work))
-            return claes_route_large(engine, stream->cipher, work, stream, device_bytes,
-                                     &stream->used_slots, err);
-    } else if (work->op == CLAES_OP_CTR) {
-        if (stream->small_bytes >= engine->threshold) {
-            if (engine->settings.readahead != CLAES_READAHEAD_OFF &&
-                read_ahead(stream, work, device_bytes, err) != CLAES_OK)
+        if (!overlaps_partly(request))
+            return claes_scheduler_run(scheduler, request, &stream->lease, device_bytes, err);
+    } else if (request->mode->keystream_only) {
+        if (stream->small_bytes >= scheduler->threshold) {
+            if (scheduler->settings->readahead != CLAES_READAHEAD_OFF &&
+                read_ahead(stream, request, device_bytes, err) != CLAES_OK)
                 return err->status;
             stream->asked_at = stream->small_bytes;
         }
-        stream->small_bytes += work->bytes;
+        stream->small_bytes += request->bytes;
     }
-    struct claes_work rest = claes_work_part(work, *device_bytes, work->bytes - *device_bytes);
-    claes_work_on_host(&rest, false);
+    claes_request_finish(request, *device_bytes);
     return CLAES_OK;
 }
 
@@ -229,24 +199,24 @@ static enum claes_status transform(struct claes_stream *stream, const uint8_t *i
                                    struct claes_error *err)
 {
     const struct claes_algorithm *algorithm = stream->cipher->algorithm;
-    struct claes_work work = {.algorithm = algorithm,
-                              .routine = stream->engine->routines[algorithm->id],
-                              .op = stream->op,
+    struct claes_request request = {.algorithm = algorithm,
+                              .routine = stream->scheduler->routines[algorithm->id],
+                              .mode = stream->mode,
                               .key = &stream->key};
     struct caller caller = begin_blocking();
     enum claes_status status = CLAES_OK;
     stream->small_bytes += stream->granted - stream->allowance;
     *device_bytes = 0;
-    for (size_t done = 0; done < bytes; done += work.bytes) {
+    for (size_t done = 0; done < bytes; done += request.bytes) {
         uint64_t blocks =
             claes_blocks_before_carry(stream->counter, (bytes - done) >> stream->block_shift);
         size_t by_device = 0;
-        work.counter = stream->counter;
-        work.in = in + done;
-        work.out = out + done;
-        work.bytes = (size_t)blocks << stream->block_shift;
+        request.counter = stream->counter;
+        request.in = in + done;
+        request.out = out + done;
+        request.bytes = (size_t)blocks << stream->block_shift;
         if (status == CLAES_OK)
-            status = route(stream, &work, large, &by_device, err);
+            status = route(stream, &request, large, &by_device, err);
         *device_bytes += by_device;
 
         stream->counter.low += blocks;
@@ -265,11 +235,11 @@ static enum claes_status transform(struct claes_stream *stream, const uint8_t *i
 enum claes_status claes_stream_update(struct claes_stream *stream, const uint8_t *in, uint8_t *out,
                                       size_t bytes, size_t update_bytes, struct claes_error *err)
 {
-    if (bytes < stream->allowance && update_bytes < stream->engine->threshold) {
+    if (bytes < stream->allowance && update_bytes < stream->scheduler->threshold) {
         claes_stream_inline(stream, in, out, bytes);
         return CLAES_OK;
     }
-    bool large = update_bytes >= stream->engine->threshold;
+    bool large = update_bytes >= stream->scheduler->threshold;
     size_t device_bytes;
     if (transform(stream, in, out, bytes, large, &device_bytes, err) != CLAES_OK)
         return err->status;
@@ -285,7 +255,7 @@ enum claes_status claes_stream_pad(struct claes_stream *stream, uint8_t *pad, si
 {
     static const uint8_t zeros[CLAES_MAX_BLOCK];
     size_t block = (size_t)1 << stream->block_shift;
-    bool large = update_bytes >= stream->engine->threshold;
+    bool large = update_bytes >= stream->scheduler->threshold;
     size_t device_bytes = 0;
     if (block < stream->allowance && !large) {
         claes_stream_inline(stream, zeros, pad, block);

@@ -3,8 +3,9 @@
 #ifndef CLAES_STREAM_H
 #define CLAES_STREAM_H
 
+#include "engine_core/device/lease.h"
 #include "engine_core/engine.h"
-#include "engine_core/modes/work.h"
+#include "engine_core/modes/counter.h"
 
 struct claes_stream {
     struct claes_key key;
@@ -14,17 +15,17 @@ struct claes_stream {
      * needs attention: the threshold, a carry, the end of the counter, or keystream read ahead. */
     size_t allowance;
     unsigned block_shift;
-    enum claes_op op;
     uint64_t host_bytes, device_bytes; /* Not yet added to the engine's. */
 
-    struct claes_engine *engine;
+    struct claes_scheduler *scheduler;
     const struct claes_cipher *cipher;
+    const struct claes_mode *mode; /* Of the key's direction. */
     size_t granted;       /* What `allowance` was last set to. */
     uint64_t small_bytes; /* In small updates, since the key, the IV or a large update. */
     uint64_t asked_at;    /* What that was when reading ahead was last considered. */
     uint64_t first_low;   /* The counter's low half at the IV. */
     struct claes_readahead *ahead;
-    bool used_slots;
+    struct claes_lease lease;
     bool pad_by_device;
 };
 

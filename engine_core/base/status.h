@@ -10,6 +10,7 @@ enum claes_status {
     CLAES_E_MEMORY,    /* A host allocation failed. */
     CLAES_E_NO_DEVICE, /* No OpenCL device matches, or this process may not use one. */
     CLAES_E_DEVICE,    /* The device failed, timed out or computed wrongly. */
+    CLAES_E_SHORTAGE,  /* The device has no room for a buffer or a pin just now. */
     CLAES_E_SELF_TEST, /* The host routine missed a known answer. */
 };
 

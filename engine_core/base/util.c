@@ -1,11 +1,8 @@
 #include "engine_core/base/util.h"
 
 #include <locale.h>
-#include <sched.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <time.h>
-#include <unistd.h>
 
 bool claes_begins_with(const char *text, const char *prefix)
 {
@@ -18,33 +15,6 @@ bool claes_begins_with(const char *text, const char *prefix)
 bool claes_same_word(const char *text, const char *word)
 {
     return strlen(text) == strlen(word) && claes_begins_with(text, word);
-}
-
-void claes_block_signals(sigset_t *before)
-{
-    static const int synchronous[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
-    sigset_t blocked;
-    sigfillset(&blocked);
-    for (size_t i = 0; i < CLAES_COUNT_OF(synchronous); i++)
-        sigdelset(&blocked, synchronous[i]);
-    pthread_sigmask(SIG_BLOCK, &blocked, before);
-}
-
-bool claes_start_thread(pthread_t *thread, void *(*body)(void *), void *argument)
-{
-    sigset_t before;
-    claes_block_signals(&before);
-    int rc = pthread_create(thread, NULL, body, argument);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return rc == 0;
-}
-
-void claes_adopt_thread(const char *name)
-{
-    cpu_set_t mask[8];
-    pthread_setname_np(pthread_self(), name);
-    if (sched_getaffinity(getpid(), sizeof mask, mask) == 0)
-        (void)sched_setaffinity(0, sizeof mask, mask);
 }
 
 uint8_t *claes_map(size_t bytes)

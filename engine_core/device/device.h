@@ -1,104 +1,98 @@
-/* What the core needs of a device. opencl/ implements it. Every call that reaches the driver is
- * made inside the gate. */
+/* A device, and its one state machine.
+ *
+ *     cold -> starting -> ready -> resting -> starting ...
+ *                 \----------\-------> hung, or absent
+ *
+ * Each start makes a new generation: a context with its slots. A failure ends the generation, and
+ * its last user frees it. A shortage is no failure, except in a start. */
 #ifndef CLAES_DEVICE_H
 #define CLAES_DEVICE_H
 
-#include "engine_core/device/device_list.h"
-#include "engine_core/modes/work.h"
+#include "engine_core/device/slots.h"
+#include "engine_core/process/tasks.h"
 
-#include <signal.h>
-
-struct claes_device;
-
-/* Gives CLAES_E_NO_DEVICE where nothing matches. `settings` must outlive the device. */
-CLAES_CHECKED enum claes_status claes_device_open(const struct claes_settings *settings,
-                                                  struct claes_device **device,
-                                                  struct claes_error *err);
-void claes_device_close(struct claes_device *device);
-
-const struct claes_device_info *claes_device_info(const struct claes_device *device);
-
-/* A line that differs between any two devices or drivers, for cache keys. */
-const char *claes_device_identity(const struct claes_device *device);
-
-/* Whether any transfer has hung. Nothing of such a device is released, and no memory that it could
- * reach is unmapped: releasing may wait for the transfer, which may also still run. */
-bool claes_device_hung(const struct claes_device *device);
-
-/* Gets the algorithm's program from the cache or the compiler. One thread builds at a time. */
-CLAES_CHECKED enum claes_status claes_device_build(struct claes_device *device,
-                                                   const struct claes_algorithm *algorithm,
-                                                   struct claes_error *err);
-
-/* Puts a newly compiled program into the cache, once it has proved right. */
-void claes_device_keep(struct claes_device *device, const struct claes_algorithm *algorithm);
-
-/* While a pin lives, the device reaches its range by DMA. Pins must not overlap. */
-struct claes_pin;
-CLAES_CHECKED enum claes_status claes_pin_new(struct claes_device *device, void *base, size_t bytes,
-                                              struct claes_pin **pin, struct claes_error *err);
-void claes_pin_free(struct claes_pin *pin);
-
-/* A queue has one device buffer and runs one transfer at a time, for one thread at a time. */
-struct claes_queue;
-
-/* Up to three steps: upload, kernel, download. */
-struct claes_transfer {
-    const uint8_t *upload;            /* Or NULL. */
-    const struct claes_work *work;    /* Or NULL for no kernel. Its two pointers are not used. */
-    const struct claes_queue *source; /* If set, the kernel reads this other queue's buffer. */
-    uint8_t *download;                /* Or NULL. */
-    size_t bytes;
-    /* `download` is the caller's memory: it is not ordered until the steps before it succeed. */
-    bool cautious;
-    /* The driver may still have to compile the kernel, so the timeout is longer. */
-    bool first_run;
-    /* Each work-item does many blocks even of a small transfer, as it does of a large one. */
-    bool one_team;
+enum claes_device_state {
+    CLAES_COLD,
+    CLAES_STARTING,
+    CLAES_READY,
+    CLAES_RESTING, /* It has failed, and may be started again from `retry_at`. */
+    CLAES_HUNG_FOR_GOOD,
+    CLAES_ABSENT, /* None matches, the settings rule it out, or the provider is unloading. */
 };
 
-enum claes_progress {
-    CLAES_BUSY,
-    CLAES_DONE,
-    CLAES_FAILED, /* And nothing is running any more. */
-    CLAES_HUNG,   /* Timed out: the transfer's memory may yet be read or written at any time. */
+struct claes_generation {
+    struct claes_device *device;
+    struct claes_cl_context *context;
+    struct claes_slots slots;
+    atomic_uint users; /* The device is one, until the generation ends. */
+    atomic_bool tested[CLAES_ALGORITHMS];
+    atomic_bool ended;
+    struct claes_generation *next_unreleased;
 };
 
-CLAES_CHECKED enum claes_status claes_queue_new(struct claes_device *device, size_t bytes,
-                                                struct claes_queue **queue,
-                                                struct claes_error *err);
-void claes_queue_free(struct claes_queue *queue);
+/* Only device.c uses its fields. */
+struct claes_device {
+    const struct claes_settings *settings;
+    struct claes_tasks tasks;
+    struct claes_task start_tasks[CLAES_ALGORITHMS], pin_task;
 
-/* Neither of these waits. A failure shows in claes_queue_poll. */
-void claes_queue_start(struct claes_queue *queue, const struct claes_transfer *transfer);
-void claes_queue_start_wipe(struct claes_queue *queue);
-
-/* Both fill `err` with CLAES_FAILED and CLAES_HUNG. */
-CLAES_CHECKED enum claes_progress claes_queue_poll(struct claes_queue *queue,
-                                                   struct claes_error *err);
-CLAES_CHECKED enum claes_progress claes_queue_wait(struct claes_queue *queue,
-                                                   struct claes_error *err);
-
-/* Whether the last transfer got as far as ordering its download. */
-bool claes_queue_wrote(const struct claes_queue *queue);
-
-/* Whether a transfer has hung. Such a queue can only be wiped, without waiting, and left. */
-bool claes_queue_hung(const struct claes_queue *queue);
-
-/* Gives up on the transfer, as if it had hung. */
-void claes_queue_abandon(struct claes_queue *queue);
-
-/* Drivers install signal handlers of their own. Saving before a stretch of driver work and
- * restoring after it undoes that, and leaves alone what the application changed meanwhile. */
-struct claes_handlers {
-    struct sigaction actions[NSIG];
-    stack_t stack; /* The calling thread's alternate one. */
-    size_t libraries;
+    pthread_mutex_t lock; /* For changes to the rest. */
+    _Atomic enum claes_device_state state;
+    struct claes_generation *current; /* While starting and ready. */
+    _Atomic double retry_at;
+    double rest_seconds;
+    struct claes_error why; /* Of the last failure. */
+    _Atomic uint64_t failures;
+    char name[CLAES_NAME_BYTES];
+    atomic_bool named;
 };
-void claes_handlers_save(struct claes_handlers *handlers);
-void claes_handlers_restore(const struct claes_handlers *handlers);
 
-/* Says that the libraries loaded since the save are drivers'. */
-void claes_handlers_note_drivers(const struct claes_handlers *handlers);
+/* Loads no driver. `settings` must outlive the device. */
+void claes_device_init(struct claes_device *device, const struct claes_settings *settings);
+
+/* False if the device must stay in memory, as a task is stuck in the driver. */
+CLAES_CHECKED bool claes_device_stop(struct claes_device *device);
+
+void claes_device_before_fork(struct claes_device *device);
+void claes_device_after_fork(struct claes_device *device, bool in_child);
+
+/* Whether the device is ready, or would be started now if asked. Takes no lock. */
+bool claes_device_usable(const struct claes_device *device);
+
+/* Starts a usable device in the background if need be, and builds and tests the algorithm's kernels.
+ */
+void claes_device_start(struct claes_device *device, const struct claes_algorithm *algorithm,
+                        bool wait);
+
+/* Pins, in the background, the claes.h memory that claes_memory_hold has found pinnable. */
+void claes_device_pin(struct claes_device *device, bool wait);
+
+/* Runs another task on the device's background thread, if the device is usable. */
+void claes_device_submit(struct claes_device *device, struct claes_task *task, bool wait);
+
+/* Waits until no task is left. */
+void claes_device_settle(struct claes_device *device);
+
+/* The generation that is ready for `algorithm` (for NULL, any), to be released; or NULL. */
+struct claes_generation *claes_device_acquire(struct claes_device *device,
+                                              const struct claes_algorithm *algorithm);
+
+/* Fills `err` with why there is none. */
+CLAES_CHECKED enum claes_status claes_device_refusal(struct claes_device *device,
+                                                     struct claes_error *err);
+
+/* Empty until the device has been ready. */
+const char *claes_device_name(const struct claes_device *device);
+uint64_t claes_device_failures(const struct claes_device *device);
+
+/* Takes NULL. */
+void claes_generation_release(struct claes_generation *generation);
+
+/* Whether it still takes work. */
+bool claes_generation_sound(const struct claes_generation *generation);
+
+/* Ends the generation, unless `why` is a shortage or the gate's refusal. Its first failure is logged
+ * and counted. */
+void claes_generation_report(struct claes_generation *generation, const struct claes_error *why);
 
 #endif

@@ -1,114 +1,164 @@
 #include "engine_core/device/memory.h"
 
 #include "engine_core/base/util.h"
-#include "engine_core/process/gate.h"
+#include "engine_core/device/opencl/pin.h"
 
 #include <openssl/crypto.h>
-#include <stdatomic.h>
+#include <pthread.h>
+#include <search.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/queue.h>
 #include <unistd.h>
 
 struct claes_region {
-    struct claes_region *next;
     uint8_t *base;
     size_t bytes;
-    const struct claes_device *device; /* Which has pinned it, or wants to. */
+    const struct claes_cl_context *pinned_by, *wanted_by; /* Each set while in that list. */
+    LIST_ENTRY(claes_region) in_pinned, in_wanted;
     struct claes_pin *pin;
     unsigned users;
-    bool wanted;
-    bool changing; /* Its pin is being made or released, outside the lock. */
-    bool stale;    /* After fork(), an older kernel may move pinned pages when they are written. */
-    bool in_doubt; /* A device that had pinned it has hung, so it is never unmapped. */
+    double retry_at; /* After a refused pin. */
+    bool changing;   /* Its pin is being made or released, outside the lock. */
+    bool freed;      /* The program has freed it meanwhile, so the changer unmaps it. */
+    /* The pin is to be replaced: its context has failed, or the process has forked, after which an
+     * older kernel may move pinned pages when they are written. */
+    bool stale;
+    bool in_doubt; /* A pin could not be released, so the range is never unmapped. */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
-static struct claes_region *_Atomic regions;
+static pthread_cond_t unpinned = PTHREAD_COND_INITIALIZER;
+static void *tree; /* Of all regions, by address. */
+static atomic_size_t region_count;
+static LIST_HEAD(, claes_region) pinned, wanted;
+
+/* Ranges that overlap are equal. */
+static int by_address(const void *left, const void *right)
+{
+    const struct claes_region *a = left;
+    const struct claes_region *b = right;
+    if ((uintptr_t)a->base + a->bytes <= (uintptr_t)b->base)
+        return -1;
+    return (uintptr_t)b->base + b->bytes <= (uintptr_t)a->base;
+}
+
+static struct claes_region *region_of(const uint8_t *start, size_t bytes)
+{
+    struct claes_region *const *found =
+        tfind(&(struct claes_region){.base = (uint8_t *)start, .bytes = 1}, &tree, by_address);
+    return found != NULL && bytes <= (*found)->bytes - (size_t)(start - (*found)->base) ? *found
+                                                                                       : NULL;
+}
 
 void *claes_memory_allocate(size_t bytes)
 {
     struct claes_region *region = OPENSSL_zalloc(sizeof *region);
     uint8_t *base = region != NULL ? claes_map(bytes) : NULL;
-    if (base == NULL) {
-        OPENSSL_free(region);
-        return NULL;
+    if (base != NULL) {
+        region->base = base;
+        region->bytes = bytes;
+        pthread_mutex_lock(&lock);
+        bool listed = tsearch(region, &tree, by_address) != NULL;
+        region_count += listed;
+        pthread_mutex_unlock(&lock);
+        if (listed)
+            return base;
+        munmap(base, bytes);
     }
-    region->base = base;
-    region->bytes = bytes;
-    pthread_mutex_lock(&lock);
-    region->next = regions;
-    regions = region;
-    pthread_mutex_unlock(&lock);
-    return base;
+    OPENSSL_free(region);
+    return NULL;
 }
 
-static struct claes_region *region_of(const uint8_t *start, size_t bytes)
+static void set_wanted_by(struct claes_region *region, const struct claes_cl_context *context)
 {
-    struct claes_region *region = regions;
-    for (; region != NULL; region = region->next) {
-        uintptr_t offset = (uintptr_t)start - (uintptr_t)region->base;
-        if (offset < region->bytes && bytes <= region->bytes - offset)
-            break;
-    }
-    return region;
+    if (region->wanted_by != NULL)
+        LIST_REMOVE(region, in_wanted);
+    region->wanted_by = context;
+    if (context != NULL)
+        LIST_INSERT_HEAD(&wanted, region, in_wanted);
 }
 
-/* Releases the region's pin and, given a device, makes a new one. The lock is let go meanwhile. */
-static enum claes_status change_pin(struct claes_region *region, struct claes_device *device,
-                                    struct claes_error *err)
+static void set_pin(struct claes_region *region, const struct claes_cl_context *context,
+                    struct claes_pin *pin)
 {
-    region->in_doubt |= region->pin != NULL && claes_device_hung(region->device);
-    struct claes_pin *old = region->in_doubt ? NULL : region->pin;
-    struct claes_pin *pin = NULL;
-    enum claes_status status = CLAES_OK;
-    region->pin = NULL;
-    region->changing = true;
-    region->wanted = false;
-    region->stale = false;
-    pthread_mutex_unlock(&lock);
-
-    if ((old != NULL || device != NULL) && claes_gate_enter()) {
-        claes_pin_free(old);
-        if (device != NULL)
-            status = claes_pin_new(device, region->base, region->bytes, &pin, err);
-        claes_gate_leave();
-    }
-
-    pthread_mutex_lock(&lock);
+    if (region->pinned_by != NULL)
+        LIST_REMOVE(region, in_pinned);
     region->pin = pin;
-    region->device = pin != NULL ? device : NULL;
-    region->changing = false;
-    pthread_cond_broadcast(&changed);
-    return status;
+    region->pinned_by = pin != NULL ? context : NULL;
+    if (pin != NULL)
+        LIST_INSERT_HEAD(&pinned, region, in_pinned);
+}
+
+/* For a region that is changing. The lock is let go meanwhile. */
+static void unpin(struct claes_region *region)
+{
+    struct claes_pin *pin = region->pin;
+    if (pin == NULL)
+        return;
+    region->pin = NULL;
+    pthread_mutex_unlock(&lock);
+    bool released = claes_pin_free(pin);
+    pthread_mutex_lock(&lock);
+    region->in_doubt |= !released;
+    set_pin(region, NULL, NULL);
+    pthread_cond_broadcast(&unpinned);
+}
+
+/* Ends a change, and with it a region that has been freed. The lock is let go meanwhile. */
+static void end_change(struct claes_region *region)
+{
+    set_wanted_by(region, NULL);
+    if (!region->freed) {
+        region->changing = false;
+        return;
+    }
+    unpin(region);
+    pthread_mutex_unlock(&lock);
+    if (!region->in_doubt)
+        munmap(region->base, region->bytes);
+    OPENSSL_free(region);
+    pthread_mutex_lock(&lock);
+}
+
+/* Writes only to pages that are in memory and hold something, so that it makes no new ones. */
+static void wipe(uint8_t *base, size_t bytes)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    unsigned char resident[512];
+    for (size_t done = 0; done < bytes;) {
+        size_t batch = claes_min(bytes - done, sizeof resident * page);
+        if (mincore(base + done, batch, resident) != 0)
+            memset(resident, 1, sizeof resident);
+        for (size_t i = 0; i * page < batch; i++) {
+            uint8_t *start = base + done + i * page;
+            if ((resident[i] & 1) != 0 && (*start != 0 || memcmp(start, start + 1, page - 1) != 0))
+                explicit_bzero(start, page);
+        }
+        done += batch;
+    }
 }
 
 static void release(void *base)
 {
     pthread_mutex_lock(&lock);
     struct claes_region *region = region_of(base, 1);
-    if (region == NULL) {
-        pthread_mutex_unlock(&lock);
-        return;
-    }
-    while (region->changing)
-        pthread_cond_wait(&changed, &lock);
-    (void)change_pin(region, NULL, NULL);
-
-    struct claes_region *before = regions;
-    if (before == region) {
-        regions = region->next;
-    } else {
-        while (before->next != region)
-            before = before->next;
-        before->next = region->next;
+    if (region != NULL) {
+        tdelete(region, &tree, by_address);
+        region_count--;
     }
     pthread_mutex_unlock(&lock);
+    if (region == NULL)
+        return;
 
-    explicit_bzero(region->base, region->bytes);
-    if (!region->in_doubt)
-        munmap(region->base, region->bytes);
-    OPENSSL_free(region);
+    wipe(region->base, region->bytes);
+    pthread_mutex_lock(&lock);
+    region->freed = true;
+    if (!region->changing) {
+        region->changing = true;
+        end_change(region);
+    }
+    pthread_mutex_unlock(&lock);
 }
 
 void claes_memory_release(void *base)
@@ -119,33 +169,32 @@ void claes_memory_release(void *base)
     pthread_setcancelstate(cancel_state, NULL);
 }
 
-static enum claes_reach reach(struct claes_device *device, struct claes_region *region)
+static enum claes_reach reach(const struct claes_cl_context *context, struct claes_region *region)
 {
-    if (region == NULL || (region->device != NULL && region->device != device) ||
-        region->in_doubt || region->bytes > claes_device_info(device)->max_allocation_bytes)
+    if (region == NULL || region->in_doubt ||
+        region->bytes > claes_cl_info(context)->max_allocation_bytes)
         return CLAES_ORDINARY;
+    if (region->changing)
+        return region->wanted_by == context ? CLAES_PINNABLE : CLAES_ORDINARY;
     if (region->pin != NULL && !region->stale) {
-        region->users++;
-        return CLAES_PINNED;
+        region->users += region->pinned_by == context;
+        return region->pinned_by == context ? CLAES_PINNED : CLAES_ORDINARY;
     }
-    if (region->users > 0)
+    if (region->users > 0 || claes_now() < region->retry_at)
         return CLAES_ORDINARY;
-    if (!region->changing) {
-        region->device = device;
-        region->wanted = true;
-    }
+    set_wanted_by(region, context);
     return CLAES_PINNABLE;
 }
 
-enum claes_reach claes_memory_hold(struct claes_device *device, const uint8_t *start, size_t bytes,
-                                   struct claes_region **region)
+enum claes_reach claes_memory_hold(const struct claes_cl_context *context, const uint8_t *start,
+                                   size_t bytes, struct claes_region **region)
 {
     *region = NULL;
-    if (regions == NULL)
+    if (region_count == 0)
         return CLAES_ORDINARY;
     pthread_mutex_lock(&lock);
     struct claes_region *found = region_of(start, bytes);
-    enum claes_reach result = reach(device, found);
+    enum claes_reach result = reach(context, found);
     pthread_mutex_unlock(&lock);
     if (result == CLAES_PINNED)
         *region = found;
@@ -161,32 +210,67 @@ void claes_memory_drop(struct claes_region *region)
     pthread_mutex_unlock(&lock);
 }
 
-enum claes_status claes_memory_pin_wanted(struct claes_device *device, struct claes_error *err)
+static struct claes_region *first_wanted_by(const struct claes_cl_context *context)
+{
+    struct claes_region *region = LIST_FIRST(&wanted);
+    while (region != NULL && (region->wanted_by != context || region->changing))
+        region = LIST_NEXT(region, in_wanted);
+    return region;
+}
+
+enum claes_status claes_memory_pin_wanted(struct claes_cl_context *context, struct claes_error *err)
 {
     enum claes_status status = CLAES_OK;
     pthread_mutex_lock(&lock);
-    for (struct claes_region *region = regions; region != NULL && status == CLAES_OK;
-         region = region->next) {
-        if (region->device == device && region->wanted)
-            status = change_pin(region, device, err);
+    for (struct claes_region *region; (region = first_wanted_by(context)) != NULL;) {
+        struct claes_pin *pin = NULL;
+        region->changing = true;
+        unpin(region);
+        region->stale = false;
+        if (!region->in_doubt) {
+            pthread_mutex_unlock(&lock);
+            if (claes_pin_new(context, region->base, region->bytes, CLAES_PIN_HERE, &pin, err) !=
+                CLAES_OK)
+                status = err->status;
+            pthread_mutex_lock(&lock);
+        }
+        set_pin(region, context, pin);
+        region->retry_at = pin == NULL ? claes_now() + 1 : 0;
+        end_change(region);
     }
     pthread_mutex_unlock(&lock);
     return status;
 }
 
-void claes_memory_unpin_all(const struct claes_device *device)
+void claes_memory_disown(const struct claes_cl_context *context)
 {
     pthread_mutex_lock(&lock);
-    struct claes_region *region = regions;
+    for (struct claes_region *region = LIST_FIRST(&pinned); region != NULL;
+         region = LIST_NEXT(region, in_pinned))
+        region->stale |= region->pinned_by == context;
+    pthread_mutex_unlock(&lock);
+}
+
+void claes_memory_unpin_all(const struct claes_cl_context *context)
+{
+    pthread_mutex_lock(&lock);
+    for (struct claes_region *region; (region = first_wanted_by(context)) != NULL;)
+        set_wanted_by(region, NULL);
+
+    struct claes_region *region = LIST_FIRST(&pinned);
     while (region != NULL) {
-        if (region->device == device && region->changing) {
-            pthread_cond_wait(&changed, &lock); /* It is being freed, so the walk starts again. */
-            region = regions;
+        if (region->pinned_by != context) {
+            region = LIST_NEXT(region, in_pinned);
             continue;
         }
-        if (region->device == device)
-            (void)change_pin(region, NULL, NULL);
-        region = region->next;
+        if (region->changing) {
+            pthread_cond_wait(&unpinned, &lock);
+        } else {
+            region->changing = true;
+            unpin(region);
+            end_change(region);
+        }
+        region = LIST_FIRST(&pinned); /* The list may have changed meanwhile. */
     }
     pthread_mutex_unlock(&lock);
 }
@@ -206,16 +290,30 @@ static void before_fork(void)
 
 static void in_parent(void)
 {
-    for (struct claes_region *region = regions; region != NULL; region = region->next)
+    for (struct claes_region *region = LIST_FIRST(&pinned); region != NULL;
+         region = LIST_NEXT(region, in_pinned))
+        region->stale = true;
+    for (struct claes_region *region = LIST_FIRST(&wanted); region != NULL;
+         region = LIST_NEXT(region, in_wanted))
         region->stale = true;
     pthread_mutex_unlock(&lock);
 }
 
+static void forget_parent(struct claes_region *region)
+{
+    claes_pin_forget(region->pin);
+    set_pin(region, NULL, NULL);
+    set_wanted_by(region, NULL);
+    *region = (struct claes_region){.base = region->base, .bytes = region->bytes};
+}
+
 static void in_child(void)
 {
-    for (struct claes_region *region = regions; region != NULL; region = region->next)
-        *region = (struct claes_region){region->next, region->base, .bytes = region->bytes};
-    changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    while (!LIST_EMPTY(&pinned))
+        forget_parent(LIST_FIRST(&pinned));
+    while (!LIST_EMPTY(&wanted))
+        forget_parent(LIST_FIRST(&wanted));
+    unpinned = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     pthread_mutex_unlock(&lock);
 }
 

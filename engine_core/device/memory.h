@@ -1,10 +1,10 @@
 /* The memory behind claes.h: private mappings that a device pins once it has use for them. They
- * outlive provider instances, so this state is the process's. A mapping is pinned by one device at
+ * outlive provider instances, so this state is the process's. A mapping is pinned by one context at
  * most, and is ordinary memory to any other. */
 #ifndef CLAES_MEMORY_H
 #define CLAES_MEMORY_H
 
-#include "engine_core/device/device.h"
+#include "engine_core/device/opencl/context.h"
 
 void *claes_memory_allocate(size_t bytes);
 void claes_memory_release(void *base);
@@ -12,22 +12,27 @@ void claes_memory_release(void *base);
 struct claes_region;
 
 enum claes_reach {
-    CLAES_ORDINARY, /* Not ours, or not for this device. */
-    CLAES_PINNABLE, /* It is now on the device's list for claes_memory_pin_wanted. */
+    CLAES_ORDINARY, /* Not ours, or not for this context. */
+    CLAES_PINNABLE, /* It is now on the context's list for claes_memory_pin_wanted. */
     CLAES_PINNED,
 };
 
-/* How `device` reaches a range. CLAES_PINNED holds `*region` until claes_memory_drop. */
-enum claes_reach claes_memory_hold(struct claes_device *device, const uint8_t *start, size_t bytes,
-                                   struct claes_region **region);
+/* How `context` reaches a range. CLAES_PINNED holds `*region` until claes_memory_drop. */
+enum claes_reach claes_memory_hold(const struct claes_cl_context *context, const uint8_t *start,
+                                   size_t bytes, struct claes_region **region);
 
 /* Takes NULL. */
 void claes_memory_drop(struct claes_region *region);
 
-/* These two are called inside the gate. */
-CLAES_CHECKED enum claes_status claes_memory_pin_wanted(struct claes_device *device,
+/* Called inside the gate. A region whose pin is refused counts as ordinary for a second. */
+CLAES_CHECKED enum claes_status claes_memory_pin_wanted(struct claes_cl_context *context,
                                                         struct claes_error *err);
-void claes_memory_unpin_all(const struct claes_device *device);
+
+/* Lets other contexts replace this one's pins, once no call is using them. */
+void claes_memory_disown(const struct claes_cl_context *context);
+
+/* No call may be using the context. */
+void claes_memory_unpin_all(const struct claes_cl_context *context);
 
 /* Gives the whole pages of a range fresh, zeroed memory. DMA that arrives late hits the old pages.
  */

@@ -1,7 +1,6 @@
 #include "engine_core/device/slots.h"
 
 #include "engine_core/base/util.h"
-#include "engine_core/process/gate.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -10,12 +9,12 @@
  * for a moment. */
 static const size_t budget = 128 * CLAES_MIB;
 
-void claes_slots_init(struct claes_slots *slots, struct claes_device *device, size_t chunk_size)
+void claes_slots_init(struct claes_slots *slots, struct claes_cl_context *context, size_t chunk_size)
 {
-    const struct claes_device_info *info = claes_device_info(device);
+    const struct claes_device_info *info = claes_cl_info(context);
     size_t room = (size_t)(info->global_bytes / 4 < budget ? info->global_bytes / 4 : budget);
     memset(slots, 0, sizeof *slots);
-    slots->device = device;
+    slots->context = context;
     slots->capacity = chunk_size == CLAES_SIZE_AUTO ? CLAES_AUTO_CHUNK : chunk_size;
     slots->count = claes_clamp(room / slots->capacity, 2, CLAES_MAX_SLOTS);
     pthread_mutex_init(&slots->lock, NULL);
@@ -38,10 +37,8 @@ void claes_slots_release(struct claes_slots *slots)
         struct claes_slot *slot = &slots->slot[i];
         wipe_staging(slot);
         claes_queue_free(slot->queue);
-        if (slot->staging != NULL && !claes_device_hung(slots->device)) {
-            claes_pin_free(slot->pin);
+        if (slot->staging != NULL && claes_pin_free(slot->pin))
             munmap(slot->staging, slots->capacity);
-        }
     }
 }
 
@@ -61,32 +58,58 @@ static int fitness(const struct claes_slot *slot, const void *owner, bool staged
     return 2 * ownership + (staged == (slot->staging != NULL));
 }
 
-static struct claes_slot *best_free(struct claes_slots *slots, const void *owner, bool staged)
+/* What a taker asks for. */
+struct need {
+    const void *owner;
+    enum claes_slot_use use;
+    bool staged;
+    bool may_grow; /* A slot that still lacks resources will do. */
+};
+
+static bool suits(const struct claes_slot *slot, const struct need *need)
+{
+    return need->may_grow || (need->staged ? slot->staging != NULL : slot->queue != NULL);
+}
+
+static struct claes_slot *best_free(struct claes_slots *slots, const struct need *need)
 {
     struct claes_slot *best = NULL;
     for (struct claes_slot *slot = slots->slot; slot < slots->slot + slots->count; slot++) {
-        if (slot->state == CLAES_SLOT_FREE &&
-            (best == NULL || fitness(slot, owner, staged) > fitness(best, owner, staged)))
+        if (slot->state == CLAES_SLOT_FREE && suits(slot, need) &&
+            (best == NULL || fitness(slot, need->owner, need->staged) >
+                                 fitness(best, need->owner, need->staged)))
             best = slot;
     }
     return best;
 }
 
-static struct claes_slot *hold(struct claes_slots *slots, const void *owner,
-                               enum claes_slot_use use, bool staged)
+/* Whether a slot that may suit will be given back soon. One that reads ahead may be kept for ever. */
+static bool worth_waiting(const struct claes_slots *slots)
+{
+    for (const struct claes_slot *slot = slots->slot; slot < slots->slot + slots->count; slot++) {
+        if (slot->state == CLAES_SLOT_HELD && slot->use != CLAES_SLOT_READAHEAD)
+            return true;
+    }
+    return false;
+}
+
+static struct claes_slot *hold(struct claes_slots *slots, struct need need)
 {
     struct claes_slot *slot = NULL;
+    enum claes_slot_use use = need.use;
     pthread_mutex_lock(&slots->lock);
     if (use == CLAES_SLOT_NEEDED) {
         unsigned mine = slots->next_turn++;
         while (!slots->closed &&
-               (slots->turn != mine || (slot = best_free(slots, owner, staged)) == NULL))
+               (slots->turn != mine ||
+                ((slot = best_free(slots, &need)) == NULL && worth_waiting(slots))))
             pthread_cond_wait(&slots->changed, &slots->lock);
         slots->turn++;
         pthread_cond_broadcast(&slots->changed);
     } else if (!slots->closed && slots->turn == slots->next_turn &&
                (use == CLAES_SLOT_WANTED || slots->reading_ahead < slots->count / 2)) {
-        slot = best_free(slots, owner, staged);
+        need.may_grow &= use != CLAES_SLOT_WANTED || claes_now() >= slots->grow_at;
+        slot = best_free(slots, &need);
     }
     if (slot != NULL) {
         slot->state = CLAES_SLOT_HELD;
@@ -100,10 +123,6 @@ static struct claes_slot *hold(struct claes_slots *slots, const void *owner,
 void claes_slots_give(struct claes_slots *slots, struct claes_slot *slot)
 {
     bool hung = slot->queue != NULL && claes_queue_hung(slot->queue);
-    if (hung && claes_gate_enter()) {
-        claes_queue_start_wipe(slot->queue); /* It runs if the device ever moves again. */
-        claes_gate_leave();
-    }
     if (hung)
         wipe_staging(slot);
     pthread_mutex_lock(&slots->lock);
@@ -114,28 +133,29 @@ void claes_slots_give(struct claes_slots *slots, struct claes_slot *slot)
 }
 
 /* Wipes held slots together. A wipe that fails is tried once more, though it stays an error. */
-static enum claes_status wipe_held(struct claes_slot *const held[], size_t count, bool on_device,
+static enum claes_status wipe_held(struct claes_slot *const held[], size_t count,
                                    struct claes_error *err)
 {
-    for (size_t i = 0; on_device && i < count; i++)
+    for (size_t i = 0; i < count; i++)
         claes_queue_start_wipe(held[i]->queue);
     for (size_t i = 0; i < count; i++)
         wipe_staging(held[i]);
 
     enum claes_status status = CLAES_OK;
     enum claes_progress progress = CLAES_DONE;
-    for (size_t i = 0; on_device && i < count; i++) {
+    for (size_t i = 0; i < count; i++) {
         if (progress == CLAES_HUNG) {
             claes_queue_abandon(held[i]->queue); /* Each would take as long to time out. */
             continue;
         }
         progress = claes_queue_wait(held[i]->queue, err);
-        if (progress != CLAES_DONE)
-            status = CLAES_E_DEVICE;
         if (progress == CLAES_FAILED) {
+            status = err->status;
             claes_queue_start_wipe(held[i]->queue);
             progress = claes_queue_wait(held[i]->queue, err);
         }
+        if (progress != CLAES_DONE)
+            status = err->status;
     }
     return status;
 }
@@ -145,16 +165,18 @@ static enum claes_status add_staging(struct claes_slots *slots, struct claes_slo
 {
     uint8_t *staging = claes_map(slots->capacity);
     if (staging == NULL)
-        return claes_fail(err, CLAES_E_MEMORY, "out of memory for a pinned slot");
+        return claes_fail(err, CLAES_E_SHORTAGE, "out of memory for a pinned slot");
     /* A child must neither see the keystream nor make the parent copy pages on write, which would
      * leave DMA with the old ones. */
     if (madvise(staging, slots->capacity, MADV_DONTFORK) != 0) {
         munmap(staging, slots->capacity);
-        return claes_fail(err, CLAES_E_MEMORY, "cannot keep a pinned slot from forked children");
+        return claes_fail(err, CLAES_E_SHORTAGE, "cannot keep a pinned slot from forked children");
     }
     (void)madvise(staging, slots->capacity, MADV_DONTDUMP);
-    if (claes_pin_new(slots->device, staging, slots->capacity, &slot->pin, err) != CLAES_OK) {
-        munmap(staging, slots->capacity);
+    if (claes_pin_new(slots->context, staging, slots->capacity, CLAES_PIN_BY_DRIVER_THREAD,
+                      &slot->pin, err) != CLAES_OK) {
+        if (!claes_cl_hung(slots->context))
+            munmap(staging, slots->capacity);
         return err->status;
     }
     slot->staging = staging;
@@ -166,21 +188,23 @@ static enum claes_status make_ready(struct claes_slots *slots, struct claes_slot
 {
     if (slot->owner == owner && (!staged || slot->staging != NULL))
         return CLAES_OK;
-    if (slot->owner != NULL && slot->owner != owner && wipe_held(&slot, 1, true, err) != CLAES_OK)
-        return CLAES_E_DEVICE;
+    if (slot->owner != NULL && slot->owner != owner && wipe_held(&slot, 1, err) != CLAES_OK)
+        return err->status;
 
     bool had_queue = slot->queue != NULL;
     bool had_staging = slot->staging != NULL;
     enum claes_status status = CLAES_OK;
     if (!had_queue)
-        status = claes_queue_new(slots->device, slots->capacity, &slot->queue, err);
+        status = claes_queue_new(slots->context, slots->capacity, &slot->queue, err);
     if (status == CLAES_OK && staged && !had_staging)
         status = add_staging(slots, slot, err);
 
     pthread_mutex_lock(&slots->lock);
-    slots->footprint.device += !had_queue && slot->queue != NULL ? slots->capacity : 0;
-    slots->footprint.pinned += !had_staging && slot->staging != NULL ? slots->capacity : 0;
-    slot->owner = slot->queue != NULL ? owner : NULL;
+    slots->device_bytes += !had_queue && slot->queue != NULL ? slots->capacity : 0;
+    slots->pinned_bytes += !had_staging && slot->staging != NULL ? slots->capacity : 0;
+    slot->owner = status == CLAES_OK || slot->owner == owner ? owner : NULL;
+    if (status == CLAES_E_SHORTAGE)
+        slots->grow_at = claes_now() + 1;
     pthread_cond_broadcast(&slots->changed);
     pthread_mutex_unlock(&slots->lock);
     return status;
@@ -190,12 +214,19 @@ enum claes_status claes_slots_take(struct claes_slots *slots, const void *owner,
                                    enum claes_slot_use use, bool staged, struct claes_slot **slot,
                                    struct claes_error *err)
 {
-    *slot = hold(slots, owner, use, staged);
-    if (*slot == NULL || make_ready(slots, *slot, owner, staged, err) == CLAES_OK)
-        return CLAES_OK;
-    claes_slots_give(slots, *slot);
-    *slot = NULL;
-    return err->status;
+    enum claes_status status = CLAES_OK;
+    for (struct need need = {owner, use, staged, .may_grow = true};; need.may_grow = false) {
+        *slot = hold(slots, need);
+        if (*slot == NULL)
+            return status;
+        status = make_ready(slots, *slot, owner, staged, err);
+        if (status == CLAES_OK)
+            return status;
+        claes_slots_give(slots, *slot);
+        *slot = NULL;
+        if (status != CLAES_E_SHORTAGE)
+            return status;
+    }
 }
 
 /* Holds the owner's free slots. One that another has taken is being wiped, and is waited for. */
@@ -226,52 +257,50 @@ enum claes_status claes_slots_wipe(struct claes_slots *slots, const void *owner,
 {
     struct claes_slot *held[CLAES_MAX_SLOTS];
     size_t count = hold_all(slots, owner, held);
-    bool inside = count > 0 && claes_gate_enter();
-    enum claes_status status = wipe_held(held, count, inside, err);
+    enum claes_status status = wipe_held(held, count, err);
     for (size_t i = 0; i < count; i++)
         claes_slots_give(slots, held[i]);
-    if (inside)
-        claes_gate_leave();
     return status;
 }
 
-struct claes_footprint claes_slots_footprint(struct claes_slots *slots)
+void claes_slots_footprint(struct claes_slots *slots, size_t *pinned, size_t *on_device)
 {
     pthread_mutex_lock(&slots->lock);
-    struct claes_footprint footprint = slots->footprint;
+    *pinned = slots->pinned_bytes;
+    *on_device = slots->device_bytes;
     pthread_mutex_unlock(&slots->lock);
-    return footprint;
 }
 
-void claes_slot_start_staged(struct claes_slot *slot, const struct claes_work *work,
+void claes_slot_start_staged(struct claes_slot *slot, const struct claes_piece *piece,
                              struct claes_edges *edges)
 {
-    struct claes_work staged = *work;
-    staged.in = work->op == CLAES_OP_CTR ? NULL : work->in;
-    claes_work_expect(&staged, edges);
-    if (work->bytes > slot->staged_bytes)
-        slot->staged_bytes = work->bytes;
+    struct claes_piece staged = *piece;
+    if (piece->request->mode->keystream_only)
+        staged.in = NULL;
+    claes_edges_expect(edges, &staged);
+    if (piece->bytes > slot->staged_bytes)
+        slot->staged_bytes = piece->bytes;
     if (staged.in != NULL)
-        claes_copy(slot->staging, work->in, work->bytes, false);
+        claes_copy(slot->staging, piece->in, piece->bytes, false);
     claes_queue_start(slot->queue, &(struct claes_transfer){
                                        .upload = staged.in != NULL ? slot->staging : NULL,
-                                       .work = work,
+                                       .piece = piece,
                                        .download = slot->staging,
-                                       .bytes = work->bytes,
+                                       .bytes = piece->bytes,
                                    });
 }
 
 enum claes_progress claes_slot_poll(const struct claes_slots *slots, struct claes_slot *slot,
-                                    const struct claes_work *work, const uint8_t *result,
+                                    const struct claes_piece *piece, const uint8_t *output,
                                     struct claes_edges *edges, struct claes_error *err)
 {
     enum claes_progress progress = claes_queue_poll(slot->queue, err);
     if (progress == CLAES_BUSY)
         return progress;
     if (progress == CLAES_DONE &&
-        !claes_edges_match(edges, result, work->bytes, work->algorithm->block_bytes)) {
+        !claes_edges_match(edges, piece, output)) {
         err->status = claes_fail(err, CLAES_E_DEVICE, "%s returned a wrong chunk",
-                                 claes_device_info(slots->device)->name);
+                                 claes_cl_info(slots->context)->name);
         progress = CLAES_FAILED;
     }
     explicit_bzero(edges, sizeof *edges);

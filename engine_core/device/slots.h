@@ -1,12 +1,11 @@
 /* The bounded set of slots through which all device work passes. A slot is a queue with its buffer
  * and, where needed, pinned staging memory. One thread holds it at a time. It remembers whose key
- * and data it last held, and is wiped when that owner asks or before another gets it.
- * Taking, starting, polling and releasing are done inside the gate. */
+ * and data it last held, and is wiped when that owner asks or before another gets it. */
 #ifndef CLAES_SLOTS_H
 #define CLAES_SLOTS_H
 
-#include "engine_core/device/device.h"
-#include "engine_core/engine.h"
+#include "engine_core/device/opencl/pin.h"
+#include "engine_core/device/opencl/queue.h"
 
 #include <pthread.h>
 
@@ -29,7 +28,7 @@ struct claes_slot {
 enum { CLAES_MAX_SLOTS = 48 };
 
 struct claes_slots {
-    struct claes_device *device;
+    struct claes_cl_context *context;
     size_t capacity; /* Of each slot, in bytes. */
     size_t count;
     pthread_mutex_t lock;
@@ -37,18 +36,20 @@ struct claes_slots {
     unsigned next_turn, turn;
     size_t reading_ahead;
     bool closed;
-    struct claes_footprint footprint;
+    double grow_at; /* After a shortage, slots that are only wanted get no new resources before. */
+    size_t pinned_bytes, device_bytes;
     struct claes_slot slot[CLAES_MAX_SLOTS];
 };
 
 /* Slots get their resources at first use. */
-void claes_slots_init(struct claes_slots *slots, struct claes_device *device, size_t chunk_size);
+void claes_slots_init(struct claes_slots *slots, struct claes_cl_context *context, size_t chunk_size);
 void claes_slots_release(struct claes_slots *slots);
 
 /* From now on no slot is handed out, and those who wait get none. */
 void claes_slots_close(struct claes_slots *slots);
 
-/* `*slot` is NULL where there is none to be had, which is no error. */
+/* `*slot` is NULL where there is none to be had, which is no error. CLAES_E_SHORTAGE says that
+ * a new slot was refused its resources, and that none which has them was to be had. */
 CLAES_CHECKED enum claes_status claes_slots_take(struct claes_slots *slots, const void *owner,
                                                  enum claes_slot_use use, bool staged,
                                                  struct claes_slot **slot, struct claes_error *err);
@@ -61,18 +62,19 @@ void claes_slots_give(struct claes_slots *slots, struct claes_slot *slot);
 CLAES_CHECKED enum claes_status claes_slots_wipe(struct claes_slots *slots, const void *owner,
                                                  struct claes_error *err);
 
-struct claes_footprint claes_slots_footprint(struct claes_slots *slots);
+/* The bytes that the slots hold. */
+void claes_slots_footprint(struct claes_slots *slots, size_t *pinned, size_t *on_device);
 
-/* Starts `work` by way of the staging memory, where its result will be. For CTR only keystream
- * crosses the bus. `edges` gets what that result must look like. */
-void claes_slot_start_staged(struct claes_slot *slot, const struct claes_work *work,
+/* Starts `piece` by way of the staging memory, where its output, or its keystream alone, will be.
+ * `edges` gets what that must look like. */
+void claes_slot_start_staged(struct claes_slot *slot, const struct claes_piece *piece,
                              struct claes_edges *edges);
 
-/* Polls the slot's transfer, whose `result` is done only if it has the expected edges. */
+/* Polls the slot's transfer, whose `output` is done only if it has the expected edges. */
 CLAES_CHECKED enum claes_progress claes_slot_poll(const struct claes_slots *slots,
                                                   struct claes_slot *slot,
-                                                  const struct claes_work *work,
-                                                  const uint8_t *result, struct claes_edges *edges,
+                                                  const struct claes_piece *piece,
+                                                  const uint8_t *output, struct claes_edges *edges,
                                                   struct claes_error *err);
 
 #endif

@@ -3,20 +3,7 @@
 #ifndef CLAES_HOST_H
 #define CLAES_HOST_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-enum claes_host {
-    CLAES_HOST_AUTO,
-    CLAES_HOST_VAES512,
-    CLAES_HOST_VAES256,
-    CLAES_HOST_AESNI,
-    CLAES_HOST_ARMV8,
-    CLAES_HOST_TTABLE,
-    CLAES_HOST_REFERENCE,
-    CLAES_HOST_COUNT
-};
+#include "engine_core/base/settings.h"
 
 enum claes_op { CLAES_OP_ENCRYPT, CLAES_OP_DECRYPT, CLAES_OP_CTR, CLAES_OP_COUNT };
 

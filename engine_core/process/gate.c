@@ -1,6 +1,7 @@
 #include "engine_core/process/gate.h"
 
 #include "engine_core/base/util.h"
+#include "engine_core/process/threads.h"
 
 #include <link.h>
 #include <stdlib.h>
@@ -27,7 +28,7 @@ static atomic_bool claimed;
 static bool is_a_child;
 static atomic_bool stuck;       /* Exit has given up waiting. */
 static atomic_bool slow_loader; /* The last fork has, so the next does not wait. */
-static atomic_uint inside;
+static atomic_uint inside, briefly_inside, brief_seconds;
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 
 /* fork() does not reset libc's lock on its exit handlers, so it must not find that lock held. */
@@ -68,6 +69,23 @@ void claes_gate_leave(void)
     atomic_fetch_sub(&inside, 1);
 }
 
+bool claes_gate_enter_briefly(unsigned seconds)
+{
+    unsigned longest = brief_seconds;
+    while (longest < seconds && !atomic_compare_exchange_weak(&brief_seconds, &longest, seconds))
+        continue;
+    briefly_inside++;
+    bool open = claes_gate_open();
+    if (!open)
+        briefly_inside--;
+    return open;
+}
+
+void claes_gate_leave_briefly(void)
+{
+    briefly_inside--;
+}
+
 enum claes_status claes_gate_refusal(struct claes_error *err)
 {
     static const char *const why[] = {
@@ -91,7 +109,9 @@ static void shut_for_exit(void)
     if (!atomic_compare_exchange_strong(&shut_by, &open, EXIT))
         return;
     double start = claes_now();
-    while (atomic_load(&inside) > this_thread.inside && claes_now() - start < EXIT_WAIT_SECONDS)
+    struct claes_stopwatch waited = claes_stopwatch_start();
+    while ((inside > this_thread.inside || (briefly_inside > 0 && waited.seconds < brief_seconds)) &&
+           claes_stopwatch_step(&waited) < EXIT_WAIT_SECONDS)
         claes_back_off(start);
     if (atomic_load(&inside) > this_thread.inside)
         stuck = true;
@@ -161,7 +181,7 @@ void claes_gate_end_watch(struct claes_exit_watch *watch)
 static void thread_ends(void *unused)
 {
     (void)unused;
-    if (atomic_load(&inside) > 0 || (atomic_load(&claimed) && gettid() == getpid()))
+    if (inside > 0 || briefly_inside > 0 || (claimed && gettid() == getpid()))
         renew_exit_handler();
 }
 
@@ -229,6 +249,7 @@ static void in_child(void)
     after_fork();
     is_a_child = true;
     atomic_store(&inside, this_thread.inside);
+    atomic_store(&briefly_inside, 0);
     if (atomic_load(&claimed))
         atomic_store(&shut_by, FORK);
 }

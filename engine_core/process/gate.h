@@ -14,6 +14,10 @@
 CLAES_CHECKED bool claes_gate_enter(void);
 void claes_gate_leave(void);
 
+/* The same for a thread that only runs transfers. Exit waits for it no longer than `seconds`. */
+CLAES_CHECKED bool claes_gate_enter_briefly(unsigned seconds);
+void claes_gate_leave_briefly(void);
+
 /* Long work inside the gate asks this between its steps. */
 bool claes_gate_open(void);
 

@@ -1,17 +1,12 @@
 #include "engine_core/schedule/calibrate.h"
 
-#include "engine_core/base/cache.h"
-#include "engine_core/base/log.h"
 #include "engine_core/base/util.h"
-#include "engine_core/schedule/job.h"
-#include "engine_core/schedule/probe.h"
+#include "engine_core/device/probe.h"
+#include "engine_core/process/threads.h"
 
 #include <math.h>
-#include <openssl/crypto.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 
 /* Input and output are this large each. */
 #define LARGE (64 * CLAES_MIB)
@@ -23,14 +18,22 @@ static const double long_enough = 4e-3;
 enum { FEWEST_RUNS = 3, MOST_RUNS = 15 };
 static const double sampling_seconds = 20e-3;
 
+/* A measurement is disturbed if its threads get less than this share of their CPUs. A check of that
+ * lasts several of the scheduler's time slices. */
+static const double least_cpu_share = 0.8;
+static const double cpu_check_seconds = 12e-3;
+
 struct bench {
-    struct claes_engine *engine;
-    const struct claes_cipher *cipher;
+    struct claes_pool *pool;
+    struct claes_lease *lease;
+    size_t chunk_size;
     struct claes_key key;
-    struct claes_work work;
+    struct claes_request request;
     unsigned threads;
     uint8_t *memory;
     size_t filled;
+    bool disturbed;
+    struct claes_error error; /* Of the first job that the device did not do whole. */
 };
 
 struct sample {
@@ -38,15 +41,35 @@ struct sample {
     double seconds;
 };
 
-static int by_size(const void *a, const void *b)
+struct cpu_check {
+    double end;
+    _Atomic uint64_t nanoseconds;
+};
+
+static uint64_t thread_nanoseconds(void)
 {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
 }
 
-static double median(double seconds[], size_t runs)
+static void spin(void *argument, unsigned lane)
 {
-    qsort(seconds, runs, sizeof *seconds, by_size);
-    return seconds[runs / 2];
+    struct cpu_check *check = argument;
+    (void)lane;
+    uint64_t before = thread_nanoseconds();
+    while (claes_now() < check->end)
+        continue;
+    check->nanoseconds += thread_nanoseconds() - before;
+}
+
+/* Notes whether other work, of this process or another, is using the CPUs that the bench wants. */
+static void check_cpus(struct bench *bench)
+{
+    unsigned cpus = (unsigned)claes_min(bench->threads, claes_usable_cpus());
+    struct cpu_check check = {.end = claes_now() + cpu_check_seconds};
+    claes_pool_run(bench->pool, cpus, spin, &check);
+    bench->disturbed |= (double)check.nanoseconds < least_cpu_share * cpus * cpu_check_seconds * 1e9;
 }
 
 static void fill_to(struct bench *bench, size_t bytes)
@@ -54,7 +77,7 @@ static void fill_to(struct bench *bench, size_t bytes)
     if (bytes <= bench->filled)
         return;
     for (size_t half = 0; half < 2 * LARGE; half += LARGE)
-        claes_probe_fill(bench->memory + half + bench->filled, bytes - bench->filled);
+        claes_fill(bench->memory + half + bench->filled, bytes - bench->filled, bench->filled);
     bench->filled = bytes;
 }
 
@@ -65,38 +88,47 @@ static struct claes_plan forced_plan(const struct bench *bench, const struct cla
 {
     return claes_plan(rates, &(struct claes_call){
                                  .bytes = bytes,
-                                 .mode = bench->cipher->family,
+                                 .keystream_only = bench->request.mode->keystream_only,
                                  .route = CLAES_ROUTE_DEVICE,
                                  .pinned = path == DIRECT,
                                  .threads = threads,
-                                 .chunk_size = bench->engine->settings.chunk_size,
+                                 .chunk_size = bench->chunk_size,
                              });
 }
 
 /* Times a job as an update would run it. */
 static double time_job(struct bench *bench, enum path path, unsigned threads, size_t bytes)
 {
-    struct claes_job job = {.engine = bench->engine,
-                            .owner = bench,
-                            .work = claes_work_part(&bench->work, 0, bytes),
+    struct claes_request request = bench->request;
+    struct claes_job job = {.request = &request,
                             .plan = {.host_lanes = threads},
+                            .lease = bench->lease,
                             .direct = path == DIRECT,
                             .forced = path != ON_HOST};
+    if (bench->error.status != CLAES_OK)
+        return 1;
+    request.bytes = bytes;
     if (job.forced) {
-        struct claes_rates rates = claes_nominal_rates(bench->work.routine, threads, true);
+        struct claes_rates rates = claes_nominal_rates(request.routine, threads, true);
         job.plan = forced_plan(bench, &rates, path, threads, bytes);
     }
     fill_to(bench, bytes);
-    claes_job_run(&job);
-    double seconds = claes_now() - job.began;
+    if (claes_job_run(&job, bench->pool, &bench->error) == CLAES_OK && path != ON_HOST &&
+        job.device_bytes < bytes) {
+        bench->error = job.error;
+        if (job.error.status == CLAES_OK)
+            bench->error.status =
+                claes_fail(&bench->error, CLAES_E_SHORTAGE, "the device left its calibration");
+    }
+    bench->disturbed |= job.error.status != CLAES_OK; /* It was short of slots. */
 
     /* Large output bypasses the caches. As the next input it comes from memory, however large the
      * last level is. */
     if (bytes >= CLAES_UNCACHED_BYTES) {
-        bench->work.in = job.work.out;
-        bench->work.out = bench->memory + (job.work.out == bench->memory ? LARGE : 0);
+        bench->request.in = request.out;
+        bench->request.out = bench->memory + (request.out == bench->memory ? LARGE : 0);
     }
-    return seconds;
+    return job.seconds;
 }
 
 /* The median time at `most` bytes, or at a smaller size that takes long enough. The runs that find
@@ -116,7 +148,7 @@ static struct sample measure(struct bench *bench, enum path path, unsigned threa
     size_t runs = 0;
     while (runs < FEWEST_RUNS || (runs < MOST_RUNS && claes_now() < end))
         seconds[runs++] = time_job(bench, path, threads, bytes);
-    return (struct sample){.bytes = bytes, .seconds = median(seconds, runs)};
+    return (struct sample){.bytes = bytes, .seconds = claes_median(seconds, runs)};
 }
 
 static double rate_of(struct sample sample)
@@ -131,6 +163,7 @@ static void measure_host(struct bench *bench, struct claes_rates *rates)
     *rates = (struct claes_rates){.threads = all};
     rates->host_cached = rate_of(measure(bench, ON_HOST, 1, 256 * CLAES_KIB));
     rates->host_cached_all = rate_of(measure(bench, ON_HOST, all, cached));
+    check_cpus(bench);
     rates->host_all = rate_of(measure(bench, ON_HOST, all, LARGE));
     rates->host_one = rate_of(measure(bench, ON_HOST, 1, LARGE));
 }
@@ -138,27 +171,27 @@ static void measure_host(struct bench *bench, struct claes_rates *rates)
 static enum claes_status measure_parts(struct bench *bench, struct claes_rates *rates,
                                        struct claes_error *err)
 {
-    struct claes_engine *engine = bench->engine;
+    struct claes_generation *generation = bench->lease->generation;
     /* The staged rate is a floor for both, and so gives sizes that cannot take long. */
     size_t bytes = claes_clamp((size_t)(rates->staged_all * long_enough) / CLAES_LEAST_CHUNK, 1,
                                LARGE / CLAES_LEAST_CHUNK) *
                    CLAES_LEAST_CHUNK;
     struct claes_bus bus;
-    size_t piece = claes_min(claes_min(engine->slots.capacity, CLAES_AUTO_CHUNK), bytes);
-    if (claes_probe_bus(engine->device, claes_min(4 * bytes, 64 * piece), piece, false, &bus,
+    size_t chunk = claes_min(claes_min(generation->slots.capacity, CLAES_AUTO_CHUNK), bytes);
+    if (claes_probe_bus(generation->context, claes_min(4 * bytes, 64 * chunk), chunk, false, &bus,
                         err) != CLAES_OK)
         return err->status;
     rates->write = bus.write;
     rates->read = bus.read;
     rates->duplex = bus.duplex;
 
-    struct claes_work work = claes_work_part(&bench->work, 0, claes_min(bytes, 24 * CLAES_MIB));
+    struct claes_piece piece = claes_piece_of(&bench->request, 0, claes_min(bytes, 24 * CLAES_MIB));
     double seconds[FEWEST_RUNS];
-    work.out = NULL;
-    fill_to(bench, work.bytes);
-    if (claes_probe_kernel(engine->device, &work, FEWEST_RUNS, seconds, err) != CLAES_OK)
+    piece.out = NULL;
+    fill_to(bench, piece.bytes);
+    if (claes_probe_kernel(generation->context, &piece, FEWEST_RUNS, seconds, err) != CLAES_OK)
         return err->status;
-    rates->kernel = (double)work.bytes / median(seconds, FEWEST_RUNS);
+    rates->kernel = (double)piece.bytes / claes_median(seconds, FEWEST_RUNS);
     return CLAES_OK;
 }
 
@@ -183,18 +216,17 @@ static void fit(const struct bench *bench, struct claes_rates *rates, double *ra
 static enum claes_status measure_direct(struct bench *bench, struct claes_rates *rates,
                                         struct claes_error *err)
 {
-    struct claes_device *device = bench->engine->device;
     struct claes_pin *pin;
     /* From here on the memory stands for claes.h's, which has huge pages. */
     (void)madvise(bench->memory, 2 * LARGE, MADV_DONTNEED);
     (void)madvise(bench->memory, 2 * LARGE, MADV_HUGEPAGE);
     bench->filled = 0;
-    if (claes_pin_new(device, bench->memory, 2 * LARGE, &pin, err) != CLAES_OK)
+    if (claes_pin_new(bench->lease->generation->context, bench->memory, 2 * LARGE, CLAES_PIN_HERE, &pin, err) != CLAES_OK)
         return err->status;
     struct sample small = measure(bench, DIRECT, 1, MEDIUM / 2);
     struct sample large = measure(bench, DIRECT, 1, LARGE);
-    if (!claes_device_hung(device))
-        claes_pin_free(pin);
+    if (!claes_pin_free(pin))
+        bench->memory = NULL; /* It has to stay mapped. */
 
     for (int round = 0; round < 3; round++) {
         rates->direct_latency = 0;
@@ -206,106 +238,58 @@ static enum claes_status measure_direct(struct bench *bench, struct claes_rates 
     return CLAES_OK;
 }
 
-static enum claes_status still_there(const struct claes_engine *engine, struct claes_error *err)
+static void measure_device(struct bench *bench, struct claes_rates *rates)
 {
-    return claes_engine_has_hope(engine) ? CLAES_OK : claes_engine_refusal(engine, err);
-}
-
-static enum claes_status measure_device(struct bench *bench, struct claes_rates *rates,
-                                        struct claes_error *err)
-{
-    struct claes_engine *engine = bench->engine;
-    size_t least = claes_min(4 * CLAES_KIB, engine->slots.capacity);
+    size_t least = claes_min(4 * CLAES_KIB, bench->lease->generation->slots.capacity);
     rates->latency = measure(bench, STAGED, 1, least).seconds;
     struct sample one = measure(bench, STAGED, 1, LARGE);
     struct sample all = measure(bench, STAGED, bench->threads, LARGE);
     rates->staged_one = rate_of(one);
     rates->staged_all = rate_of(all);
+    check_cpus(bench);
     struct sample cached = measure(bench, STAGED, bench->threads, MEDIUM);
     rates->staged_cached_all = rate_of(cached);
 
-    bool measured = still_there(engine, err) == CLAES_OK &&
-                    measure_parts(bench, rates, err) == CLAES_OK &&
-                    measure_direct(bench, rates, err) == CLAES_OK;
-    struct claes_error later;
-    if (claes_slots_wipe(&engine->slots, bench, measured ? err : &later) != CLAES_OK || !measured)
-        return err->status;
+    if (bench->error.status != CLAES_OK || measure_parts(bench, rates, &bench->error) != CLAES_OK ||
+        measure_direct(bench, rates, &bench->error) != CLAES_OK)
+        return;
+    check_cpus(bench);
     fit(bench, rates, &rates->staged_one, STAGED, 1, one);
     if (bench->threads > 1)
         fit(bench, rates, &rates->staged_cached_all, STAGED, bench->threads, cached);
     if (bench->threads > 1 && all.bytes >= CLAES_UNCACHED_BYTES)
         fit(bench, rates, &rates->staged_all, STAGED, bench->threads, all);
-    return still_there(engine, err);
 }
 
-static enum claes_status measure_all(struct claes_engine *engine, const struct claes_cipher *cipher,
-                                     bool with_device, struct claes_rates *rates,
-                                     struct claes_error *err)
+enum claes_status claes_calibrate(const struct claes_settings *settings,
+                                  const struct claes_algorithm *algorithm,
+                                  const struct claes_mode *mode, struct claes_pool *pool,
+                                  struct claes_lease *lease, struct claes_rates *rates,
+                                  struct claes_error *err)
 {
-    struct bench bench = {.engine = engine,
-                          .cipher = cipher,
-                          .threads = claes_engine_threads(engine),
+    struct bench bench = {.pool = pool,
+                          .lease = lease,
+                          .chunk_size = settings->chunk_size,
+                          .threads = claes_pool_threads(pool),
                           .memory = claes_map(2 * LARGE)};
     if (bench.memory == NULL)
-        return claes_fail(err, CLAES_E_MEMORY, "out of memory for calibration");
+        return claes_fail(err, CLAES_E_SHORTAGE, "out of memory for calibration");
     (void)madvise(bench.memory, 2 * LARGE, MADV_DONTFORK);
     (void)madvise(bench.memory, 2 * LARGE, MADV_NOHUGEPAGE); /* As malloc's mostly is. */
-    bench.work = claes_probe_work(engine, cipher, true, &bench.key, LARGE);
-    bench.work.in = bench.memory;
-    bench.work.out = bench.memory + LARGE;
+    bench.request =
+        claes_sample_request(algorithm, algorithm->routine(settings->host), mode, &bench.key);
+    bench.request.in = bench.memory;
+    bench.request.out = bench.memory + LARGE;
 
-    claes_pool_reserve(&engine->pool, true);
+    claes_pool_reserve(pool, true);
     measure_host(&bench, rates);
-    enum claes_status status = with_device ? measure_device(&bench, rates, err) : CLAES_OK;
-    claes_pool_reserve(&engine->pool, false);
-    if (!with_device || !claes_device_hung(engine->device))
+    if (lease->generation != NULL)
+        measure_device(&bench, rates);
+    claes_pool_reserve(pool, false);
+    rates->disturbed = bench.disturbed;
+    if (bench.memory != NULL &&
+        (lease->generation == NULL || !claes_cl_hung(lease->generation->context)))
         munmap(bench.memory, 2 * LARGE);
-    return status;
-}
-
-enum claes_status claes_engine_measure_host(struct claes_engine *engine,
-                                            const struct claes_cipher *cipher,
-                                            struct claes_rates *rates, struct claes_error *err)
-{
-    return measure_all(engine, cipher, false, rates, err);
-}
-
-enum claes_status claes_calibrate(struct claes_engine *engine, const struct claes_cipher *cipher,
-                                  bool afresh, struct claes_rates *rates, struct claes_error *err)
-{
-    const struct claes_settings *settings = &engine->settings;
-    const struct claes_algorithm *algorithm = cipher->algorithm;
-    char setup[64];
-    snprintf(setup, sizeof setup, "%u threads, chunk %zu, layout %zu", claes_engine_threads(engine),
-             settings->chunk_size, sizeof *rates);
-    const char *const facts[] = {claes_device_identity(engine->device),
-                                 algorithm->kernel_source[settings->kernel],
-                                 engine->routines[algorithm->id]->name,
-                                 cipher->name,
-                                 setup,
-                                 NULL};
-    struct claes_cache_entry entry = claes_cache_entry(settings->cache_dir, "rates", facts);
-    entry.lifetime = 7 * 24 * 3600; /* Rates taken on a busy machine must not last for ever. */
-
-    size_t bytes = 0;
-    void *stored = afresh ? NULL : claes_cache_read(&entry, &bytes);
-    bool found = stored != NULL && bytes == sizeof *rates;
-    if (found)
-        memcpy(rates, stored, sizeof *rates);
-    OPENSSL_free(stored);
-    if (!found) {
-        if (measure_all(engine, cipher, true, rates, err) != CLAES_OK)
-            return err->status;
-        claes_cache_write(&entry, rates, sizeof *rates);
-    }
-
-    claes_log(settings->log, CLAES_LOG_DEBUG,
-              "%s rates (%s), GB/s on one thread and all: cached %.1f %.1f, memory %.1f %.1f, "
-              "staged %.1f %.1f; kernel %.1f; bus %.1f %.1f %.1f; latency %.0f %.0f us",
-              cipher->name, found ? "stored" : "measured", rates->host_cached / 1e9,
-              rates->host_cached_all / 1e9, rates->host_one / 1e9, rates->host_all / 1e9,
-              rates->staged_one / 1e9, rates->staged_all / 1e9, rates->kernel / 1e9,
-              rates->write / 1e9, rates->read / 1e9, rates->duplex / 1e9, rates->latency * 1e6,
-              rates->direct_latency * 1e6);
-    return CLAES_OK;
+    *err = bench.error;
+    return err->status;
 }

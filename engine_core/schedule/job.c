@@ -2,62 +2,98 @@
 
 #include "engine_core/base/util.h"
 #include "engine_core/device/memory.h"
-#include "engine_core/process/gate.h"
 
 #include <math.h>
 
 #define PAGE (4 * CLAES_KIB)
 
+/* What a device lane beside host lanes does on the host between two polls. */
+#define PIECE_BETWEEN_POLLS (16 * CLAES_KIB)
+
+/* With this much in flight, a direct lane can sleep and wake before the device runs dry. */
+#define ENOUGH_TO_SLEEP (8 * CLAES_MIB)
+
 struct flight {
     struct claes_slot *slot;
-    struct claes_work part; /* No bytes while the slot is idle. */
+    struct claes_piece piece; /* No bytes while the slot is idle. */
     struct claes_edges edges;
 };
 
 struct lane {
     struct claes_job *job;
+    struct claes_generation *generation;
     struct flight flights[CLAES_DIRECT_DEPTH];
     size_t depth;
-    size_t bytes_in_flight, bytes_done;
-    bool starting; /* It still takes new chunks. */
+    size_t bytes_in_flight, bytes_landed;
+    size_t done_bytes; /* Of finished pieces, wherever they ran. */
+    bool starting;     /* It still takes new pieces for the device. */
 };
+
+static void lock(struct claes_job *job)
+{
+    for (double start = claes_now(); atomic_flag_test_and_set(&job->lock);)
+        claes_back_off(start);
+}
+
+static void unlock(struct claes_job *job)
+{
+    atomic_flag_clear(&job->lock);
+}
 
 static size_t unclaimed(const struct claes_job *job)
 {
     size_t claimed = atomic_load_explicit(&job->claimed, memory_order_relaxed);
-    return job->work.bytes - claes_min(claimed, job->work.bytes);
+    return job->request->bytes - claes_min(claimed, job->request->bytes);
 }
 
-static bool claim(struct claes_job *job, size_t bytes, struct claes_work *part)
+static bool claim(struct claes_job *job, size_t bytes, struct claes_piece *piece)
 {
     if (unclaimed(job) == 0)
         return false;
     size_t offset = atomic_fetch_add_explicit(&job->claimed, bytes, memory_order_relaxed);
-    if (offset >= job->work.bytes)
+    if (offset >= job->request->bytes)
         return false;
-    *part = claes_work_part(&job->work, offset, claes_min(bytes, job->work.bytes - offset));
+    *piece = claes_piece_of(job->request, offset, claes_min(bytes, job->request->bytes - offset));
     return true;
+}
+
+static void finish(struct lane *lane, const struct claes_piece *piece)
+{
+    struct claes_job *job = lane->job;
+    if (job->request->mode->fold != NULL) {
+        lock(job);
+        job->request->mode->fold(job->request, piece);
+        unlock(job);
+    }
+    lane->done_bytes += piece->bytes;
 }
 
 /* A few lanes have less cache between them, so theirs runs out sooner. */
 static bool uncached(const struct claes_job *job)
 {
     size_t lanes = job->plan.host_lanes + job->plan.device_lanes;
-    return job->work.bytes >= claes_min(lanes * 8 * CLAES_MIB, CLAES_UNCACHED_BYTES);
+    return job->request->bytes >= claes_min(lanes * 8 * CLAES_MIB, CLAES_UNCACHED_BYTES);
 }
 
-/* Chunks shrink towards the end, so that all lanes stop together. */
-static void run_host_lane(struct claes_job *job)
+static bool run_host_piece(struct lane *lane, size_t bytes)
 {
+    struct claes_piece piece;
+    if (!claim(lane->job, bytes, &piece))
+        return false;
+    piece.request->mode->on_host(&piece, uncached(lane->job));
+    finish(lane, &piece);
+    return true;
+}
+
+/* Pieces shrink towards the end, so that all lanes stop together. */
+static void run_host_lane(struct lane *lane)
+{
+    const struct claes_job *job = lane->job;
     double fraction = (1 - job->plan.device_share) / (2.0 * fmax(1, job->plan.host_lanes));
-    for (;;) {
-        size_t share = (size_t)((double)unclaimed(job) * fraction) / PAGE * PAGE;
-        struct claes_work part;
-        if (!claim(job, claes_clamp(share, CLAES_LEAST_HOST_CHUNK, 2 * CLAES_MIB), &part))
-            return;
-        claes_work_on_host(&part, uncached(job));
-        job->done_bytes += part.bytes;
-    }
+    size_t share;
+    do {
+        share = (size_t)((double)unclaimed(job) * fraction) / PAGE * PAGE;
+    } while (run_host_piece(lane, claes_clamp(share, CLAES_LEAST_HOST_CHUNK, 2 * CLAES_MIB)));
 }
 
 /* How much a device lane should take next. Beside host lanes that is no more than it can finish by
@@ -65,7 +101,7 @@ static void run_host_lane(struct claes_job *job)
 static size_t next_chunk(const struct lane *lane)
 {
     const struct claes_job *job = lane->job;
-    size_t chunk = claes_min(job->plan.chunk, job->engine->slots.capacity);
+    size_t chunk = claes_min(job->plan.chunk, lane->generation->slots.capacity);
     /* The last chunks go one to a lane. */
     if (lane->bytes_in_flight > 0 && unclaimed(job) < (job->plan.device_lanes - 1) * chunk)
         return 0;
@@ -73,14 +109,15 @@ static size_t next_chunk(const struct lane *lane)
         return chunk;
 
     double left = (double)unclaimed(job);
-    double total = (double)job->work.bytes;
+    double total = (double)job->request->bytes;
     double elapsed = claes_now() - job->began;
     double seconds_left = job->plan.seconds * left / total;
     if (left < 0.9 * total)
         seconds_left = elapsed * left / (total - left);
     double rate = job->plan.lane_rate;
-    if (lane->bytes_done > 0)
-        rate = fmin(rate, ((double)lane->bytes_done + (double)lane->bytes_in_flight / 2) / elapsed);
+    if (lane->bytes_landed > 0)
+        rate =
+            fmin(rate, ((double)lane->bytes_landed + (double)lane->bytes_in_flight / 2) / elapsed);
 
     /* Half of what fits, as a last chunk has no other to overlap with. */
     double room =
@@ -90,145 +127,186 @@ static size_t next_chunk(const struct lane *lane)
     return room >= (double)chunk ? chunk : (size_t)room / PAGE * PAGE;
 }
 
-static void fail(struct lane *lane, const struct claes_error *err)
-{
-    claes_engine_drop_device(lane->job->engine, err, CLAES_LOG_ERROR);
-    lane->job->device_failed = true;
-    lane->starting = false;
-}
-
-static bool take_slot(struct lane *lane, struct flight *flight, bool needed)
+static void report(struct lane *lane, const struct claes_error *err)
 {
     struct claes_job *job = lane->job;
-    struct claes_error err;
-    if (claes_slots_take(&job->engine->slots, job->owner,
-                         needed ? CLAES_SLOT_NEEDED : CLAES_SLOT_WANTED, !job->direct,
-                         &flight->slot, &err) != CLAES_OK)
-        fail(lane, &err);
-    return flight->slot != NULL;
+    bool failure = err->status != CLAES_E_SHORTAGE;
+    claes_generation_report(lane->generation, err);
+    lock(job);
+    if (!job->device_failed)
+        job->error = *err;
+    job->device_failed |= failure;
+    unlock(job);
+    lane->starting &= !failure;
 }
 
-static bool start(struct lane *lane, struct flight *flight)
+static bool take_off(struct lane *lane, struct flight *flight)
 {
     struct claes_job *job = lane->job;
     size_t bytes = next_chunk(lane);
     if (bytes == 0 && lane->bytes_in_flight > 0)
         return false;
-    if (bytes == 0 || !claes_engine_has_hope(job->engine) || !claim(job, bytes, &flight->part)) {
+    if (bytes == 0 || !claes_generation_sound(lane->generation) ||
+        !claim(job, bytes, &flight->piece)) {
         lane->starting = false;
         return false;
     }
 
-    const struct claes_work *part = &flight->part;
-    lane->bytes_in_flight += part->bytes;
+    const struct claes_piece *piece = &flight->piece;
+    lane->bytes_in_flight += piece->bytes;
     if (!job->direct) {
-        claes_slot_start_staged(flight->slot, part, &flight->edges);
+        claes_slot_start_staged(flight->slot, piece, &flight->edges);
         return true;
     }
-    claes_work_expect(part, &flight->edges);
-    claes_queue_start(flight->slot->queue, &(struct claes_transfer){.upload = part->in,
-                                                                    .work = part,
-                                                                    .download = part->out,
-                                                                    .bytes = part->bytes,
+    claes_edges_expect(&flight->edges, piece);
+    claes_queue_start(flight->slot->queue, &(struct claes_transfer){.upload = piece->in,
+                                                                    .piece = piece,
+                                                                    .download = piece->out,
+                                                                    .bytes = piece->bytes,
                                                                     .cautious = true});
     return true;
 }
 
-static void deliver(struct claes_job *job, const struct flight *flight)
-{
-    const struct claes_work *part = &flight->part;
-    if (!job->direct && part->op == CLAES_OP_CTR)
-        claes_xor(part->out, part->in, flight->slot->staging, part->bytes, uncached(job));
-    else if (!job->direct)
-        claes_copy(part->out, flight->slot->staging, part->bytes, uncached(job));
-    atomic_fetch_add_explicit(&job->device_bytes, part->bytes, memory_order_relaxed);
-}
-
-static void redo_on_host(struct claes_job *job, const struct flight *flight, bool hung)
-{
-    const struct claes_work *part = &flight->part;
-    bool overwritten = job->direct && claes_queue_wrote(flight->slot->queue);
-    if (overwritten && hung)
-        claes_memory_detach(part->out, part->bytes);
-    if (overwritten && part->in == part->out)
-        job->ruined = true;
-    else
-        claes_work_on_host(part, false);
-}
-
-static bool finish(struct lane *lane, struct flight *flight)
+static void deliver(struct lane *lane, const struct flight *flight)
 {
     struct claes_job *job = lane->job;
+    const struct claes_piece *piece = &flight->piece;
+    if (!job->direct && job->request->mode->keystream_only)
+        claes_xor(piece->out, piece->in, flight->slot->staging, piece->bytes, uncached(job));
+    else if (!job->direct)
+        claes_copy(piece->out, flight->slot->staging, piece->bytes, uncached(job));
+    atomic_fetch_add_explicit(&job->device_bytes, piece->bytes, memory_order_relaxed);
+    finish(lane, piece);
+}
+
+static void redo_on_host(struct lane *lane, struct flight *flight, bool hung)
+{
+    struct claes_job *job = lane->job;
+    struct claes_piece *piece = &flight->piece;
+    bool overwritten = job->direct && claes_queue_wrote(flight->slot->queue);
+    if (overwritten && hung)
+        claes_memory_detach(piece->out, piece->bytes);
+    if (overwritten && piece->in == piece->out) {
+        job->input_lost = true;
+        return;
+    }
+    job->request->mode->on_host(piece, false);
+    finish(lane, piece);
+}
+
+static bool land(struct lane *lane, struct flight *flight)
+{
     struct claes_error err;
-    const uint8_t *result = job->direct ? flight->part.out : flight->slot->staging;
-    enum claes_progress progress = claes_slot_poll(&job->engine->slots, flight->slot, &flight->part,
-                                                   result, &flight->edges, &err);
+    const uint8_t *output = lane->job->direct ? flight->piece.out : flight->slot->staging;
+    enum claes_progress progress = claes_slot_poll(&lane->generation->slots, flight->slot,
+                                                   &flight->piece, output, &flight->edges, &err);
     if (progress == CLAES_BUSY)
         return false;
     if (progress == CLAES_DONE) {
-        deliver(job, flight);
+        deliver(lane, flight);
     } else {
-        fail(lane, &err);
-        redo_on_host(job, flight, progress == CLAES_HUNG);
+        report(lane, &err);
+        redo_on_host(lane, flight, progress == CLAES_HUNG);
     }
-    job->done_bytes += flight->part.bytes;
-    lane->bytes_in_flight -= flight->part.bytes;
-    lane->bytes_done += flight->part.bytes;
-    flight->part.bytes = 0;
+    lane->bytes_in_flight -= flight->piece.bytes;
+    lane->bytes_landed += flight->piece.bytes;
+    flight->piece.bytes = 0;
     return true;
 }
 
 /* Slots are taken one by one, so that the first chunk is on its way at once. */
-static void fill(struct lane *lane, bool must_have_one)
+static void take_slots(struct lane *lane, bool must_have_one)
 {
     struct claes_job *job = lane->job;
     size_t most = job->direct ? CLAES_DIRECT_DEPTH : CLAES_STAGED_DEPTH;
     while (lane->starting && lane->depth < most && unclaimed(job) > 0 && next_chunk(lane) > 0) {
         struct flight *flight = &lane->flights[lane->depth];
-        if (!take_slot(lane, flight, must_have_one && lane->depth == 0))
+        bool needed = must_have_one && lane->depth == 0;
+        struct claes_error err;
+        if (claes_slots_take(&lane->generation->slots, job->lease,
+                             needed ? CLAES_SLOT_NEEDED : CLAES_SLOT_WANTED, !job->direct,
+                             &flight->slot, &err) != CLAES_OK)
+            report(lane, &err);
+        if (flight->slot == NULL)
             return;
         lane->depth++;
-        (void)start(lane, flight);
+        (void)take_off(lane, flight);
     }
 }
 
-static void run_device_lane(struct claes_job *job, bool must_have_a_slot)
+static void wait_for_oldest(const struct lane *lane, double progress_at)
 {
-    struct lane lane = {.job = job, .starting = true};
-    fill(&lane, must_have_a_slot);
+    const struct flight *oldest = lane->flights;
+    for (const struct flight *flight = oldest + 1; flight < lane->flights + lane->depth; flight++) {
+        if (oldest->piece.bytes == 0 ||
+            (flight->piece.bytes > 0 && flight->piece.offset < oldest->piece.offset))
+            oldest = flight;
+    }
+    bool may_sleep = lane->job->direct && lane->bytes_in_flight >= ENOUGH_TO_SLEEP;
+    claes_queue_pause(oldest->slot->queue, may_sleep ? 0 : progress_at);
+}
+
+static void run_device_lane(struct lane *lane, bool must_have_a_slot)
+{
+    lane->generation = lane->job->lease->generation;
+    lane->starting = true;
+    take_slots(lane, must_have_a_slot);
 
     double progress_at = claes_now();
-    while (lane.bytes_in_flight > 0) {
+    while (lane->bytes_in_flight > 0) {
         bool progress = false;
-        for (struct flight *flight = lane.flights; flight < lane.flights + lane.depth; flight++) {
-            if (flight->part.bytes > 0)
-                progress |= finish(&lane, flight);
-            if (flight->part.bytes == 0 && lane.starting)
-                progress |= start(&lane, flight);
+        for (struct flight *flight = lane->flights; flight < lane->flights + lane->depth;
+             flight++) {
+            if (flight->piece.bytes > 0)
+                progress |= land(lane, flight);
+            if (flight->piece.bytes == 0 && lane->starting)
+                progress |= take_off(lane, flight);
         }
-        if (progress)
+        if (progress || (lane->job->plan.host_lanes > 0 && run_host_piece(lane, PIECE_BETWEEN_POLLS)))
             progress_at = claes_now();
         else
-            claes_back_off(progress_at);
+            wait_for_oldest(lane, progress_at);
     }
-    for (size_t i = 0; i < lane.depth; i++)
-        claes_slots_give(&job->engine->slots, lane.flights[i].slot);
+    for (size_t i = 0; i < lane->depth; i++)
+        claes_slots_give(&lane->generation->slots, lane->flights[i].slot);
 }
 
 static void run_lane(void *argument, unsigned number)
 {
     struct claes_job *job = argument;
-    if (number < job->plan.device_lanes && claes_gate_enter()) {
-        run_device_lane(job, job->forced && number == 0);
-        claes_gate_leave();
-    }
-    if (!job->forced || !claes_engine_has_hope(job->engine))
-        run_host_lane(job);
+    struct lane lane = {.job = job};
+    if (number < job->plan.device_lanes)
+        run_device_lane(&lane, job->forced && number == 0);
+    if (!job->forced)
+        run_host_lane(&lane);
+    atomic_fetch_add_explicit(&job->done_bytes, lane.done_bytes, memory_order_relaxed);
 }
 
-void claes_job_run(struct claes_job *job)
+enum claes_status claes_job_run(struct claes_job *job, struct claes_pool *pool,
+                                struct claes_error *err)
 {
+    struct claes_plan *plan = &job->plan;
+    unsigned lanes = plan->device_lanes + plan->host_lanes;
+    if (plan->device_lanes > 0)
+        job->lease->used_slots = true;
+    /* Device lanes fill their waits with host work, which frees a CPU for the driver thread. */
+    if (plan->device_lanes > 0 && plan->host_lanes > 0)
+        lanes--;
     job->began = claes_now();
-    claes_pool_run(&job->engine->pool, job->plan.device_lanes + job->plan.host_lanes, run_lane,
-                   job);
+    claes_pool_run(pool, lanes, run_lane, job);
+    if (job->forced && unclaimed(job) > 0) {
+        job->forced = false;
+        *plan = (struct claes_plan){.host_lanes = claes_pool_share(pool)};
+        claes_pool_run(pool, plan->host_lanes, run_lane, job);
+    }
+    job->seconds = claes_now() - job->began;
+
+    if (job->input_lost) {
+        *err = job->error;
+        return err->status;
+    }
+    if (job->done_bytes != job->request->bytes)
+        return claes_fail(err, CLAES_E_DEVICE, "only %zu of an update's %zu bytes were ciphered",
+                          (size_t)job->done_bytes, job->request->bytes);
+    return CLAES_OK;
 }

@@ -1,27 +1,36 @@
-/* One large update, cut into chunks that lanes take until none is left. */
+/* One large request, cut into pieces that lanes take until none is left. */
 #ifndef CLAES_JOB_H
 #define CLAES_JOB_H
 
-#include "engine_core/state.h"
+#include "engine_core/device/device.h"
+#include "engine_core/device/lease.h"
+#include "engine_core/schedule/planner.h"
+#include "engine_core/schedule/pool.h"
 
 struct claes_job {
-    struct claes_engine *engine;
-    const void *owner;      /* Of what is left in the slots. */
-    struct claes_work work; /* In place or not overlapping. */
+    struct claes_request *request; /* In place or not overlapping. */
     struct claes_plan plan;
+    struct claes_lease *lease; /* Holds a generation, if the plan has device lanes. */
     bool direct; /* Both ranges are pinned, so the device reads and writes them itself. */
     bool forced; /* Device lanes leave nothing to the host while the device works. */
 
     /* The outcome. */
-    atomic_size_t done_bytes, device_bytes;
+    double seconds;
+    atomic_size_t device_bytes;
     atomic_bool device_failed;
-    atomic_bool ruined; /* Input was lost to a failed transfer, in place. */
+    struct claes_error error; /* The first failure or, without one, shortage. */
 
+    /* The rest belongs to job.c, and starts as zeros. */
     double began;
+    atomic_flag lock; /* For `error`, and for folding. */
+    atomic_bool input_lost;
+    atomic_size_t done_bytes;
     _Alignas(64) atomic_size_t claimed;
 };
 
-/* When it returns, all output is right unless `ruined`: the host does what the device fails at. */
-void claes_job_run(struct claes_job *job);
+/* The host does what the device fails at. So this fails only if a failed transfer has overwritten
+ * input, or if the finished pieces do not add up to the request. */
+CLAES_CHECKED enum claes_status claes_job_run(struct claes_job *job, struct claes_pool *pool,
+                                              struct claes_error *err);
 
 #endif

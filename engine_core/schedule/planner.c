@@ -45,22 +45,22 @@ static double host_lane_rate(const struct claes_rates *rates, size_t bytes, unsi
     return contended(rates->host_one, rates->host_all, rates->threads, lanes);
 }
 
-static double pool_seconds(const struct claes_call *request, unsigned lanes)
+static double pool_seconds(const struct claes_call *call, unsigned lanes)
 {
     if (lanes == 1)
         return 0;
-    return request->in_a_row ? awake_seconds + awake_lane_seconds * lanes
+    return call->in_a_row ? awake_seconds + awake_lane_seconds * lanes
                              : wake_seconds + wake_lane_seconds * lanes;
 }
 
 static struct claes_plan host_plan(const struct claes_rates *rates,
-                                   const struct claes_call *request)
+                                   const struct claes_call *call)
 {
     struct claes_plan best = {.seconds = INFINITY};
-    size_t most = claes_clamp(request->bytes / CLAES_LEAST_HOST_CHUNK, 1, request->threads);
+    size_t most = claes_clamp(call->bytes / CLAES_LEAST_HOST_CHUNK, 1, call->threads);
     for (unsigned lanes = 1; lanes <= most; lanes++) {
-        double rate = lanes * host_lane_rate(rates, request->bytes, lanes);
-        double seconds = pool_seconds(request, lanes) + (double)request->bytes / rate;
+        double rate = lanes * host_lane_rate(rates, call->bytes, lanes);
+        double seconds = pool_seconds(call, lanes) + (double)call->bytes / rate;
         if (seconds >= best.seconds)
             break;
         best = (struct claes_plan){.host_lanes = lanes, .seconds = seconds};
@@ -70,23 +70,23 @@ static struct claes_plan host_plan(const struct claes_rates *rates,
 
 /* Each chunk costs a launch, and the first and last overlap with nothing. Their sum is least where
  * the chunk grows as the root of the device's `bytes`. */
-static size_t chunk_for(const struct claes_call *request, size_t bytes)
+static size_t chunk_for(const struct claes_call *call, size_t bytes)
 {
-    if (request->chunk_size != CLAES_SIZE_AUTO)
-        return request->chunk_size;
-    double scale = (double)(request->pinned ? 256 * CLAES_KIB : 128 * CLAES_KIB);
+    if (call->chunk_size != CLAES_SIZE_AUTO)
+        return call->chunk_size;
+    double scale = (double)(call->pinned ? 256 * CLAES_KIB : 128 * CLAES_KIB);
     return claes_clamp((size_t)sqrt((double)bytes * scale), CLAES_LEAST_CHUNK, CLAES_AUTO_CHUNK);
 }
 
 /* The same for staged lanes' part of a call, adjusted to give each lane as many. */
-static size_t even_chunk_for(const struct claes_call *request, unsigned device_lanes,
+static size_t even_chunk_for(const struct claes_call *call, unsigned device_lanes,
                              unsigned host_lanes)
 {
-    size_t bytes = request->bytes;
-    if (!request->pinned && host_lanes > 0)
+    size_t bytes = call->bytes;
+    if (!call->pinned && host_lanes > 0)
         bytes = bytes / (device_lanes + host_lanes) * device_lanes;
-    size_t chunk = chunk_for(request, bytes);
-    if (request->chunk_size != CLAES_SIZE_AUTO)
+    size_t chunk = chunk_for(call, bytes);
+    if (call->chunk_size != CLAES_SIZE_AUTO)
         return chunk;
     size_t chunks = device_lanes * claes_clamp(bytes / chunk / device_lanes, 1, SIZE_MAX);
     size_t page = 4 * CLAES_KIB;
@@ -96,43 +96,43 @@ static size_t even_chunk_for(const struct claes_call *request, unsigned device_l
 
 /* The most that the device takes in a second: double buffering, on a bus that is duplex. For
  * ordinary memory CTR moves keystream alone. */
-static double device_ceiling(const struct claes_rates *rates, const struct claes_call *request)
+static double device_ceiling(const struct claes_rates *rates, const struct claes_call *call)
 {
-    bool one_way = !request->pinned && request->mode == CLAES_CTR;
+    bool one_way = !call->pinned && call->keystream_only;
     double bus = one_way ? rates->read : rates->duplex;
     return 1 / worksheet(1, INFINITY, bus, 1 / rates->kernel).double_buffered;
 }
 
 static struct claes_plan device_plan(const struct claes_rates *rates,
-                                     const struct claes_call *request, unsigned device_lanes,
+                                     const struct claes_call *call, unsigned device_lanes,
                                      unsigned host_lanes)
 {
     struct claes_plan plan = {.host_lanes = host_lanes,
                               .device_lanes = device_lanes,
-                              .chunk = even_chunk_for(request, device_lanes, host_lanes)};
+                              .chunk = even_chunk_for(call, device_lanes, host_lanes)};
     unsigned lanes = device_lanes + host_lanes;
-    double bytes = (double)request->bytes;
-    double device_rate = device_ceiling(rates, request);
+    double bytes = (double)call->bytes;
+    double device_rate = device_ceiling(rates, call);
     double first = fmin((double)plan.chunk, bytes);
     double delay;
 
-    if (request->pinned) {
+    if (call->pinned) {
         /* Nothing overlaps the first chunk, which is thus single-buffered. */
         struct claes_rat rat = worksheet(first, rates->write, rates->read, first / rates->kernel);
         plan.lane_latency = first < bytes ? rates->direct_latency : rates->latency;
         delay = plan.lane_latency + fmax(0, rat.single_buffered - first / device_rate);
     } else {
         double all =
-            request->bytes < CLAES_UNCACHED_BYTES ? rates->staged_cached_all : rates->staged_all;
+            call->bytes < CLAES_UNCACHED_BYTES ? rates->staged_cached_all : rates->staged_all;
         double most = fmin(rates->threads, CLAES_MAX_DEVICE_LANES);
         double staged = contended(rates->staged_one, all, most, lanes);
         if (host_lanes > 0) /* Their traffic slows staging as it slows themselves. */
-            staged = fmin(staged, rates->staged_one * host_lane_rate(rates, request->bytes, lanes) /
-                                      host_lane_rate(rates, request->bytes, 1));
+            staged = fmin(staged, rates->staged_one * host_lane_rate(rates, call->bytes, lanes) /
+                                      host_lane_rate(rates, call->bytes, 1));
 
         /* If the device is the limit, the last chunk is left to stage. If the lanes are, they begin
          * late: their first chunks queue for the bus, each behind half of the others on average. */
-        double write = request->mode == CLAES_CTR ? INFINITY : rates->write;
+        double write = call->keystream_only ? INFINITY : rates->write;
         double queueing = worksheet(first * device_lanes / 2, write, rates->read, 0).transfer;
         delay = first / staged;
         if (queueing + bytes / (device_lanes * staged) > delay + bytes / device_rate) {
@@ -142,10 +142,10 @@ static struct claes_plan device_plan(const struct claes_rates *rates,
         plan.lane_latency = rates->latency;
         delay += rates->latency;
     }
-    double host_rate = host_lanes * host_lane_rate(rates, request->bytes, lanes);
+    double host_rate = host_lanes * host_lane_rate(rates, call->bytes, lanes);
 
     /* DMA and host lanes compete for memory, so that the slower side adds only half its rate. */
-    if (request->pinned) {
+    if (call->pinned) {
         double kept = 1 - fmin(device_rate, host_rate) / 2 / (device_rate + host_rate);
         device_rate *= kept;
         host_rate *= kept;
@@ -155,34 +155,34 @@ static struct claes_plan device_plan(const struct claes_rates *rates,
     /* Both sides end together, but the device's begins `delay` late. */
     double shared = (bytes + device_rate * delay) / (device_rate + host_rate);
     plan.device_share = host_lanes > 0 ? device_rate * (shared - delay) / bytes : 1;
-    plan.seconds = shared + (host_lanes > 0 ? pool_seconds(request, lanes) : 0);
+    plan.seconds = shared + (host_lanes > 0 ? pool_seconds(call, lanes) : 0);
     return plan;
 }
 
 /* One thread keeps the bus full from pinned memory. Staging is work for several. */
-static unsigned most_device_lanes(const struct claes_call *request)
+static unsigned most_device_lanes(const struct claes_call *call)
 {
-    if (request->pinned)
+    if (call->pinned)
         return 1;
-    return (unsigned)claes_clamp(request->bytes / chunk_for(request, request->bytes), 1,
-                                 claes_min(request->threads, CLAES_MAX_DEVICE_LANES));
+    return (unsigned)claes_clamp(call->bytes / chunk_for(call, call->bytes), 1,
+                                 claes_min(call->threads, CLAES_MAX_DEVICE_LANES));
 }
 
 static struct claes_plan auto_plan(const struct claes_rates *rates,
-                                   const struct claes_call *request)
+                                   const struct claes_call *call)
 {
-    struct claes_plan plans[2 * CLAES_MAX_DEVICE_LANES + 1] = {host_plan(rates, request)};
+    struct claes_plan plans[2 * CLAES_MAX_DEVICE_LANES + 1] = {host_plan(rates, call)};
     size_t count = 1;
     unsigned lanes = plans[0].host_lanes;
-    for (unsigned on_device = 1; on_device <= most_device_lanes(request); on_device++) {
-        plans[count++] = device_plan(rates, request, on_device, 0);
+    for (unsigned on_device = 1; on_device <= most_device_lanes(call); on_device++) {
+        plans[count++] = device_plan(rates, call, on_device, 0);
         if (on_device >= lanes)
             continue;
-        struct claes_plan mixed = device_plan(rates, request, on_device, lanes - on_device);
+        struct claes_plan mixed = device_plan(rates, call, on_device, lanes - on_device);
         /* A lane whose pipeline hardly fills only delays the end. */
         size_t least =
-            mixed.chunk * 2 * (request->pinned ? CLAES_DIRECT_DEPTH : CLAES_STAGED_DEPTH);
-        if (mixed.device_share * (double)request->bytes >= (double)(least * on_device))
+            mixed.chunk * 2 * (call->pinned ? CLAES_DIRECT_DEPTH : CLAES_STAGED_DEPTH);
+        if (mixed.device_share * (double)call->bytes >= (double)(least * on_device))
             plans[count++] = mixed;
     }
 
@@ -200,20 +200,20 @@ static struct claes_plan auto_plan(const struct claes_rates *rates,
     return *chosen;
 }
 
-struct claes_plan claes_plan(const struct claes_rates *rates, const struct claes_call *request)
+struct claes_plan claes_plan(const struct claes_rates *rates, const struct claes_call *call)
 {
-    if (request->route == CLAES_ROUTE_HOST || rates->kernel <= 0)
-        return host_plan(rates, request);
-    if (request->route == CLAES_ROUTE_DEVICE)
-        return device_plan(rates, request, most_device_lanes(request), 0);
-    if (request->bytes < CLAES_LEAST_CHUNK)
-        return host_plan(rates, request);
-    return auto_plan(rates, request);
+    if (call->route == CLAES_ROUTE_HOST || rates->kernel <= 0)
+        return host_plan(rates, call);
+    if (call->route == CLAES_ROUTE_DEVICE)
+        return device_plan(rates, call, most_device_lanes(call), 0);
+    if (call->bytes < CLAES_LEAST_CHUNK)
+        return host_plan(rates, call);
+    return auto_plan(rates, call);
 }
 
-size_t claes_plan_threshold(const struct claes_rates *rates, const struct claes_call *request)
+size_t claes_plan_threshold(const struct claes_rates *rates, const struct claes_call *call)
 {
-    struct claes_call sized = *request;
+    struct claes_call sized = *call;
     for (unsigned long long bytes = CLAES_LEAST_AUTO_THRESHOLD; bytes <= 1ULL << 31; bytes *= 2) {
         sized.bytes = (size_t)bytes;
         if (claes_plan(rates, &sized).device_lanes > 0)
@@ -228,15 +228,15 @@ static void nudge(double *rate, double calibrated, double factor)
 }
 
 void claes_plan_learn(struct claes_rates *rates, const struct claes_rates *calibrated,
-                      const struct claes_call *request, double seconds)
+                      const struct claes_call *call, double seconds)
 {
-    if (request->bytes < CLAES_UNCACHED_BYTES)
+    if (call->bytes < CLAES_UNCACHED_BYTES)
         return;
-    unsigned lanes = most_device_lanes(request);
-    double error = device_plan(rates, request, lanes, 0).seconds / seconds;
+    unsigned lanes = most_device_lanes(call);
+    double error = device_plan(rates, call, lanes, 0).seconds / seconds;
     /* One slow call, as when slots are first made, must not count for much. */
     double factor = sqrt(fmin(fmax(error, 0.85), 1 / 0.85));
-    if (request->pinned)
+    if (call->pinned)
         nudge(&rates->duplex, calibrated->duplex, factor);
     else if (lanes > 1)
         nudge(&rates->staged_all, calibrated->staged_all, factor);

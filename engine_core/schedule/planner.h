@@ -4,13 +4,12 @@
 #ifndef CLAES_PLANNER_H
 #define CLAES_PLANNER_H
 
-#include "engine_core/settings.h"
+#include "engine_core/host/host.h"
 
 /* From this size an update is taken to lie in memory, not in the CPU's caches. */
 #define CLAES_UNCACHED_BYTES (32 * CLAES_MIB)
 
-/* The largest and the smallest transfer under `chunk_size = auto`. */
-#define CLAES_AUTO_CHUNK (4 * CLAES_MIB)
+/* The smallest transfer under `chunk_size = auto`. */
 #define CLAES_LEAST_CHUNK (128 * CLAES_KIB)
 
 /* The least that a host lane takes at a time. */
@@ -44,7 +43,7 @@ struct claes_rat {
 /* The plain RAT worksheet, for any co-processor. */
 struct claes_rat claes_rat(const struct claes_rat_input *input);
 
-/* What this machine does with one cipher. */
+/* What this machine does with one cipher in one direction. */
 struct claes_rates {
     double threads;           /* How many threads the `_all` rates were measured with. */
     double host_cached;       /* The host routine on one thread, with data in its cache. */
@@ -61,11 +60,13 @@ struct claes_rates {
     double staged_cached_all; /* The same, with data in the caches. */
     double
         direct_latency; /* What a call on pinned memory costs beyond its transfers and kernels. */
+    bool disturbed; /* Other work competed with the measurement, so it was not stored. */
 };
 
+/* What the planner knows of one update. */
 struct claes_call {
     size_t bytes;
-    enum claes_family mode;
+    bool keystream_only; /* As the mode says. */
     enum claes_route route;
     bool pinned;       /* Input and output both lie in pinned claes.h memory. */
     unsigned threads;  /* Threads free for this call, the caller included. */
@@ -86,17 +87,17 @@ struct claes_plan {
 
 /* The plan for one update. Under CLAES_ROUTE_AUTO it is, of the plans predicted within 5% of the
  * fastest, the one that gives the device most work. Without a device it is a host plan. */
-struct claes_plan claes_plan(const struct claes_rates *rates, const struct claes_call *request);
+struct claes_plan claes_plan(const struct claes_rates *rates, const struct claes_call *call);
 
-/* The smallest power of two, from CLAES_LEAST_AUTO_THRESHOLD, at which `request` (its size aside)
+/* The smallest power of two, from CLAES_LEAST_AUTO_THRESHOLD, at which `call` (its size aside)
  * gives the device work; SIZE_MAX where no size up to 2 GiB does. */
-size_t claes_plan_threshold(const struct claes_rates *rates, const struct claes_call *request);
+size_t claes_plan_threshold(const struct claes_rates *rates, const struct claes_call *call);
 
 /* Learns from a call that the device did alone in `seconds`, since a short calibration is a few
  * percent off and machines change. It moves the rate that such a call depends on a part of the way,
  * and never far from the `calibrated` one. Calls that fit the caches teach nothing. */
 void claes_plan_learn(struct claes_rates *rates, const struct claes_rates *calibrated,
-                      const struct claes_call *request, double seconds);
+                      const struct claes_call *call, double seconds);
 
 /* Whether keystream made ahead by the device clearly beats the host routine on small updates. */
 bool claes_plan_readahead(const struct claes_rates *rates);

@@ -1,14 +1,11 @@
 #include "engine_core/schedule/pool.h"
 
 #include "engine_core/base/util.h"
+#include "engine_core/process/threads.h"
 
-#include <errno.h>
-#include <linux/futex.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-/* The fields of claes_board.state. */
+/* The fields of claes_offer.state. */
 enum { RUNNING = 1, RUNNING_MASK = 0xfff, OFFERED = 0x1000, OFFERED_MASK = 0xfff000 };
 enum { CALLER_ASLEEP = 0x1000000 };
 
@@ -21,18 +18,8 @@ enum { MOST_MISSES = 4 };
 /* About what a sleep and a wake-up cost together. */
 static const double spin_seconds = 100e-6;
 
-/* False if the sleep ran its full length, after which an idle worker retires. */
-static bool sleep_on(atomic_uint *word, unsigned expected)
-{
-    const struct timespec length = {.tv_sec = 3};
-    return syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, expected, &length, NULL, 0) == 0 ||
-           errno != ETIMEDOUT;
-}
-
-static void wake(atomic_uint *word, unsigned count)
-{
-    syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, count, NULL, NULL, 0);
-}
+/* A worker that has slept this long ends. */
+static const double idle_seconds = 3;
 
 /* Whether `word` changed within the spinning time. */
 static bool spin_on(atomic_uint *word, unsigned expected)
@@ -50,67 +37,67 @@ static bool spin_on(atomic_uint *word, unsigned expected)
 
 static void *work(void *argument);
 
-static void hire(struct claes_pool *pool)
+static void add_worker(struct claes_pool *pool)
 {
     size_t wanted = claes_min(atomic_load(&pool->demand), atomic_load(&pool->threads) - 1);
-    if (atomic_load(&pool->hired) >= wanted || pthread_mutex_trylock(&pool->hiring) != 0)
+    if (atomic_load(&pool->worker_count) >= wanted || pthread_mutex_trylock(&pool->workers_lock) != 0)
         return;
-    if (atomic_load(&pool->hired) < wanted && !atomic_load(&pool->stopping)) {
+    if (atomic_load(&pool->worker_count) < wanted && !atomic_load(&pool->stopping)) {
         struct claes_worker *worker = pool->workers;
-        while (worker->pool != NULL && !worker->retired)
+        while (worker->pool != NULL && !worker->ended)
             worker++;
         if (worker->pool != NULL)
             pthread_join(worker->thread, NULL);
         *worker = (struct claes_worker){.pool = pool};
         if (claes_start_thread(&worker->thread, work, worker))
-            atomic_fetch_add(&pool->hired, 1);
+            atomic_fetch_add(&pool->worker_count, 1);
         else
             worker->pool = NULL;
     }
-    pthread_mutex_unlock(&pool->hiring);
+    pthread_mutex_unlock(&pool->workers_lock);
 }
 
-static void retire(struct claes_worker *worker)
+static void end_worker(struct claes_worker *worker)
 {
     struct claes_pool *pool = worker->pool;
-    pthread_mutex_lock(&pool->hiring);
-    worker->retired = true;
+    pthread_mutex_lock(&pool->workers_lock);
+    worker->ended = true;
     atomic_fetch_sub(&pool->awake, 1);
-    atomic_fetch_sub(&pool->hired, 1);
-    pthread_mutex_unlock(&pool->hiring);
+    atomic_fetch_sub(&pool->worker_count, 1);
+    pthread_mutex_unlock(&pool->workers_lock);
 }
 
-/* Gets more workers on their way to the board's lanes. Those who come do the same. */
-static void summon(struct claes_pool *pool, struct claes_board *board)
+/* Gets more workers on their way to the offer's lanes. Those who come do the same. */
+static void wake_workers(struct claes_pool *pool, struct claes_offer *offer)
 {
     /* Both counts fall as lanes are taken. Read in this order they show no false shortage. */
     unsigned awake = atomic_load(&pool->awake);
-    unsigned offered = (atomic_load(&board->state) & OFFERED_MASK) / OFFERED;
+    unsigned offered = (atomic_load(&offer->state) & OFFERED_MASK) / OFFERED;
     if (offered <= awake)
         return;
     unsigned asleep = atomic_load(&pool->asleep);
     if (asleep > 0)
-        wake(&pool->postings, (unsigned)claes_min(offered - awake, FAN_OUT));
+        claes_wake(&pool->offer_count, (unsigned)claes_min(offered - awake, FAN_OUT));
     if (awake + asleep < offered)
-        hire(pool);
+        add_worker(pool);
 }
 
-/* Runs one lane from `board`, if it offers any. */
-static bool serve(struct claes_pool *pool, struct claes_board *board)
+/* Runs one lane from `offer`, if it offers any. */
+static bool serve(struct claes_pool *pool, struct claes_offer *offer)
 {
-    unsigned state = atomic_load(&board->state);
+    unsigned state = atomic_load(&offer->state);
     do {
         if ((state & OFFERED_MASK) == 0)
             return false;
-    } while (!atomic_compare_exchange_weak(&board->state, &state, state - OFFERED + RUNNING));
+    } while (!atomic_compare_exchange_weak(&offer->state, &state, state - OFFERED + RUNNING));
 
     unsigned offered = (state & OFFERED_MASK) / OFFERED;
     atomic_fetch_sub(&pool->awake, 1);
-    summon(pool, board);
-    board->run(board->argument, board->lanes - offered);
+    wake_workers(pool, offer);
+    offer->run(offer->argument, offer->lanes - offered);
     atomic_fetch_add(&pool->awake, 1);
-    if (atomic_fetch_sub(&board->state, RUNNING) == (CALLER_ASLEEP | RUNNING))
-        wake(&board->state, 1);
+    if (atomic_fetch_sub(&offer->state, RUNNING) == (CALLER_ASLEEP | RUNNING))
+        claes_wake(&offer->state, 1);
     return true;
 }
 
@@ -120,28 +107,29 @@ static void *work(void *argument)
     struct claes_pool *pool = worker->pool;
     atomic_fetch_add(&pool->awake, 1);
     claes_adopt_thread("claes-worker");
-    /* The hirer's lock must be free, or this worker could not hire the next. */
-    pthread_mutex_lock(&pool->hiring);
-    pthread_mutex_unlock(&pool->hiring);
+    /* The starter's lock must be free, or this worker could not start the next. */
+    pthread_mutex_lock(&pool->workers_lock);
+    pthread_mutex_unlock(&pool->workers_lock);
 
     for (unsigned misses = 0;;) {
-        unsigned seen = atomic_load(&pool->postings);
+        unsigned seen = atomic_load(&pool->offer_count);
         if (atomic_load(&pool->stopping))
             return NULL;
         bool served = false;
-        for (size_t i = 0; i < CLAES_COUNT_OF(pool->boards); i++)
-            served |= serve(pool, &pool->boards[i]);
+        for (size_t i = 0; i < CLAES_COUNT_OF(pool->offers); i++)
+            served |= serve(pool, &pool->offers[i]);
         misses = served ? 0 : misses + 1;
-        if (served || (misses <= MOST_MISSES && spin_on(&pool->postings, seen)))
+        if (served || (misses <= MOST_MISSES && spin_on(&pool->offer_count, seen)))
             continue;
         misses = 0;
         atomic_fetch_add(&pool->asleep, 1);
         atomic_fetch_sub(&pool->awake, 1);
-        bool woken = sleep_on(&pool->postings, seen);
+        double asleep_at = claes_now();
+        claes_sleep_on(&pool->offer_count, seen, idle_seconds);
         atomic_fetch_add(&pool->awake, 1);
         atomic_fetch_sub(&pool->asleep, 1);
-        if (!woken) {
-            retire(worker);
+        if (claes_now() - asleep_at >= idle_seconds) {
+            end_worker(worker);
             return NULL;
         }
     }
@@ -151,18 +139,18 @@ void claes_pool_init(struct claes_pool *pool, unsigned threads)
 {
     memset(pool, 0, sizeof *pool);
     atomic_init(&pool->threads, threads);
-    pthread_mutex_init(&pool->hiring, NULL);
+    pthread_mutex_init(&pool->workers_lock, NULL);
 }
 
 void claes_pool_stop(struct claes_pool *pool)
 {
-    pthread_mutex_lock(&pool->hiring);
+    pthread_mutex_lock(&pool->workers_lock);
     atomic_store(&pool->stopping, true);
-    pthread_mutex_unlock(&pool->hiring);
+    pthread_mutex_unlock(&pool->workers_lock);
 
-    atomic_fetch_add(&pool->postings, 1);
-    if (atomic_load(&pool->hired) > 0)
-        wake(&pool->postings, CLAES_MAX_THREADS);
+    atomic_fetch_add(&pool->offer_count, 1);
+    if (atomic_load(&pool->worker_count) > 0)
+        claes_wake(&pool->offer_count, CLAES_MAX_THREADS);
     for (size_t i = 0; i < CLAES_COUNT_OF(pool->workers); i++) {
         if (pool->workers[i].pool != NULL)
             pthread_join(pool->workers[i].thread, NULL);
@@ -195,44 +183,44 @@ void claes_pool_reserve(struct claes_pool *pool, bool reserved)
         claes_back_off(start);
 }
 
-static struct claes_board *take_board(struct claes_pool *pool)
+static struct claes_offer *take_offer(struct claes_pool *pool)
 {
-    for (size_t i = 0; i < CLAES_COUNT_OF(pool->boards); i++) {
-        if (!atomic_exchange(&pool->boards[i].taken, true))
-            return &pool->boards[i];
+    for (size_t i = 0; i < CLAES_COUNT_OF(pool->offers); i++) {
+        if (!atomic_exchange(&pool->offers[i].taken, true))
+            return &pool->offers[i];
     }
     return NULL;
 }
 
 /* Withdraws the lanes still on offer and waits for the others. */
-static void close_board(struct claes_board *board)
+static void withdraw(struct claes_offer *offer)
 {
-    unsigned state = atomic_fetch_and(&board->state, RUNNING_MASK) & RUNNING_MASK;
+    unsigned state = atomic_fetch_and(&offer->state, RUNNING_MASK) & RUNNING_MASK;
     while ((state & RUNNING_MASK) != 0) {
-        if (!spin_on(&board->state, state) &&
-            atomic_compare_exchange_strong(&board->state, &state, state | CALLER_ASLEEP))
-            (void)sleep_on(&board->state, state | CALLER_ASLEEP);
-        state = atomic_load(&board->state);
+        if (!spin_on(&offer->state, state) &&
+            atomic_compare_exchange_strong(&offer->state, &state, state | CALLER_ASLEEP))
+            claes_sleep_on(&offer->state, state | CALLER_ASLEEP, idle_seconds);
+        state = atomic_load(&offer->state);
     }
-    atomic_store(&board->taken, false);
+    atomic_store(&offer->taken, false);
 }
 
 void claes_pool_run(struct claes_pool *pool, unsigned lanes, claes_lane_fn *run, void *argument)
 {
     atomic_fetch_add(&pool->callers, 1);
-    struct claes_board *board = lanes > 1 ? take_board(pool) : NULL;
-    if (board != NULL) {
-        board->lanes = lanes;
-        board->run = run;
-        board->argument = argument;
+    struct claes_offer *offer = lanes > 1 ? take_offer(pool) : NULL;
+    if (offer != NULL) {
+        offer->lanes = lanes;
+        offer->run = run;
+        offer->argument = argument;
         atomic_fetch_add(&pool->demand, lanes - 1);
-        atomic_store(&board->state, (lanes - 1) * OFFERED);
-        atomic_fetch_add(&pool->postings, 1);
-        summon(pool, board);
+        atomic_store(&offer->state, (lanes - 1) * OFFERED);
+        atomic_fetch_add(&pool->offer_count, 1);
+        wake_workers(pool, offer);
     }
     run(argument, 0);
-    if (board != NULL) {
-        close_board(board);
+    if (offer != NULL) {
+        withdraw(offer);
         atomic_fetch_sub(&pool->demand, lanes - 1);
     }
     atomic_store_explicit(&pool->used_until, claes_now(), memory_order_relaxed);

@@ -5,7 +5,7 @@
 #ifndef CLAES_POOL_H
 #define CLAES_POOL_H
 
-#include "engine_core/settings.h"
+#include "engine_core/base/settings.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -13,7 +13,7 @@
 typedef void claes_lane_fn(void *argument, unsigned lane);
 
 /* Where a caller posts its lanes. It belongs to the pool, so workers may look at it at any time. */
-struct claes_board {
+struct claes_offer {
     atomic_uint state; /* Lanes on offer, lanes running, and whether the caller sleeps. */
     atomic_bool taken;
     unsigned lanes;
@@ -23,8 +23,8 @@ struct claes_board {
 };
 
 struct claes_pool {
-    struct claes_board boards[16];
-    atomic_uint postings; /* Workers sleep on this. */
+    struct claes_offer offers[16];
+    atomic_uint offer_count; /* Workers sleep on this. */
     atomic_uint awake;    /* Workers that look for a lane. */
     atomic_uint asleep;
     atomic_uint threads; /* The limit for one call; 0 until auto is resolved. */
@@ -33,12 +33,12 @@ struct claes_pool {
     _Atomic double used_until;
     atomic_bool reserved;
     atomic_bool stopping;
-    pthread_mutex_t hiring;
-    atomic_uint hired;
+    pthread_mutex_t workers_lock;
+    atomic_uint worker_count;
     struct claes_worker {
         struct claes_pool *pool; /* NULL until there is a thread to join. */
         pthread_t thread;
-        bool retired;
+        bool ended;
     } workers[CLAES_MAX_THREADS - 1];
 };
 

@@ -65,3 +65,11 @@ enum claes_status claes_cl_fail(struct claes_error *err, const char *call, const
     return claes_fail(err, CLAES_E_DEVICE, "%s on %s: error %d%s", call, device_name, code,
                       meaning(code));
 }
+
+enum claes_status claes_cl_shortage(struct claes_error *err, const char *call,
+                                    const char *device_name, cl_int code)
+{
+    err->status = claes_cl_fail(err, call, device_name, code);
+    err->status = CLAES_E_SHORTAGE;
+    return err->status;
+}

@@ -51,4 +51,8 @@ CLAES_CHECKED enum claes_status claes_cl_load(struct claes_error *err);
 CLAES_CHECKED enum claes_status claes_cl_fail(struct claes_error *err, const char *call,
                                               const char *device_name, cl_int code);
 
+/* The same for a call that allocates, which gives CLAES_E_SHORTAGE. */
+CLAES_CHECKED enum claes_status claes_cl_shortage(struct claes_error *err, const char *call,
+                                                  const char *device_name, cl_int code);
+
 #endif

@@ -1,5 +1,6 @@
 #include "engine_core/base/util.h"
-#include "engine_core/device/device.h"
+#include "engine_core/device/opencl/device_list.h"
+#include "engine_core/process/signals.h"
 #include "engine_core/device/opencl/api.h"
 #include "engine_core/process/gate.h"
 

@@ -2,7 +2,8 @@
 #ifndef CLAES_OPENCL_KERNEL_H
 #define CLAES_OPENCL_KERNEL_H
 
-#include "engine_core/device/opencl/context.h"
+#include "engine_core/device/opencl/inside.h"
+#include "engine_core/modes/mode.h"
 
 struct claes_kernel_object {
     cl_kernel handle; /* NULL until first used. */
@@ -11,7 +12,10 @@ struct claes_kernel_object {
 };
 
 struct claes_launch {
-    const struct claes_work *work;
+    const struct claes_algorithm *algorithm;
+    const struct claes_mode *mode;
+    struct claes_key key;
+    struct claes_counter counter;
     size_t bytes;
     cl_command_queue queue;
     cl_mem in; /* NULL for bare keystream. */
@@ -19,13 +23,13 @@ struct claes_launch {
     bool one_team;
 };
 
-CLAES_CHECKED enum claes_status claes_kernel_launch(struct claes_device *device,
+CLAES_CHECKED enum claes_status claes_kernel_launch(struct claes_cl_context *context,
                                                     struct claes_kernel_object *kernel,
                                                     const struct claes_launch *launch,
                                                     cl_event *event, struct claes_error *err);
 
 /* Overwrites the driver's copy of the key argument. */
-CLAES_CHECKED enum claes_status claes_kernel_wipe(struct claes_device *device,
+CLAES_CHECKED enum claes_status claes_kernel_wipe(struct claes_cl_context *context,
                                                   struct claes_kernel_object *kernel,
                                                   struct claes_error *err);
 

@@ -1,7 +1,7 @@
 /* Builds an algorithm's kernels for a device, by way of the cache. */
 #include "engine_core/base/log.h"
 #include "engine_core/base/util.h"
-#include "engine_core/device/opencl/context.h"
+#include "engine_core/device/opencl/inside.h"
 
 #include <CL/cl_ext.h>
 #include <openssl/crypto.h>
@@ -31,17 +31,17 @@ static bool has_dp4a(const struct claes_device_info *info)
            major >= 7;
 }
 
-static cl_program from_cache(struct claes_device *device, const struct claes_cache_entry *entry,
+static cl_program from_cache(struct claes_cl_context *context, const struct claes_cache_entry *entry,
                              const char *options)
 {
     size_t bytes;
     unsigned char *binary = claes_cache_read(entry, &bytes);
     if (binary == NULL)
         return NULL;
-    cl_device_id id = device->info.handle;
+    cl_device_id id = context->info.handle;
     const unsigned char *binaries[] = {binary};
     cl_program program =
-        claes_cl.clCreateProgramWithBinary(device->context, 1, &id, &bytes, binaries, NULL, NULL);
+        claes_cl.clCreateProgramWithBinary(context->handle, 1, &id, &bytes, binaries, NULL, NULL);
     OPENSSL_free(binary);
     if (program != NULL &&
         claes_cl.clBuildProgram(program, 1, &id, options, NULL, NULL) != CL_SUCCESS) {
@@ -51,37 +51,39 @@ static cl_program from_cache(struct claes_device *device, const struct claes_cac
     return program;
 }
 
-static enum claes_status build_failure(struct claes_device *device, cl_program program, cl_int rc,
+static enum claes_status build_failure(struct claes_cl_context *context, cl_program program, cl_int rc,
                                        struct claes_error *err)
 {
     size_t bytes = 0;
-    (void)claes_cl.clGetProgramBuildInfo(program, device->info.handle, CL_PROGRAM_BUILD_LOG, 0,
+    (void)claes_cl.clGetProgramBuildInfo(program, context->info.handle, CL_PROGRAM_BUILD_LOG, 0,
                                          NULL, &bytes);
     char *log = OPENSSL_zalloc(bytes + 1);
     if (log != NULL)
-        (void)claes_cl.clGetProgramBuildInfo(program, device->info.handle, CL_PROGRAM_BUILD_LOG,
+        (void)claes_cl.clGetProgramBuildInfo(program, context->info.handle, CL_PROGRAM_BUILD_LOG,
                                              bytes, log, NULL);
     enum claes_status status = claes_fail(err, CLAES_E_DEVICE, "clBuildProgram on %s: error %d: %s",
-                                          device->info.name, rc, log != NULL ? log : "");
+                                          context->info.name, rc, log != NULL ? log : "");
     OPENSSL_free(log);
     return status;
 }
 
-enum claes_status claes_device_build(struct claes_device *device,
+enum claes_status claes_program_build(struct claes_cl_context *context,
                                      const struct claes_algorithm *algorithm,
                                      struct claes_error *err)
 {
-    const struct claes_settings *settings = device->settings;
-    struct claes_program *program = &device->programs[algorithm->id];
+    const struct claes_settings *settings = context->settings;
+    struct claes_program *program = &context->programs[algorithm->id];
     const char *source = algorithm->kernel_source[settings->kernel];
     char options[96];
+    if (program->handle != NULL) /* A shortage has cut its self-test short before. */
+        return CLAES_OK;
     /* -w: some compilers print a count of their warnings to the program's standard error. */
     snprintf(options, sizeof options, "-w -DROUNDS=%u -DCOPIES_SHIFT=%u -DHAS_DP4A=%d",
-             algorithm->rounds, copies_shift(&device->info), has_dp4a(&device->info));
-    const char *const facts[] = {device->identity, source, options, NULL};
+             algorithm->rounds, copies_shift(&context->info), has_dp4a(&context->info));
+    const char *const facts[] = {context->identity, source, options, NULL};
     program->entry = claes_cache_entry(settings->cache_dir, "program", facts);
 
-    program->handle = from_cache(device, &program->entry, options);
+    program->handle = from_cache(context, &program->entry, options);
     program->from_source = program->handle == NULL;
     claes_log(settings->log, CLAES_LOG_DEBUG, "%s the program for %s",
               program->from_source ? "compiling" : "the cache has", options);
@@ -89,17 +91,17 @@ enum claes_status claes_device_build(struct claes_device *device,
         return CLAES_OK;
 
     cl_int rc;
-    cl_device_id id = device->info.handle;
-    program->handle = claes_cl.clCreateProgramWithSource(device->context, 1, &source, NULL, &rc);
+    cl_device_id id = context->info.handle;
+    program->handle = claes_cl.clCreateProgramWithSource(context->handle, 1, &source, NULL, &rc);
     if (program->handle == NULL)
-        return claes_cl_fail(err, "clCreateProgramWithSource", device->info.name, rc);
+        return claes_cl_fail(err, "clCreateProgramWithSource", context->info.name, rc);
     rc = claes_cl.clBuildProgram(program->handle, 1, &id, options, NULL, NULL);
-    return rc == CL_SUCCESS ? CLAES_OK : build_failure(device, program->handle, rc, err);
+    return rc == CL_SUCCESS ? CLAES_OK : build_failure(context, program->handle, rc, err);
 }
 
-void claes_device_keep(struct claes_device *device, const struct claes_algorithm *algorithm)
+void claes_program_keep(struct claes_cl_context *context, const struct claes_algorithm *algorithm)
 {
-    const struct claes_program *program = &device->programs[algorithm->id];
+    const struct claes_program *program = &context->programs[algorithm->id];
     size_t bytes = 0;
     if (!program->from_source || program->entry.folder[0] == '\0' ||
         claes_cl.clGetProgramInfo(program->handle, CL_PROGRAM_BINARY_SIZES, sizeof bytes, &bytes,

@@ -1,130 +1,97 @@
-/* Runs transfers and follows their events. Nothing here blocks in the driver, where a hung device
- * could hold the caller for ever. */
-#include "engine_core/base/util.h"
+/* The functions that take a command run on the driver thread, and so does all that they call. */
+#include "engine_core/device/opencl/queue.h"
+
 #include "engine_core/device/opencl/kernel.h"
 
-#include <math.h>
 #include <openssl/crypto.h>
+#include <string.h>
 
 enum { MAX_STEPS = 3 };
 
 struct claes_queue {
-    struct claes_device *device;
+    struct claes_cl_context *context;
+    struct claes_command command;
+    size_t capacity;
     cl_command_queue handle;
     cl_mem buffer;
     size_t dirty_bytes; /* Of the buffer. */
-    struct claes_kernel_object kernels[CLAES_ALGORITHMS][CLAES_OP_COUNT];
-    bool hung;
+    struct claes_kernel_object kernels[CLAES_ALGORITHMS][CLAES_MODES];
+
+    /* Copies of all that the driver thread needs, as it may outlive a caller that has timed out. */
+    struct claes_transfer transfer;
+    struct claes_launch launch;
 
     struct flight {
+        bool begun;
         cl_event events[MAX_STEPS];
         const char *names[MAX_STEPS];
         unsigned ordered, ended;
-        uint8_t *download; /* Still to be ordered. */
-        size_t bytes;
-        bool wrote;
-        bool wipes;
-        double timeout;
-        double polled_at;
-        double waited, waited_idle; /* In all, and since the device last completed anything. */
-        unsigned completions;
+        double began, seconds;
     } flight;
-    struct claes_error error; /* The first of this flight. */
 };
 
-enum claes_status claes_queue_new(struct claes_device *device, size_t bytes,
-                                  struct claes_queue **queue, struct claes_error *err)
+static bool sound(const struct claes_queue *queue)
 {
-    struct claes_queue *made = OPENSSL_zalloc(sizeof *made);
-    if (made == NULL)
-        return claes_fail(err, CLAES_E_MEMORY, "out of memory for a device queue");
-    made->device = device;
-
-    /* Threads that the driver starts for the queue inherit the mask. */
-    sigset_t before;
-    claes_block_signals(&before);
-    cl_int rc;
-    made->handle = claes_cl.clCreateCommandQueue(device->context, device->info.handle, 0, &rc);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (made->handle != NULL)
-        made->buffer =
-            claes_cl.clCreateBuffer(device->context, CL_MEM_READ_WRITE, bytes, NULL, &rc);
-    if (made->buffer == NULL) {
-        const char *call = made->handle == NULL ? "clCreateCommandQueue" : "clCreateBuffer";
-        claes_queue_free(made);
-        return claes_cl_fail(err, call, device->info.name, rc);
-    }
-    *queue = made;
-    return CLAES_OK;
+    return queue->command.error.status == CLAES_OK;
 }
 
-void claes_queue_free(struct claes_queue *queue)
+/* Keeps the command's first error, and says whether this call succeeded. */
+static bool check(struct claes_queue *queue, const char *call, cl_int rc)
 {
-    if (queue == NULL)
-        return;
-    if (!queue->device->hung) {
-        for (size_t i = 0; i < CLAES_ALGORITHMS; i++) {
-            for (size_t op = 0; op < CLAES_OP_COUNT; op++) {
-                if (queue->kernels[i][op].handle != NULL)
-                    (void)claes_cl.clReleaseKernel(queue->kernels[i][op].handle);
-            }
+    struct claes_error *error = &queue->command.error;
+    if (rc != CL_SUCCESS && sound(queue))
+        error->status = claes_cl_fail(error, call, queue->context->info.name, rc);
+    return rc == CL_SUCCESS;
+}
+
+static cl_int fill_with_zeros(struct claes_queue *queue, size_t bytes, cl_event *event)
+{
+    static const cl_uint zero;
+    return claes_cl.clEnqueueFillBuffer(queue->handle, queue->buffer, &zero, sizeof zero, 0, bytes,
+                                        0, NULL, event);
+}
+
+static bool release(struct claes_command *command)
+{
+    struct claes_queue *queue = command->object;
+    for (size_t i = 0; i < CLAES_ALGORITHMS; i++) {
+        for (size_t mode = 0; mode < CLAES_MODES; mode++) {
+            if (queue->kernels[i][mode].handle != NULL)
+                (void)claes_cl.clReleaseKernel(queue->kernels[i][mode].handle);
         }
-        if (queue->buffer != NULL)
-            (void)claes_cl.clReleaseMemObject(queue->buffer);
-        if (queue->handle != NULL)
-            (void)claes_cl.clReleaseCommandQueue(queue->handle);
     }
-    OPENSSL_free(queue);
+    if (queue->buffer != NULL)
+        (void)claes_cl.clReleaseMemObject(queue->buffer);
+    if (queue->handle != NULL)
+        (void)claes_cl.clReleaseCommandQueue(queue->handle);
+    return true;
 }
 
-/* Threads take turns at the driver. Left to its own locks they put one another to sleep, and a call
- * takes several times as long. A turn is only advice: nobody waits for one longer than this. */
-static const double longest_turn = 1e-3;
-
-static bool take_turn(struct claes_device *device)
+static bool create(struct claes_command *command)
 {
-    double start = claes_now();
-    device->at_the_driver++;
-    while (device->calling || atomic_exchange(&device->calling, true)) {
-        if (claes_now() - start > longest_turn)
-            return false;
-        claes_relax();
+    struct claes_queue *queue = command->object;
+    const struct claes_cl_context *context = queue->context;
+    const char *call = "clCreateCommandQueue";
+    cl_int rc;
+    queue->handle = claes_cl.clCreateCommandQueue(context->handle, context->info.handle, 0, &rc);
+    if (queue->handle != NULL) {
+        call = "clCreateBuffer";
+        queue->buffer =
+            claes_cl.clCreateBuffer(context->handle, CL_MEM_READ_WRITE, queue->capacity, NULL, &rc);
+    }
+    /* A driver may allocate only at a buffer's first use, and a full device must show here. */
+    if (queue->buffer != NULL)
+        rc = fill_with_zeros(queue, sizeof(cl_uint), NULL);
+    if (queue->buffer == NULL || rc != CL_SUCCESS) {
+        (void)release(command);
+        command->error.status = claes_cl_shortage(&command->error, call, context->info.name, rc);
     }
     return true;
 }
 
-static void end_turn(struct claes_device *device, bool taken)
-{
-    if (taken)
-        device->calling = false;
-    device->at_the_driver--;
-}
-
-static bool sound(const struct claes_queue *queue)
-{
-    return queue->error.status == CLAES_OK;
-}
-
-/* Keeps the flight's first error, and says whether this call succeeded. */
-static bool check(struct claes_queue *queue, const char *call, cl_int rc)
-{
-    if (rc != CL_SUCCESS && sound(queue))
-        queue->error.status = claes_cl_fail(&queue->error, call, queue->device->info.name, rc);
-    return rc == CL_SUCCESS;
-}
-
-static void take_off(struct claes_queue *queue, bool first_run)
-{
-    queue->error.status = CLAES_OK;
-    queue->flight = (struct flight){
-        .timeout = queue->device->settings->device_timeout * (first_run ? 3.0 : 1.0),
-        .polled_at = claes_now(),
-    };
-}
-
 static cl_event *next_event(struct claes_queue *queue, const char *name)
 {
-    queue->flight.names[queue->flight.ordered] = name;
+    queue->command.activity = queue->flight.names[queue->flight.ordered] = name;
     return &queue->flight.events[queue->flight.ordered];
 }
 
@@ -135,174 +102,227 @@ static void flush(struct claes_queue *queue)
 
 static void order_download(struct claes_queue *queue)
 {
-    struct flight *flight = &queue->flight;
-    if (flight->download != NULL && sound(queue)) {
+    struct claes_transfer *transfer = &queue->transfer;
+    if (transfer->download != NULL && sound(queue) &&
+        claes_command_begin_writing(&queue->command)) {
         cl_int rc = claes_cl.clEnqueueReadBuffer(queue->handle, queue->buffer, CL_FALSE, 0,
-                                                 flight->bytes, flight->download, 0, NULL,
+                                                 transfer->bytes, transfer->download, 0, NULL,
                                                  next_event(queue, "a download"));
-        flight->wrote = check(queue, "clEnqueueReadBuffer", rc);
-        flight->ordered += flight->wrote;
+        if (check(queue, "clEnqueueReadBuffer", rc))
+            queue->flight.ordered++;
+        else
+            claes_command_cancel_writing(&queue->command);
     }
-    flight->download = NULL;
+    transfer->download = NULL;
 }
 
-void claes_queue_start(struct claes_queue *queue, const struct claes_transfer *transfer)
+static void order_transfer(struct claes_queue *queue)
 {
+    const struct claes_transfer *transfer = &queue->transfer;
+    struct claes_launch *launch = &queue->launch;
     struct flight *flight = &queue->flight;
-    bool turn = take_turn(queue->device);
-    take_off(queue, transfer->first_run);
-    flight->download = transfer->download;
-    flight->bytes = transfer->bytes;
     if (transfer->bytes > queue->dirty_bytes)
         queue->dirty_bytes = transfer->bytes;
 
-    struct claes_launch launch = {.work = transfer->work,
-                                  .bytes = transfer->bytes,
-                                  .queue = queue->handle,
-                                  .in = transfer->source != NULL ? transfer->source->buffer : NULL,
-                                  .out = queue->buffer,
-                                  .one_team = transfer->one_team};
     if (transfer->upload != NULL) {
-        launch.in = queue->buffer;
         cl_int rc = claes_cl.clEnqueueWriteBuffer(queue->handle, queue->buffer, CL_FALSE, 0,
                                                   transfer->bytes, transfer->upload, 0, NULL,
                                                   next_event(queue, "an upload"));
         flight->ordered += check(queue, "clEnqueueWriteBuffer", rc);
     }
-    if (launch.work != NULL && sound(queue)) {
+    if (launch->mode != NULL && sound(queue) && !claes_command_hung(&queue->command)) {
         struct claes_kernel_object *kernel =
-            &queue->kernels[launch.work->algorithm->id][launch.work->op];
+            &queue->kernels[launch->algorithm->id][launch->mode->id];
         flight->ordered +=
-            claes_kernel_launch(queue->device, kernel, &launch, next_event(queue, "a kernel"),
-                                &queue->error) == CLAES_OK;
+            claes_kernel_launch(queue->context, kernel, launch, next_event(queue, "a kernel"),
+                                &queue->command.error) == CLAES_OK;
     }
+    explicit_bzero(&launch->key, sizeof launch->key);
     if (!transfer->cautious)
         order_download(queue);
     flush(queue);
-    end_turn(queue->device, turn);
 }
 
-void claes_queue_start_wipe(struct claes_queue *queue)
+static void order_wipe(struct claes_queue *queue, cl_event *event)
 {
-    static const cl_uint zero;
-    take_off(queue, false);
-    queue->flight.wipes = true;
     for (size_t i = 0; i < CLAES_ALGORITHMS; i++) {
-        for (size_t op = 0; op < CLAES_OP_COUNT; op++) {
+        for (size_t mode = 0; mode < CLAES_MODES; mode++) {
             struct claes_error err;
-            if (claes_kernel_wipe(queue->device, &queue->kernels[i][op], &err) != CLAES_OK)
-                queue->error = err;
+            if (claes_kernel_wipe(queue->context, &queue->kernels[i][mode], &err) != CLAES_OK)
+                queue->command.error = err;
         }
     }
     if (queue->dirty_bytes == 0)
         return;
-    cl_int rc = claes_cl.clEnqueueFillBuffer(queue->handle, queue->buffer, &zero, sizeof zero, 0,
-                                             queue->dirty_bytes, 0, NULL,
-                                             queue->hung ? NULL : next_event(queue, "a wipe"));
-    queue->flight.ordered += check(queue, "clEnqueueFillBuffer", rc) && !queue->hung;
+    cl_int rc = fill_with_zeros(queue, queue->dirty_bytes, event);
+    queue->flight.ordered += check(queue, "clEnqueueFillBuffer", rc) && event != NULL;
     flush(queue);
 }
 
-/* Whether every command ordered so far has ended. Each one's status counts: a queue may go on after
- * a command has failed. */
+/* Whether every step ordered so far has ended. Each one's status counts: a queue may go on after a
+ * step has failed. */
 static bool all_ended(struct claes_queue *queue)
 {
     struct flight *flight = &queue->flight;
     for (; flight->ended < flight->ordered; flight->ended++) {
+        const char *name = flight->names[flight->ended];
         cl_int state;
+        if (queue->command.activity != name)
+            queue->command.activity = name;
         cl_int rc =
             claes_cl.clGetEventInfo(flight->events[flight->ended],
                                     CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL);
-        if (!check(queue, "clGetEventInfo", rc) || state > CL_COMPLETE)
+        if (!check(queue, "clGetEventInfo", rc) || state > CL_COMPLETE) {
+            if (!sound(queue))
+                flush(queue); /* It may be the flush that failed. */
             return false;
-        (void)check(queue, flight->names[flight->ended], state);
+        }
+        (void)check(queue, name, state);
         (void)claes_cl.clReleaseEvent(flight->events[flight->ended]);
     }
     return true;
 }
 
-/* Only time spent watching counts, so a process that was stopped or asleep sees no hang. */
-static bool timed_out(struct claes_queue *queue)
+static bool step_transfer(struct claes_command *command)
 {
+    struct claes_queue *queue = command->object;
     struct flight *flight = &queue->flight;
-    double now = claes_now();
-    double step = fmin(now - flight->polled_at, 0.1);
-    unsigned completions = atomic_load_explicit(&queue->device->completions, memory_order_relaxed);
-    flight->waited += step;
-    flight->waited_idle = completions == flight->completions ? flight->waited_idle + step : 0;
-    flight->completions = completions;
-    flight->polled_at = now;
-    return flight->waited_idle > flight->timeout || flight->waited > 6 * flight->timeout;
-}
-
-static enum claes_progress still_running(struct claes_queue *queue, struct claes_error *err)
-{
-    if (!sound(queue))
-        flush(queue); /* It may be the flush that failed. */
-    if (!timed_out(queue))
-        return CLAES_BUSY;
-
-    const struct flight *flight = &queue->flight;
-    claes_queue_abandon(queue);
-    if (sound(queue))
-        queue->error.status =
-            claes_fail(&queue->error, CLAES_E_DEVICE, "%s on %s timed out after %.0f s",
-                       flight->names[flight->ended], queue->device->info.name, flight->waited);
-    *err = queue->error;
-    return CLAES_HUNG;
-}
-
-static enum claes_progress look(struct claes_queue *queue, struct claes_error *err)
-{
+    if (!flight->begun) {
+        *flight = (struct flight){.begun = true, .began = claes_now()};
+        order_transfer(queue);
+        return false;
+    }
     if (!all_ended(queue))
-        return still_running(queue, err);
-    if (queue->flight.download != NULL) {
+        return false;
+    if (queue->transfer.download != NULL) {
         order_download(queue);
         flush(queue);
-        return CLAES_BUSY;
+        return false;
     }
-    atomic_fetch_add_explicit(&queue->device->completions, 1, memory_order_relaxed);
-    if (!sound(queue)) {
-        *err = queue->error;
-        return CLAES_FAILED;
+    flight->seconds = claes_now() - flight->began;
+    return true;
+}
+
+static bool step_wipe(struct claes_command *command)
+{
+    struct claes_queue *queue = command->object;
+    if (!queue->flight.begun) {
+        queue->flight = (struct flight){.begun = true};
+        order_wipe(queue, next_event(queue, "a wipe"));
     }
-    if (queue->flight.wipes)
+    if (!all_ended(queue))
+        return false;
+    if (sound(queue))
         queue->dirty_bytes = 0;
-    return CLAES_DONE;
+    return true;
+}
+
+static void wipe_after_hang(struct claes_command *command)
+{
+    order_wipe(command->object, NULL);
+}
+
+static void post(struct claes_queue *queue, claes_step_fn *step, const char *activity,
+                 double timeouts)
+{
+    queue->flight.begun = false;
+    queue->command.activity = activity;
+    claes_driver_post(&queue->context->driver, &queue->command, step, timeouts);
+}
+
+enum claes_status claes_queue_new(struct claes_cl_context *context, size_t bytes,
+                                  struct claes_queue **queue, struct claes_error *err)
+{
+    struct claes_queue *made = OPENSSL_zalloc(sizeof *made);
+    if (made == NULL)
+        return claes_fail(err, CLAES_E_SHORTAGE, "out of memory for a device queue");
+    made->context = context;
+    made->capacity = bytes;
+    made->command.object = made;
+    post(made, create, "an allocation", 1);
+    enum claes_progress progress = claes_queue_wait(made, err);
+    if (progress == CLAES_FAILED)
+        OPENSSL_free(made);
+    if (progress != CLAES_DONE)
+        return err->status;
+    made->command.clean_up = wipe_after_hang;
+    *queue = made;
+    return CLAES_OK;
+}
+
+void claes_queue_free(struct claes_queue *queue)
+{
+    if (queue != NULL &&
+        (claes_driver_release(&queue->context->driver, &queue->command, release, queue) ||
+         !claes_queue_hung(queue)))
+        OPENSSL_free(queue);
+}
+
+void claes_queue_start(struct claes_queue *queue, const struct claes_transfer *transfer)
+{
+    const struct claes_piece *piece = transfer->piece;
+    struct claes_launch *launch = &queue->launch;
+    queue->transfer = *transfer;
+    *launch = (struct claes_launch){.bytes = transfer->bytes,
+                                    .queue = queue->handle,
+                                    .in = transfer->upload != NULL ? queue->buffer : NULL,
+                                    .out = queue->buffer,
+                                    .one_team = transfer->one_team};
+    if (transfer->source != NULL)
+        launch->in = transfer->source->buffer;
+    if (piece != NULL) {
+        launch->algorithm = piece->request->algorithm;
+        launch->mode = piece->request->mode;
+        launch->key = *piece->request->key;
+        launch->counter = piece->counter;
+    }
+    post(queue, step_transfer, "a transfer", transfer->first_run ? 3 : 1);
+}
+
+void claes_queue_start_wipe(struct claes_queue *queue)
+{
+    post(queue, step_wipe, "a wipe", 1);
+}
+
+/* The driver thread wipes the key of a transfer that it has begun. */
+static enum claes_progress wipe_unused_key(struct claes_queue *queue, enum claes_progress progress)
+{
+    if (progress != CLAES_BUSY && !claes_command_begun(&queue->command))
+        explicit_bzero(&queue->launch.key, sizeof queue->launch.key);
+    return progress;
 }
 
 enum claes_progress claes_queue_poll(struct claes_queue *queue, struct claes_error *err)
 {
-    struct claes_device *device = queue->device;
-    if (device->at_the_driver > 0 && claes_now() - queue->flight.polled_at < longest_turn)
-        return CLAES_BUSY;
-    bool turn = take_turn(device);
-    enum claes_progress progress = look(queue, err);
-    end_turn(device, turn);
-    return progress;
+    return wipe_unused_key(queue, claes_driver_poll(&queue->context->driver, &queue->command, err));
 }
 
 enum claes_progress claes_queue_wait(struct claes_queue *queue, struct claes_error *err)
 {
-    double start = claes_now();
-    enum claes_progress progress;
-    while ((progress = claes_queue_poll(queue, err)) == CLAES_BUSY)
-        claes_back_off(start);
-    return progress;
+    return wipe_unused_key(queue, claes_driver_wait(&queue->context->driver, &queue->command, err));
+}
+
+void claes_queue_pause(struct claes_queue *queue, double since)
+{
+    claes_command_pause(&queue->command, since);
+}
+
+double claes_queue_seconds(const struct claes_queue *queue)
+{
+    return queue->flight.seconds;
 }
 
 bool claes_queue_wrote(const struct claes_queue *queue)
 {
-    return queue->flight.wrote;
+    return claes_command_wrote(&queue->command);
 }
 
 bool claes_queue_hung(const struct claes_queue *queue)
 {
-    return queue->hung;
+    return claes_command_hung(&queue->command);
 }
 
 void claes_queue_abandon(struct claes_queue *queue)
 {
-    queue->hung = true;
-    queue->device->hung = true;
+    (void)claes_driver_abandon(&queue->context->driver, &queue->command);
 }

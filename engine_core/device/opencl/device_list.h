@@ -2,7 +2,8 @@
 #ifndef CLAES_DEVICE_LIST_H
 #define CLAES_DEVICE_LIST_H
 
-#include "engine_core/settings.h"
+#include "engine_core/base/settings.h"
+#include "engine_core/base/status.h"
 
 enum claes_device_type { CLAES_TYPE_GPU, CLAES_TYPE_CPU, CLAES_TYPE_OTHER };
 

@@ -1,0 +1,66 @@
+/* The values of the provider's settings. engine_core/settings.h parses them. */
+#ifndef CLAES_BASE_SETTINGS_H
+#define CLAES_BASE_SETTINGS_H
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define CLAES_KIB ((size_t)1 << 10)
+#define CLAES_MIB ((size_t)1 << 20)
+#define CLAES_SIZE_AUTO SIZE_MAX
+#define CLAES_LEAST_AUTO_THRESHOLD (128 * CLAES_KIB)
+#define CLAES_AUTO_CHUNK (4 * CLAES_MIB) /* The largest transfer under `chunk_size = auto`. */
+
+enum { CLAES_MAX_THREADS = 256, CLAES_NAME_BYTES = 256, CLAES_LONGEST_RETRY = 86400 };
+
+enum claes_host {
+    CLAES_HOST_AUTO,
+    CLAES_HOST_VAES512,
+    CLAES_HOST_VAES256,
+    CLAES_HOST_AESNI,
+    CLAES_HOST_ARMV8,
+    CLAES_HOST_TTABLE,
+    CLAES_HOST_REFERENCE,
+    CLAES_HOST_COUNT
+};
+
+enum claes_kernel { CLAES_KERNEL_TTABLE, CLAES_KERNEL_REFERENCE, CLAES_KERNEL_COUNT };
+
+enum claes_route { CLAES_ROUTE_AUTO, CLAES_ROUTE_DEVICE, CLAES_ROUTE_HOST };
+enum claes_readahead_use { CLAES_READAHEAD_AUTO, CLAES_READAHEAD_ON, CLAES_READAHEAD_OFF };
+enum claes_log_level { CLAES_LOG_OFF, CLAES_LOG_ERROR, CLAES_LOG_INFO, CLAES_LOG_DEBUG };
+
+enum claes_device_kind {
+    CLAES_DEVICE_AUTO,
+    CLAES_DEVICE_NONE,
+    CLAES_DEVICE_GPU,
+    CLAES_DEVICE_CPU,
+    CLAES_DEVICE_INDEX,
+    CLAES_DEVICE_NAME
+};
+
+struct claes_device_choice {
+    enum claes_device_kind kind;
+    unsigned platform, device;   /* For CLAES_DEVICE_INDEX. */
+    char text[CLAES_NAME_BYTES]; /* As the user gave it. */
+};
+
+struct claes_settings {
+    struct claes_device_choice device;
+    enum claes_route route;
+    size_t offload_threshold; /* Or CLAES_SIZE_AUTO. */
+    enum claes_host host;
+    enum claes_kernel kernel;
+    unsigned threads; /* 0 is auto. */
+    enum claes_readahead_use readahead;
+    size_t chunk_size;        /* Or CLAES_SIZE_AUTO. */
+    char cache_dir[PATH_MAX]; /* Empty for no cache. */
+    bool fail_on_device_error;
+    unsigned device_timeout; /* Seconds. */
+    unsigned device_retry;   /* Seconds, or 0 for never. */
+    enum claes_log_level log;
+};
+
+#endif

@@ -1,0 +1,123 @@
+#include "engine_core/device/probe.h"
+
+#include "engine_core/base/util.h"
+#include "engine_core/device/opencl/pin.h"
+#include "engine_core/device/opencl/queue.h"
+
+#include <sys/mman.h>
+
+static enum claes_status run(struct claes_queue *queue, struct claes_transfer transfer,
+                             struct claes_error *err)
+{
+    transfer.first_run = true; /* These may be far larger than a chunk. */
+    claes_queue_start(queue, &transfer);
+    return claes_queue_wait(queue, err) == CLAES_DONE ? CLAES_OK : err->status;
+}
+
+enum claes_status claes_probe_kernel(struct claes_cl_context *context, const struct claes_piece *piece,
+                                     unsigned runs, double seconds[], struct claes_error *err)
+{
+    struct claes_queue *source = NULL;
+    struct claes_queue *queue = NULL;
+    size_t bytes = piece->bytes;
+    enum claes_status status = claes_queue_new(context, bytes, &source, err);
+    if (status == CLAES_OK)
+        status = claes_queue_new(context, bytes, &queue, err);
+    if (status == CLAES_OK)
+        status = run(source, (struct claes_transfer){.upload = piece->in, .bytes = bytes}, err);
+
+    for (unsigned i = 0; i <= runs && status == CLAES_OK; i++) {
+        status = run(queue, (struct claes_transfer){.piece = piece, .source = source, .bytes = bytes},
+                     err);
+        if (i > 0 && status == CLAES_OK)
+            seconds[i - 1] = claes_queue_seconds(queue);
+    }
+    if (status == CLAES_OK && piece->out != NULL)
+        status = run(queue, (struct claes_transfer){.download = piece->out, .bytes = bytes}, err);
+    claes_queue_free(queue);
+    claes_queue_free(source);
+    return status;
+}
+
+/* Two queues a direction, so that the next transfer is always waiting. Even ones upload. */
+enum { BUS_QUEUES = 4 };
+enum { UP = 1, DOWN = 2 };
+
+struct bus_probe {
+    struct claes_queue *queues[BUS_QUEUES];
+    uint8_t *memory;
+    size_t chunk;
+    size_t chunks; /* In `memory`, for each queue. */
+};
+
+static enum claes_status time_bus(const struct bus_probe *probe, unsigned directions, size_t rounds,
+                                  double *rate, struct claes_error *err)
+{
+    size_t started[BUS_QUEUES] = {0};
+    bool busy[BUS_QUEUES] = {false};
+    enum claes_status status = CLAES_OK;
+    double start = claes_now();
+    double progress_at = start;
+    for (bool any = true; any; claes_back_off(progress_at)) {
+        any = false;
+        for (size_t i = 0; i < BUS_QUEUES; i++) {
+            enum claes_progress progress =
+                busy[i] ? claes_queue_poll(probe->queues[i], err) : CLAES_DONE;
+            if (progress == CLAES_FAILED || progress == CLAES_HUNG)
+                status = err->status;
+            busy[i] = progress == CLAES_BUSY;
+            if (!busy[i] && status == CLAES_OK && started[i] < rounds &&
+                (directions & (i % 2 == 0 ? UP : DOWN)) != 0) {
+                uint8_t *chunk =
+                    probe->memory + (i * probe->chunks + started[i] % probe->chunks) * probe->chunk;
+                claes_queue_start(probe->queues[i],
+                                  &(struct claes_transfer){.upload = i % 2 == 0 ? chunk : NULL,
+                                                           .download = i % 2 == 0 ? NULL : chunk,
+                                                           .bytes = probe->chunk});
+                started[i]++;
+                busy[i] = true;
+                progress_at = claes_now();
+            }
+            any |= busy[i];
+        }
+    }
+    *rate = 2.0 * (double)rounds * (double)probe->chunk / (claes_now() - start);
+    return status;
+}
+
+enum claes_status claes_probe_bus(struct claes_cl_context *context, size_t bytes, size_t chunk,
+                                  bool distinct, struct claes_bus *bus, struct claes_error *err)
+{
+    size_t rounds = (bytes + 2 * chunk - 1) / (2 * chunk);
+    struct bus_probe probe = {.chunk = chunk, .chunks = distinct ? rounds : 1};
+    size_t total = BUS_QUEUES * probe.chunks * chunk;
+    probe.memory = claes_map(total);
+    if (probe.memory == NULL)
+        return claes_fail(err, CLAES_E_SHORTAGE, "out of memory for timing the bus");
+    (void)madvise(probe.memory, total, MADV_DONTFORK);
+    claes_fill(probe.memory, total, 0);
+
+    struct claes_pin *pin = NULL;
+    enum claes_status status = claes_pin_new(context, probe.memory, total, CLAES_PIN_HERE, &pin, err);
+    for (size_t i = 0; i < BUS_QUEUES && status == CLAES_OK; i++)
+        status = claes_queue_new(context, chunk, &probe.queues[i], err);
+
+    const struct {
+        unsigned directions;
+        size_t rounds;
+        double *rate;
+    } passes[] = {
+        {UP | DOWN, 1, &bus->duplex}, /* A warm-up. */
+        {UP, rounds, &bus->write},
+        {DOWN, rounds, &bus->read},
+        {UP | DOWN, rounds, &bus->duplex},
+    };
+    for (size_t i = 0; i < CLAES_COUNT_OF(passes) && status == CLAES_OK; i++)
+        status = time_bus(&probe, passes[i].directions, passes[i].rounds, passes[i].rate, err);
+
+    for (size_t i = 0; i < BUS_QUEUES; i++)
+        claes_queue_free(probe.queues[i]);
+    if (claes_pin_free(pin))
+        munmap(probe.memory, total);
+    return status;
+}

@@ -1,0 +1,34 @@
+/* The block ciphers, as rows of data. */
+#ifndef CLAES_ALGORITHM_H
+#define CLAES_ALGORITHM_H
+
+#include "engine_core/host/host.h"
+
+enum { CLAES_MAX_BLOCK = 16, CLAES_MAX_KEY = 32 };
+
+enum claes_algorithm_id {
+    CLAES_AES_128,
+    CLAES_AES_192,
+    CLAES_AES_256,
+    CLAES_MAGMA,
+    CLAES_ALGORITHMS
+};
+
+/* A block cipher with one key size. */
+struct claes_algorithm {
+    enum claes_algorithm_id id;
+    size_t block_bytes; /* A power of two. */
+    size_t key_bytes;
+    unsigned rounds;
+    const struct claes_routine *(*routine)(enum claes_host choice);
+    const char *kernel_source[CLAES_KERNEL_COUNT];
+    struct {
+        uint8_t key[CLAES_MAX_KEY];
+        uint8_t plain[CLAES_MAX_BLOCK];
+        uint8_t cipher[CLAES_MAX_BLOCK];
+    } known; /* A published answer, for the self-tests. */
+};
+
+extern const struct claes_algorithm claes_algorithms[CLAES_ALGORITHMS];
+
+#endif

@@ -1,0 +1,81 @@
+/* A request is a run of whole blocks under one key. Its mode cuts it into pieces, which can be done
+ * in any order and by any lane. Nothing outside this folder asks which mode it has. */
+#ifndef CLAES_MODE_H
+#define CLAES_MODE_H
+
+#include "engine_core/modes/algorithm.h"
+
+struct claes_request {
+    const struct claes_algorithm *algorithm;
+    const struct claes_routine *routine;
+    const struct claes_mode *mode;
+    const struct claes_key *key;
+    struct claes_counter counter; /* Of the first block. Its low half does not wrap in the run. */
+    const uint8_t *in;
+    uint8_t *out;
+    size_t bytes;
+    uint8_t result[CLAES_MAX_BLOCK]; /* What the mode has folded from the finished pieces. */
+};
+
+struct claes_piece {
+    const struct claes_request *request;
+    size_t offset, bytes;
+    const uint8_t *in; /* NULL asks a keystream_only mode for bare keystream. */
+    uint8_t *out;
+    struct claes_counter counter;
+    uint8_t result[CLAES_MAX_BLOCK];
+};
+
+enum claes_mode_id { CLAES_MODE_ECB_ENCRYPT, CLAES_MODE_ECB_DECRYPT, CLAES_MODE_CTR, CLAES_MODES };
+
+/* One for each mode and direction. */
+struct claes_mode {
+    enum claes_mode_id id;
+    const char *name;   /* For messages. */
+    const char *kernel; /* Its function in kernels/modes.cl. */
+    enum claes_op op;   /* The host routine's function, which small updates call directly. */
+    bool inverse_key;   /* It takes the round keys for decryption. */
+    /* Output is input XOR a keystream that follows a counter. So staging need not upload the data,
+     * and keystream can be made ahead. */
+    bool keystream_only;
+
+    /* Sets the counter for the piece's offset. NULL where the mode has none. */
+    void (*seek)(struct claes_piece *piece);
+    /* `uncached` is as for claes_routine.run_uncached. */
+    void (*on_host)(struct claes_piece *piece, bool uncached);
+    /* Adds a finished piece's result to the request's: once for each piece, one at a time, in any
+     * order. NULL where pieces have no result. */
+    void (*fold)(struct claes_request *request, const struct claes_piece *piece);
+    /* Whether the routine gives the known answer in each block of `sample`, which is in place. */
+    bool (*gives_known_answer)(const struct claes_request *sample, bool uncached);
+};
+
+extern const struct claes_mode claes_ecb_encrypt, claes_ecb_decrypt, claes_ctr;
+
+/* A request for tests and measurements, under the algorithm's published key, which is expanded into
+ * `key`. Its counter is the published plaintext. The caller sets the pointers and the size. */
+struct claes_request claes_sample_request(const struct claes_algorithm *algorithm,
+                                          const struct claes_routine *routine,
+                                          const struct claes_mode *mode, struct claes_key *key);
+
+struct claes_piece claes_piece_of(const struct claes_request *request, size_t offset, size_t bytes);
+
+/* `on_host` for a mode that is just its `op`. */
+void claes_piece_run_op(struct claes_piece *piece, bool uncached);
+
+/* Does the request from `offset` on, as one piece on this thread. */
+void claes_request_finish(struct claes_request *request, size_t offset);
+
+/* The right output for a piece's first and last block. */
+struct claes_edges {
+    uint8_t first[CLAES_MAX_BLOCK];
+    uint8_t last[CLAES_MAX_BLOCK];
+};
+
+/* To be called before the input may be overwritten. */
+void claes_edges_expect(struct claes_edges *edges, const struct claes_piece *piece);
+
+bool claes_edges_match(const struct claes_edges *edges, const struct claes_piece *piece,
+                       const uint8_t *output);
+
+#endif

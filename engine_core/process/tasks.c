@@ -1,0 +1,100 @@
+#include "engine_core/process/tasks.h"
+
+#include "engine_core/base/clock.h"
+#include "engine_core/process/gate.h"
+#include "engine_core/process/signals.h"
+#include "engine_core/process/threads.h"
+
+#include <limits.h>
+
+void claes_tasks_init(struct claes_tasks *tasks)
+{
+    *tasks = (struct claes_tasks){.lock = PTHREAD_MUTEX_INITIALIZER};
+}
+
+static void run(struct claes_task *task)
+{
+    if (!claes_gate_enter())
+        return;
+    struct claes_handlers handlers;
+    claes_handlers_save(&handlers);
+    task->run(task);
+    claes_handlers_restore(&handlers);
+    claes_gate_leave();
+}
+
+static void *work(void *argument)
+{
+    struct claes_tasks *tasks = argument;
+    claes_adopt_thread("claes-tasks");
+    pthread_mutex_lock(&tasks->lock);
+    for (struct claes_task *task; (task = tasks->first) != NULL;) {
+        tasks->first = task->next;
+        task->queued = false;
+        pthread_mutex_unlock(&tasks->lock);
+        run(task);
+        pthread_mutex_lock(&tasks->lock);
+        tasks->finished++;
+        tasks->changes++;
+        claes_wake(&tasks->changes, INT_MAX);
+    }
+    tasks->working = false;
+    pthread_mutex_unlock(&tasks->lock);
+    return NULL;
+}
+
+static void join(struct claes_tasks *tasks)
+{
+    if (tasks->joinable)
+        pthread_join(tasks->thread, NULL);
+    tasks->joinable = false;
+}
+
+bool claes_tasks_submit(struct claes_tasks *tasks, struct claes_task *task)
+{
+    claes_gate_claim();
+    claes_gate_watch_thread();
+
+    pthread_mutex_lock(&tasks->lock);
+    if (!tasks->working) {
+        join(tasks);
+        tasks->working = tasks->joinable = claes_start_thread(&tasks->thread, work, tasks);
+    }
+    bool working = tasks->working;
+    if (working && !task->queued) {
+        task->queued = true;
+        task->ticket = ++tasks->tickets;
+        task->next = NULL;
+        *(tasks->first == NULL ? &tasks->first : &tasks->last->next) = task;
+        tasks->last = task;
+    }
+    pthread_mutex_unlock(&tasks->lock);
+    return working;
+}
+
+bool claes_tasks_wait(struct claes_tasks *tasks, const struct claes_task *task, double seconds)
+{
+    pthread_mutex_lock(&tasks->lock);
+    uint64_t ticket = task != NULL ? task->ticket : UINT64_MAX;
+    while (!tasks->stuck && tasks->finished < ticket && tasks->finished < tasks->tickets) {
+        unsigned seen = tasks->changes;
+        pthread_mutex_unlock(&tasks->lock);
+        struct claes_stopwatch waited = claes_stopwatch_start();
+        while (tasks->changes == seen && !tasks->stuck) {
+            claes_sleep_on(&tasks->changes, seen, CLAES_NAP_SECONDS);
+            if (claes_stopwatch_step(&waited) > seconds)
+                tasks->stuck = true;
+        }
+        pthread_mutex_lock(&tasks->lock);
+    }
+    pthread_mutex_unlock(&tasks->lock);
+    return !tasks->stuck;
+}
+
+bool claes_tasks_stop(struct claes_tasks *tasks, double seconds)
+{
+    if (claes_gate_left_behind() || !claes_tasks_wait(tasks, NULL, seconds))
+        return false;
+    join(tasks);
+    return true;
+}

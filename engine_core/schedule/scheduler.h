@@ -1,0 +1,47 @@
+/* Decides who does a large request, and when the device is worth starting; and counts the bytes. */
+#ifndef CLAES_SCHEDULER_H
+#define CLAES_SCHEDULER_H
+
+#include "engine_core/device/lease.h"
+#include "engine_core/schedule/ratings.h"
+
+struct claes_scheduler {
+    const struct claes_settings *settings;
+    const struct claes_routine *routines[CLAES_ALGORITHMS];
+    size_t threshold; /* Smaller updates stay on the calling thread. */
+    struct claes_device *device;
+    struct claes_pool *pool;
+    struct claes_ratings ratings;
+    _Atomic uint64_t offloadable_nanoseconds; /* The host's time that a device might have saved. */
+    _Atomic uint64_t device_bytes, host_bytes;
+};
+
+/* `scheduler` must be zeroed. */
+void claes_scheduler_init(struct claes_scheduler *scheduler, const struct claes_settings *settings,
+                          struct claes_device *device, struct claes_pool *pool);
+
+static inline struct claes_rating *claes_rating_of(struct claes_scheduler *scheduler,
+                                                   const struct claes_algorithm *algorithm,
+                                                   const struct claes_mode *mode)
+{
+    return &scheduler->ratings.of[algorithm->id][mode->id];
+}
+
+/* What the planner is told of an update. */
+struct claes_call claes_scheduler_call(const struct claes_scheduler *scheduler,
+                                       const struct claes_mode *mode, size_t bytes, bool pinned,
+                                       unsigned threads, bool in_a_row);
+
+/* Does a large request. `*device_bytes` gets the device's part of it. */
+CLAES_CHECKED enum claes_status claes_scheduler_run(struct claes_scheduler *scheduler,
+                                                    struct claes_request *request,
+                                                    struct claes_lease *lease, size_t *device_bytes,
+                                                    struct claes_error *err);
+
+/* Whether a stream that has passed the threshold in small updates, `new_bytes` of them since it last
+ * asked, should have keystream made ahead now. If so, `lease` holds the device. */
+bool claes_scheduler_reads_ahead(struct claes_scheduler *scheduler,
+                                 const struct claes_request *request, uint64_t new_bytes,
+                                 struct claes_lease *lease);
+
+#endif
