@@ -1,19 +1,28 @@
 #include "provider/algorithms.h"
 
-#include "provider/context.h"
 #include "provider/key_objects.h"
+#include "provider/parameters.h"
 
 #include <string.h>
+
+static const struct claes_context_type *type_of(enum claes_cipher_id id)
+{
+    static const struct claes_context_type *const types[] = {
+        [CLAES_ECB] = &claes_ecb_context_type,
+        [CLAES_CTR] = &claes_ctr_context_type,
+    };
+    return types[claes_ciphers[id].family];
+}
 
 /* OpenSSL does not tell these two functions which cipher it means, so each row needs its own. */
 #define STUBS(new_context, describe, id)                                                           \
     static void *new_context(void *provctx)                                                        \
     {                                                                                              \
-        return claes_context_new(provctx, &claes_ciphers[id]);                                     \
+        return claes_context_new(provctx, &claes_ciphers[id], type_of(id));                        \
     }                                                                                              \
     static int describe(OSSL_PARAM params[])                                                       \
     {                                                                                              \
-        return claes_describe_cipher(&claes_ciphers[id], params);                                  \
+        return claes_describe_cipher(&claes_ciphers[id], type_of(id), params);                     \
     }
 
 STUBS(aes_128_ecb_new, aes_128_ecb_describe, CLAES_AES_128_ECB)
@@ -39,26 +48,18 @@ static const struct {
     [CLAES_MAGMA_CTR] = {magma_ctr_new, magma_ctr_describe},
 };
 
-static const struct {
-    OSSL_FUNC_cipher_update_fn *update;
-    OSSL_FUNC_cipher_final_fn *final;
-    OSSL_FUNC_cipher_cipher_fn *cipher;
-} modes[] = {
-    [CLAES_ECB] = {claes_ecb_update, claes_ecb_final, claes_ecb_cipher},
-    [CLAES_CTR] = {claes_ctr_update, claes_ctr_final, claes_ctr_cipher},
-};
-
 void claes_list_ciphers(struct claes_cipher_list *list)
 {
     memset(list, 0, sizeof *list);
     for (size_t i = 0; i < CLAES_CIPHERS; i++) {
         const struct claes_cipher *cipher = &claes_ciphers[i];
+        const struct claes_context_type *type = type_of(cipher->id);
         const OSSL_DISPATCH functions[] = {
             {OSSL_FUNC_CIPHER_NEWCTX, (void (*)(void))stubs[i].new_context},
             {OSSL_FUNC_CIPHER_GET_PARAMS, (void (*)(void))stubs[i].describe},
-            {OSSL_FUNC_CIPHER_UPDATE, (void (*)(void))modes[cipher->family].update},
-            {OSSL_FUNC_CIPHER_FINAL, (void (*)(void))modes[cipher->family].final},
-            {OSSL_FUNC_CIPHER_CIPHER, (void (*)(void))modes[cipher->family].cipher},
+            {OSSL_FUNC_CIPHER_UPDATE, (void (*)(void))type->update},
+            {OSSL_FUNC_CIPHER_FINAL, (void (*)(void))type->final},
+            {OSSL_FUNC_CIPHER_CIPHER, (void (*)(void))type->cipher},
             {OSSL_FUNC_CIPHER_FREECTX, (void (*)(void))claes_context_free},
             {OSSL_FUNC_CIPHER_DUPCTX, (void (*)(void))claes_context_copy},
             {OSSL_FUNC_CIPHER_ENCRYPT_INIT, (void (*)(void))claes_encrypt_init},
@@ -66,8 +67,8 @@ void claes_list_ciphers(struct claes_cipher_list *list)
             {OSSL_FUNC_CIPHER_GET_CTX_PARAMS, (void (*)(void))claes_context_get},
             {OSSL_FUNC_CIPHER_SET_CTX_PARAMS, (void (*)(void))claes_context_set},
             {OSSL_FUNC_CIPHER_GETTABLE_PARAMS, (void (*)(void))claes_cipher_gettable},
-            {OSSL_FUNC_CIPHER_GETTABLE_CTX_PARAMS, (void (*)(void))claes_context_gettable},
-            {OSSL_FUNC_CIPHER_SETTABLE_CTX_PARAMS, (void (*)(void))claes_context_settable},
+            {OSSL_FUNC_CIPHER_GETTABLE_CTX_PARAMS, (void (*)(void))type->gettable},
+            {OSSL_FUNC_CIPHER_SETTABLE_CTX_PARAMS, (void (*)(void))type->settable},
 #ifdef OSSL_OP_SKEYMGMT
             {OSSL_FUNC_CIPHER_ENCRYPT_SKEY_INIT, (void (*)(void))claes_encrypt_skey_init},
             {OSSL_FUNC_CIPHER_DECRYPT_SKEY_INIT, (void (*)(void))claes_decrypt_skey_init},

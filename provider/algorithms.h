@@ -2,7 +2,7 @@
 #ifndef CLAES_ALGORITHMS_H
 #define CLAES_ALGORITHMS_H
 
-#include "engine_core/modes/cipher.h"
+#include "engine_core/engine.h"
 
 #include <openssl/core.h>
 

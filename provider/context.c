@@ -1,19 +1,19 @@
-/* A cipher context's life: creation, keying, copying and wiping. */
 #include "provider/context.h"
 
 #include <openssl/crypto.h>
 #include <string.h>
 
-void *claes_context_new(const struct claes_provider *provider, const struct claes_cipher *cipher)
+void *claes_context_new(const struct claes_provider *provider, const struct claes_cipher *cipher,
+                        const struct claes_context_type *type)
 {
-    struct claes_context *context = OPENSSL_zalloc(sizeof *context);
+    struct claes_context *context = OPENSSL_zalloc(type->context_bytes);
     if (context == NULL) {
         claes_raise(provider, CLAES_R_OUT_OF_MEMORY, NULL);
         return NULL;
     }
+    context->type = type;
     context->provider = provider;
     context->block_bytes = cipher->algorithm->block_bytes;
-    context->padding = true;
     claes_stream_open(&context->stream, provider->engine, cipher);
     return context;
 }
@@ -24,14 +24,14 @@ void claes_context_free(void *cctx)
     if (context == NULL)
         return;
     claes_stream_close(&context->stream);
-    explicit_bzero(context, sizeof *context);
+    explicit_bzero(context, context->type->context_bytes);
     OPENSSL_free(context);
 }
 
 void *claes_context_copy(void *cctx)
 {
     const struct claes_context *context = cctx;
-    struct claes_context *copy = OPENSSL_memdup(context, sizeof *context);
+    struct claes_context *copy = OPENSSL_memdup(context, context->type->context_bytes);
     if (copy == NULL) {
         claes_raise(context->provider, CLAES_R_OUT_OF_MEMORY, NULL);
         return NULL;
@@ -43,30 +43,9 @@ void *claes_context_copy(void *cctx)
 static int init(struct claes_context *context, const uint8_t *key, size_t key_bytes,
                 const uint8_t *iv, size_t iv_bytes, const OSSL_PARAM params[], bool encrypting)
 {
-    struct claes_stream *stream = &context->stream;
-    const struct claes_cipher *cipher = stream->cipher;
     context->encrypting = encrypting;
-    context->holds_back = !encrypting && context->padding;
-    context->held = 0;
-    context->ecb_num = 0;
-    memset(context->block, 0, sizeof context->block);
-
-    if (iv != NULL && cipher->family == CLAES_CTR) {
-        if (iv_bytes != cipher->iv_bytes)
-            return claes_raise(context->provider, CLAES_R_IV_LENGTH, NULL);
-        memcpy(context->iv, iv, iv_bytes);
-        claes_stream_set_iv(stream, iv);
-    }
-    if (key != NULL && key_bytes == cipher->algorithm->key_bytes) {
-        if (cipher->family == CLAES_ECB)
-            memcpy(context->key, key, key_bytes);
-        claes_stream_set_key(stream, key, encrypting);
-    } else if (stream->run != NULL && stream->op != claes_cipher_op(cipher, encrypting)) {
-        claes_stream_set_key(stream, context->key, encrypting);
-    }
-    if (key != NULL && key_bytes != cipher->algorithm->key_bytes)
-        return claes_raise(context->provider, CLAES_R_KEY_LENGTH, NULL);
-    return params == NULL || claes_context_set(context, params);
+    return context->type->init(context, key, key_bytes, iv, iv_bytes) &&
+           claes_context_set(context, params);
 }
 
 int claes_encrypt_init(void *cctx, const unsigned char *key, size_t keylen, const unsigned char *iv,
@@ -79,6 +58,34 @@ int claes_decrypt_init(void *cctx, const unsigned char *key, size_t keylen, cons
                        size_t ivlen, const OSSL_PARAM params[])
 {
     return init(cctx, key, keylen, iv, ivlen, params, false);
+}
+
+int claes_context_get(void *cctx, OSSL_PARAM params[])
+{
+    struct claes_context *context = cctx;
+    for (OSSL_PARAM *param = params; param != NULL && param->key != NULL; param++) {
+        if (!context->type->get_param(context, param))
+            return claes_raise(context->provider, CLAES_R_PARAMETER_NOT_SET, param->key);
+    }
+    return 1;
+}
+
+int claes_context_set(void *cctx, const OSSL_PARAM params[])
+{
+    struct claes_context *context = cctx;
+    for (const OSSL_PARAM *param = params; param != NULL && param->key != NULL; param++) {
+        if (!context->type->set_param(context, param))
+            return claes_raise(context->provider, CLAES_R_BAD_PARAMETER, param->key);
+    }
+    return 1;
+}
+
+int claes_context_set_key(struct claes_context *context, const uint8_t *key, size_t key_bytes)
+{
+    if (key_bytes != context->stream.cipher->algorithm->key_bytes)
+        return claes_raise(context->provider, CLAES_R_KEY_LENGTH, NULL);
+    claes_stream_set_key(&context->stream, key, context->encrypting);
+    return 1;
 }
 
 int claes_context_blocks(struct claes_context *context, const uint8_t *in, uint8_t *out,

@@ -1,4 +1,5 @@
-/* A cipher context, and the functions of OpenSSL's cipher interface that work on it. */
+/* What the cipher contexts of all modes share. Each family of modes has a file of its own, which
+ * defines a struct that begins with struct claes_context, and a struct claes_context_type. */
 #ifndef CLAES_CONTEXT_H
 #define CLAES_CONTEXT_H
 
@@ -7,46 +8,48 @@
 
 struct claes_context {
     struct claes_stream stream;
-    /* ECB: how many bytes of input wait in `block`. CTR: how many of its keystream are used. */
-    size_t held;
     size_t block_bytes;
     bool encrypting;
-    bool padding;
-    bool holds_back; /* ECB decryption with padding keeps its last block for the final call. */
-    unsigned tls_version;
-    uint8_t block[CLAES_MAX_BLOCK];
-    uint8_t iv[CLAES_MAX_BLOCK];
-    uint8_t
-        updated_iv[CLAES_MAX_BLOCK]; /* Filled when asked for, as the answer may be a pointer. */
-    uint8_t key[CLAES_MAX_KEY];      /* ECB's, for a re-init that turns the direction round. */
-    unsigned ecb_num;                /* A parameter that ECB only stores. */
-    const uint8_t *tls_mac;
-    size_t tls_mac_bytes;
+    const struct claes_context_type *type;
     const struct claes_provider *provider;
 };
 
-void *claes_context_new(const struct claes_provider *provider, const struct claes_cipher *cipher);
+struct claes_context_type {
+    /* The size of the family's struct. A new one is zeroed, and a copy is made bytewise. */
+    size_t context_bytes;
+    unsigned evp_mode;
+    bool any_length; /* EVP is told that the block size is 1. */
+
+    /* Begins a message in the direction that `encrypting` gives. A NULL `key` or `iv` keeps the
+     * current one. Checks both lengths, and returns OpenSSL's result. */
+    int (*init)(struct claes_context *context, const uint8_t *key, size_t key_bytes,
+                const uint8_t *iv, size_t iv_bytes);
+    OSSL_FUNC_cipher_update_fn *update;
+    OSSL_FUNC_cipher_final_fn *final;
+    OSSL_FUNC_cipher_cipher_fn *cipher;
+
+    /* Both succeed for a parameter that they do not know, and leave errors to the caller. */
+    bool (*get_param)(struct claes_context *context, OSSL_PARAM *param);
+    bool (*set_param)(struct claes_context *context, const OSSL_PARAM *param);
+    OSSL_FUNC_cipher_gettable_ctx_params_fn *gettable;
+    OSSL_FUNC_cipher_settable_ctx_params_fn *settable;
+};
+
+extern const struct claes_context_type claes_ecb_context_type, claes_ctr_context_type;
+
+void *claes_context_new(const struct claes_provider *provider, const struct claes_cipher *cipher,
+                        const struct claes_context_type *type);
 OSSL_FUNC_cipher_freectx_fn claes_context_free;
 OSSL_FUNC_cipher_dupctx_fn claes_context_copy;
 OSSL_FUNC_cipher_encrypt_init_fn claes_encrypt_init;
 OSSL_FUNC_cipher_decrypt_init_fn claes_decrypt_init;
-
-OSSL_FUNC_cipher_update_fn claes_ecb_update, claes_ctr_update;
-OSSL_FUNC_cipher_final_fn claes_ecb_final, claes_ctr_final;
-OSSL_FUNC_cipher_cipher_fn claes_ecb_cipher, claes_ctr_cipher;
-
-int claes_describe_cipher(const struct claes_cipher *cipher, OSSL_PARAM params[]);
-OSSL_FUNC_cipher_gettable_params_fn claes_cipher_gettable;
 OSSL_FUNC_cipher_get_ctx_params_fn claes_context_get;
 OSSL_FUNC_cipher_set_ctx_params_fn claes_context_set;
-OSSL_FUNC_cipher_gettable_ctx_params_fn claes_context_gettable;
-OSSL_FUNC_cipher_settable_ctx_params_fn claes_context_settable;
 
-/* An update when `tls-version` is set: one whole record. */
-OSSL_FUNC_cipher_update_fn claes_ecb_record;
-int claes_take_record_mac(struct claes_context *context, const uint8_t *record, size_t *bytes);
+/* Sets the stream's key for the context's direction. Raises the error if the length is wrong. */
+int claes_context_set_key(struct claes_context *context, const uint8_t *key, size_t key_bytes);
 
-/* Whole blocks of an update of `update_bytes`, with OpenSSL's result and error stack. */
+/* Ciphers whole blocks that are part of an update of `update_bytes`. Raises any error. */
 int claes_context_blocks(struct claes_context *context, const uint8_t *in, uint8_t *out,
                          size_t bytes, size_t update_bytes);
 
@@ -61,11 +64,14 @@ static inline bool claes_overruns(const uint8_t *in, const uint8_t *out, size_t 
     return ahead != 0 && ahead < bytes + lead;
 }
 
-/* Whether an update is of the commonest kind, which goes straight to the host routine. */
-static inline bool claes_is_plain_update(const struct claes_context *context, const uint8_t *in,
-                                         const uint8_t *out, size_t bytes, size_t room)
+/* Whether an update can go straight to claes_stream_inline: it is a few whole blocks that fit in
+ * `room` and do not overrun their input. `mode_state` is nonzero where the mode has more to do,
+ * such as finishing a partial block. */
+static inline bool claes_can_run_inline(const struct claes_context *context, size_t mode_state,
+                                        const uint8_t *in, const uint8_t *out, size_t bytes,
+                                        size_t room)
 {
-    return (context->held | (bytes & (context->block_bytes - 1)) | context->tls_version) == 0 &&
+    return (mode_state | (bytes & (context->block_bytes - 1))) == 0 &&
            bytes < context->stream.allowance && bytes <= room &&
            (uintptr_t)out - (uintptr_t)in - 1 >= bytes;
 }

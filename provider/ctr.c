@@ -1,80 +1,112 @@
-/* CTR's partial blocks: what an update leaves of a keystream block serves the next. */
-#include "provider/context.h"
+/* The CTR context: what an update leaves of a keystream block serves the next update. */
+#include "provider/records.h"
 
+#include <openssl/core_names.h>
+#include <openssl/evp.h>
+#include <openssl/params.h>
 #include <string.h>
 
-static void use_pad(struct claes_context *context, const uint8_t *in, uint8_t *out, size_t bytes)
+struct ctr_context {
+    struct claes_context base;
+    struct claes_basic_params params;
+    size_t keystream_used; /* How many bytes of `keystream` are used, or 0 if none are left. */
+    uint8_t keystream[CLAES_MAX_BLOCK];
+    uint8_t iv[CLAES_MAX_BLOCK];
+    uint8_t updated_iv[CLAES_MAX_BLOCK]; /* Filled on request: the answer may be a pointer. */
+};
+
+static OSSL_FUNC_cipher_update_fn ctr_update;
+static OSSL_FUNC_cipher_final_fn ctr_final;
+static OSSL_FUNC_cipher_cipher_fn ctr_cipher;
+
+static int ctr_init(struct claes_context *context, const uint8_t *key, size_t key_bytes,
+                    const uint8_t *iv, size_t iv_bytes)
 {
-    const uint8_t *pad = context->block + context->held;
-    for (size_t i = 0; i < bytes; i++)
-        out[i] = in[i] ^ pad[i];
-    context->held = (context->held + bytes) & (context->block_bytes - 1);
-    claes_stream_count_pad(&context->stream, bytes);
+    struct ctr_context *ctr = (struct ctr_context *)context;
+    ctr->keystream_used = 0;
+    memset(ctr->keystream, 0, sizeof ctr->keystream);
+    if (iv != NULL) {
+        if (iv_bytes != context->stream.cipher->iv_bytes)
+            return claes_raise(context->provider, CLAES_R_IV_LENGTH, NULL);
+        memcpy(ctr->iv, iv, iv_bytes);
+        claes_stream_set_iv(&context->stream, iv);
+    }
+    return key == NULL || claes_context_set_key(context, key, key_bytes);
 }
 
-static __attribute__((noinline)) int transform(struct claes_context *context, uint8_t *out,
+static void use_keystream(struct ctr_context *ctr, const uint8_t *in, uint8_t *out, size_t bytes)
+{
+    const uint8_t *keystream = ctr->keystream + ctr->keystream_used;
+    for (size_t i = 0; i < bytes; i++)
+        out[i] = in[i] ^ keystream[i];
+    ctr->keystream_used = (ctr->keystream_used + bytes) & (ctr->base.block_bytes - 1);
+    claes_stream_count_pad(&ctr->base.stream, bytes);
+}
+
+static __attribute__((noinline)) int transform(struct ctr_context *ctr, uint8_t *out,
                                                size_t *out_bytes, size_t room, const uint8_t *in,
                                                size_t bytes)
 {
-    size_t mask = context->block_bytes - 1;
-    size_t head = (0 - context->held) & mask;
+    size_t mask = ctr->base.block_bytes - 1;
+    size_t head = (0 - ctr->keystream_used) & mask;
     if (head > bytes)
         head = bytes;
     size_t tail = (bytes - head) & mask;
-    if (!claes_context_ready(context, bytes, room))
+    if (!claes_context_ready(&ctr->base, bytes, room))
         return 0;
-    if (!claes_stream_fits(&context->stream, bytes - head))
-        return claes_raise(context->provider, CLAES_R_COUNTER_EXHAUSTED,
+    if (!claes_stream_fits(&ctr->base.stream, bytes - head))
+        return claes_raise(ctr->base.provider, CLAES_R_COUNTER_EXHAUSTED,
                            "more data would reuse the keystream of the next IV; set a new IV");
     if (claes_overruns(in, out, bytes, 0))
         in = memmove(out, in, bytes);
 
     if (bytes > 0) {
-        use_pad(context, in, out, head);
-        if (!claes_context_blocks(context, in + head, out + head, bytes - head - tail, bytes))
+        use_keystream(ctr, in, out, head);
+        if (!claes_context_blocks(&ctr->base, in + head, out + head, bytes - head - tail, bytes))
             return 0;
     }
     if (tail > 0) {
         struct claes_error err;
-        if (claes_stream_pad(&context->stream, context->block, bytes, &err) != CLAES_OK)
-            return claes_raise_error(context->provider, &err);
-        use_pad(context, in + bytes - tail, out + bytes - tail, tail);
+        if (claes_stream_pad(&ctr->base.stream, ctr->keystream, bytes, &err) != CLAES_OK)
+            return claes_raise_error(ctr->base.provider, &err);
+        use_keystream(ctr, in + bytes - tail, out + bytes - tail, tail);
     }
     *out_bytes = bytes;
     return 1;
 }
 
-static __attribute__((noinline)) int update(struct claes_context *context, uint8_t *out,
-                                            size_t *out_bytes, size_t room, const uint8_t *in,
-                                            size_t bytes)
+static __attribute__((noinline)) int general_update(struct ctr_context *ctr, uint8_t *out,
+                                                    size_t *out_bytes, size_t room,
+                                                    const uint8_t *in, size_t bytes)
 {
-    if (!transform(context, out, out_bytes, room, in, bytes))
+    if (!transform(ctr, out, out_bytes, room, in, bytes))
         return 0;
-    return context->tls_version == 0 || context->encrypting || bytes == 0 ||
-           claes_take_record_mac(context, out, out_bytes);
+    return ctr->params.tls_version == 0 || ctr->base.encrypting || bytes == 0 ||
+           claes_take_record_mac(&ctr->base, &ctr->params, out, out_bytes);
 }
 
-int claes_ctr_update(void *cctx, unsigned char *out, size_t *outl, size_t outsize,
-                     const unsigned char *in, size_t inl)
+static int ctr_update(void *cctx, unsigned char *out, size_t *outl, size_t outsize,
+                      const unsigned char *in, size_t inl)
 {
-    struct claes_context *context = cctx;
-    if (!claes_is_plain_update(context, in, out, inl, outsize))
-        return update(context, out, outl, outsize, in, inl);
+    struct ctr_context *ctr = cctx;
+    if (!claes_can_run_inline(&ctr->base, ctr->keystream_used | ctr->params.tls_version, in, out,
+                              inl, outsize))
+        return general_update(ctr, out, outl, outsize, in, inl);
     *outl = inl;
-    claes_stream_inline(&context->stream, in, out, inl);
+    claes_stream_inline(&ctr->base.stream, in, out, inl);
     return 1;
 }
 
-int claes_ctr_cipher(void *cctx, unsigned char *out, size_t *outl, size_t outsize,
-                     const unsigned char *in, size_t inl)
+static int ctr_cipher(void *cctx, unsigned char *out, size_t *outl, size_t outsize,
+                      const unsigned char *in, size_t inl)
 {
-    const struct claes_context *context = cctx;
-    return context->tls_version == 0 ? claes_ctr_update(cctx, out, outl, outsize, in, inl)
-                                     : transform(cctx, out, outl, outsize, in, inl);
+    const struct ctr_context *ctr = cctx;
+    return ctr->params.tls_version == 0 ? ctr_update(cctx, out, outl, outsize, in, inl)
+                                        : transform(cctx, out, outl, outsize, in, inl);
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): OpenSSL fixes the signature. */
-int claes_ctr_final(void *cctx, unsigned char *out, size_t *outl, size_t outsize)
+static int ctr_final(void *cctx, unsigned char *out, size_t *outl, size_t outsize)
 {
     (void)out;
     if (!claes_context_ready(cctx, 0, outsize))
@@ -82,3 +114,46 @@ int claes_ctr_final(void *cctx, unsigned char *out, size_t *outl, size_t outsize
     *outl = 0;
     return 1;
 }
+
+static bool ctr_get_param(struct claes_context *context, OSSL_PARAM *param)
+{
+    struct ctr_context *ctr = (struct ctr_context *)context;
+    size_t iv_bytes = context->stream.cipher->iv_bytes;
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_NUM))
+        return OSSL_PARAM_set_uint(param, (unsigned)ctr->keystream_used);
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_IV))
+        return claes_param_set_octets(param, ctr->iv, iv_bytes);
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_UPDATED_IV)) {
+        claes_counter_to(context->stream.counter, ctr->updated_iv, iv_bytes, context->block_bytes);
+        return claes_param_set_octets(param, ctr->updated_iv, iv_bytes);
+    }
+    return claes_basic_get(context, &ctr->params, param);
+}
+
+static bool ctr_set_param(struct claes_context *context, const OSSL_PARAM *param)
+{
+    struct ctr_context *ctr = (struct ctr_context *)context;
+    if (!claes_param_is(param, OSSL_CIPHER_PARAM_NUM))
+        return claes_basic_set(&ctr->params, param);
+
+    /* Without a block of keystream, an offset into `keystream` could emit plaintext. */
+    unsigned num;
+    if (!claes_read_num(context, param, &num) || (num != 0 && ctr->keystream_used == 0))
+        return false;
+    ctr->keystream_used = num;
+    return true;
+}
+
+const struct claes_context_type claes_ctr_context_type = {
+    .context_bytes = sizeof(struct ctr_context),
+    .evp_mode = EVP_CIPH_CTR_MODE,
+    .any_length = true,
+    .init = ctr_init,
+    .update = ctr_update,
+    .final = ctr_final,
+    .cipher = ctr_cipher,
+    .get_param = ctr_get_param,
+    .set_param = ctr_set_param,
+    .gettable = claes_basic_gettable,
+    .settable = claes_basic_settable,
+};

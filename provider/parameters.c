@@ -1,16 +1,15 @@
-/* The parameters of ciphers and of their contexts. They are the default provider's. */
-#include "provider/context.h"
+#include "provider/parameters.h"
 
 #include "engine_core/base/util.h"
 
 #include <openssl/core_names.h>
-#include <openssl/evp.h>
 #include <openssl/params.h>
-#include <string.h>
 
-static bool is(const OSSL_PARAM *param, const char *key)
+bool claes_param_set_octets(OSSL_PARAM *param, const void *octets, size_t bytes)
 {
-    return param->key[0] == key[0] && strcmp(param->key, key) == 0;
+    return param->data_type == OSSL_PARAM_OCTET_PTR
+               ? OSSL_PARAM_set_octet_ptr(param, octets, bytes)
+               : OSSL_PARAM_set_octet_string(param, octets, bytes);
 }
 
 static const OSSL_PARAM cipher_params[] = {
@@ -35,15 +34,15 @@ const OSSL_PARAM *claes_cipher_gettable(void *provctx)
     return cipher_params;
 }
 
-int claes_describe_cipher(const struct claes_cipher *cipher, OSSL_PARAM params[])
+int claes_describe_cipher(const struct claes_cipher *cipher, const struct claes_context_type *type,
+                          OSSL_PARAM params[])
 {
-    bool ecb = cipher->family == CLAES_ECB;
-    /* In the list's order. The rest of it are features that no cipher here has. */
+    /* In the order of cipher_params. Its other entries are features that no cipher here has. */
     const size_t values[CLAES_COUNT_OF(cipher_params)] = {
-        ecb ? EVP_CIPH_ECB_MODE : EVP_CIPH_CTR_MODE,
+        type->evp_mode,
         cipher->algorithm->key_bytes,
         cipher->iv_bytes,
-        ecb ? cipher->algorithm->block_bytes : 1,
+        type->any_length ? 1 : cipher->algorithm->block_bytes,
     };
     for (size_t i = 0; cipher_params[i].key != NULL; i++) {
         OSSL_PARAM *param = OSSL_PARAM_locate(params, cipher_params[i].key);
@@ -53,7 +52,7 @@ int claes_describe_cipher(const struct claes_cipher *cipher, OSSL_PARAM params[]
     return 1;
 }
 
-const OSSL_PARAM *claes_context_gettable(void *cctx, void *provctx)
+const OSSL_PARAM *claes_basic_gettable(void *cctx, void *provctx)
 {
     static const OSSL_PARAM params[] = {
         OSSL_PARAM_size_t(OSSL_CIPHER_PARAM_KEYLEN, NULL),
@@ -70,48 +69,22 @@ const OSSL_PARAM *claes_context_gettable(void *cctx, void *provctx)
     return params;
 }
 
-static int set_octets(OSSL_PARAM *param, const void *octets, size_t bytes)
-{
-    return param->data_type == OSSL_PARAM_OCTET_PTR
-               ? OSSL_PARAM_set_octet_ptr(param, octets, bytes)
-               : OSSL_PARAM_set_octet_string(param, octets, bytes);
-}
-
-static int get_one(struct claes_context *context, OSSL_PARAM *param)
+bool claes_basic_get(const struct claes_context *context, const struct claes_basic_params *basic,
+                     OSSL_PARAM *param)
 {
     const struct claes_cipher *cipher = context->stream.cipher;
-    if (is(param, OSSL_CIPHER_PARAM_KEYLEN))
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_KEYLEN))
         return OSSL_PARAM_set_size_t(param, cipher->algorithm->key_bytes);
-    if (is(param, OSSL_CIPHER_PARAM_IVLEN))
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_IVLEN))
         return OSSL_PARAM_set_size_t(param, cipher->iv_bytes);
-    if (is(param, OSSL_CIPHER_PARAM_PADDING))
-        return OSSL_PARAM_set_uint(param, context->padding);
-    if (is(param, OSSL_CIPHER_PARAM_NUM))
-        return OSSL_PARAM_set_uint(param, cipher->family == CLAES_CTR ? (unsigned)context->held
-                                                                      : context->ecb_num);
-    if (is(param, OSSL_CIPHER_PARAM_IV))
-        return set_octets(param, context->iv, cipher->iv_bytes);
-    if (is(param, OSSL_CIPHER_PARAM_UPDATED_IV)) {
-        claes_counter_to(context->stream.counter, context->updated_iv, cipher->iv_bytes,
-                         context->block_bytes);
-        return set_octets(param, context->updated_iv, cipher->iv_bytes);
-    }
-    if (is(param, OSSL_CIPHER_PARAM_TLS_MAC))
-        return OSSL_PARAM_set_octet_ptr(param, context->tls_mac, context->tls_mac_bytes);
-    return 1;
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_PADDING))
+        return OSSL_PARAM_set_uint(param, !basic->no_padding);
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_TLS_MAC))
+        return OSSL_PARAM_set_octet_ptr(param, basic->tls_mac, basic->tls_mac_bytes);
+    return true;
 }
 
-int claes_context_get(void *cctx, OSSL_PARAM params[])
-{
-    struct claes_context *context = cctx;
-    for (OSSL_PARAM *param = params; param != NULL && param->key != NULL; param++) {
-        if (!get_one(context, param))
-            return claes_raise(context->provider, CLAES_R_PARAMETER_NOT_SET, param->key);
-    }
-    return 1;
-}
-
-const OSSL_PARAM *claes_context_settable(void *cctx, void *provctx)
+const OSSL_PARAM *claes_basic_settable(void *cctx, void *provctx)
 {
     static const OSSL_PARAM params[] = {
         OSSL_PARAM_uint(OSSL_CIPHER_PARAM_PADDING, NULL),
@@ -126,47 +99,29 @@ const OSSL_PARAM *claes_context_settable(void *cctx, void *provctx)
     return params;
 }
 
-/* CTR can move within a keystream block only while it has one: else it would emit plaintext. */
-static bool set_num(struct claes_context *context, unsigned num)
-{
-    if (num >= context->block_bytes)
-        return false;
-    if (context->stream.cipher->family == CLAES_ECB)
-        context->ecb_num = num;
-    else if (num == 0 || context->held != 0)
-        context->held = num;
-    else
-        return false;
-    return true;
-}
-
-static bool set_one(struct claes_context *context, const OSSL_PARAM *param)
+bool claes_basic_set(struct claes_basic_params *basic, const OSSL_PARAM *param)
 {
     unsigned value;
-    if (is(param, OSSL_CIPHER_PARAM_PADDING)) {
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_PADDING)) {
         if (!OSSL_PARAM_get_uint(param, &value))
             return false;
-        context->padding = value != 0;
-        context->holds_back = context->padding && !context->encrypting;
+        basic->no_padding = value == 0;
         return true;
     }
-    if (is(param, OSSL_CIPHER_PARAM_NUM))
-        return OSSL_PARAM_get_uint(param, &value) && set_num(context, value);
-    if (is(param, OSSL_CIPHER_PARAM_USE_BITS)) /* It means something to CFB1 alone. */
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_USE_BITS)) /* Only CFB1 would use it. */
         return OSSL_PARAM_get_uint(param, &value);
-    if (is(param, OSSL_CIPHER_PARAM_TLS_VERSION))
-        return OSSL_PARAM_get_uint(param, &context->tls_version);
-    if (is(param, OSSL_CIPHER_PARAM_TLS_MAC_SIZE))
-        return OSSL_PARAM_get_size_t(param, &context->tls_mac_bytes);
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_TLS_VERSION))
+        return OSSL_PARAM_get_uint(param, &basic->tls_version);
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_TLS_MAC_SIZE))
+        return OSSL_PARAM_get_size_t(param, &basic->tls_mac_bytes);
     return true;
 }
 
-int claes_context_set(void *cctx, const OSSL_PARAM params[])
+bool claes_read_num(const struct claes_context *context, const OSSL_PARAM *param, unsigned *num)
 {
-    struct claes_context *context = cctx;
-    for (const OSSL_PARAM *param = params; param != NULL && param->key != NULL; param++) {
-        if (!set_one(context, param))
-            return claes_raise(context->provider, CLAES_R_BAD_PARAMETER, param->key);
-    }
-    return 1;
+    unsigned value;
+    if (!OSSL_PARAM_get_uint(param, &value) || value >= context->block_bytes)
+        return false;
+    *num = value;
+    return true;
 }

@@ -5,7 +5,7 @@
 #include "engine_core/base/util.h"
 #include "engine_core/device/memory.h"
 #include "provider/claes.h"
-#include "provider/companion.h"
+#include "provider/default_provider.h"
 #include "provider/key_objects.h"
 #include "provider/reasons.h"
 
@@ -44,7 +44,7 @@ static const OSSL_PARAM *gettable_params(void *provctx)
     return params;
 }
 
-static bool give_text(OSSL_PARAM params[], const char *key, const char *text)
+static bool set_text(OSSL_PARAM params[], const char *key, const char *text)
 {
     OSSL_PARAM *param = OSSL_PARAM_locate(params, key);
     return param == NULL ||
@@ -52,7 +52,7 @@ static bool give_text(OSSL_PARAM params[], const char *key, const char *text)
                                                     : OSSL_PARAM_set_utf8_string(param, text));
 }
 
-static bool give_number(OSSL_PARAM params[], const char *key, uint64_t number)
+static bool set_number(OSSL_PARAM params[], const char *key, uint64_t number)
 {
     OSSL_PARAM *param = OSSL_PARAM_locate(params, key);
     return param == NULL || OSSL_PARAM_set_uint64(param, number);
@@ -64,15 +64,15 @@ static int get_params(void *provctx, OSSL_PARAM params[])
     const struct claes_provider *provider = provctx;
     struct claes_counters counters = claes_engine_counters(provider->engine);
     OSSL_PARAM *table = OSSL_PARAM_locate(params, CLAES_PARAM_MEMORY_V1);
-    if (give_text(params, OSSL_PROV_PARAM_NAME, "claes") &&
-        give_text(params, OSSL_PROV_PARAM_VERSION, CLAES_VERSION) &&
-        give_text(params, OSSL_PROV_PARAM_BUILDINFO,
-                  CLAES_VERSION " for OpenSSL " OPENSSL_VERSION_STR) &&
-        give_number(params, OSSL_PROV_PARAM_STATUS, 1) &&
-        give_text(params, "device-name", claes_engine_device_name(provider->engine)) &&
-        give_number(params, "device-bytes", counters.device_bytes) &&
-        give_number(params, "host-bytes", counters.host_bytes) &&
-        give_number(params, "device-errors", counters.device_errors) &&
+    if (set_text(params, OSSL_PROV_PARAM_NAME, "claes") &&
+        set_text(params, OSSL_PROV_PARAM_VERSION, CLAES_VERSION) &&
+        set_text(params, OSSL_PROV_PARAM_BUILDINFO,
+                 CLAES_VERSION " for OpenSSL " OPENSSL_VERSION_STR) &&
+        set_number(params, OSSL_PROV_PARAM_STATUS, 1) &&
+        set_text(params, "device-name", claes_engine_device_name(provider->engine)) &&
+        set_number(params, "device-bytes", counters.device_bytes) &&
+        set_number(params, "host-bytes", counters.host_bytes) &&
+        set_number(params, "device-errors", counters.device_errors) &&
         (table == NULL || OSSL_PARAM_set_octet_ptr(table, &memory, sizeof memory)))
         return 1;
     return claes_raise(provider, CLAES_R_PARAMETER_NOT_SET, NULL);
@@ -82,8 +82,8 @@ static const OSSL_ALGORITHM *query_operation(void *provctx, int operation_id, in
 {
     struct claes_provider *provider = provctx;
     *no_store = 0;
-    if (provider->company != CLAES_ACCOMPANIED)
-        claes_bring_default(provider, operation_id);
+    if (provider->default_state != CLAES_DEFAULT_NOT_NEEDED)
+        claes_load_default_if_needed(provider, operation_id);
 #ifdef OSSL_OP_SKEYMGMT
     if (operation_id == OSSL_OP_SKEYMGMT)
         return claes_key_types;
@@ -122,9 +122,9 @@ static bool activates(const char *value)
                              strpbrk(value, "0nNfF") == NULL || claes_same_word(value, "on"));
 }
 
-static enum claes_status start(struct claes_provider *provider,
-                               OSSL_FUNC_core_get_params_fn *core_get_params,
-                               struct claes_error *err)
+static enum claes_status start_from_config(struct claes_provider *provider,
+                                           OSSL_FUNC_core_get_params_fn *core_get_params,
+                                           struct claes_error *err)
 {
     const char *configured[CLAES_SETTINGS + 1] = {NULL};
     OSSL_PARAM query[CLAES_SETTINGS + 2];
@@ -135,7 +135,8 @@ static enum claes_status start(struct claes_provider *provider,
     query[CLAES_SETTINGS + 1] = OSSL_PARAM_construct_end();
     if (!core_get_params(provider->handle, query))
         return claes_fail(err, CLAES_E_SETTING, "OpenSSL did not hand over the provider's section");
-    provider->company = activates(configured[CLAES_SETTINGS]) ? CLAES_ACCOMPANIED : CLAES_UNDECIDED;
+    provider->default_state =
+        activates(configured[CLAES_SETTINGS]) ? CLAES_DEFAULT_NOT_NEEDED : CLAES_DEFAULT_UNDECIDED;
 
     struct claes_settings settings;
     if (claes_settings_load(&settings, configured, err) != CLAES_OK)
@@ -143,8 +144,8 @@ static enum claes_status start(struct claes_provider *provider,
     return claes_engine_new(&settings, &provider->engine, err);
 }
 
-int claes_provider_init(const OSSL_CORE_HANDLE *handle, const OSSL_DISPATCH *in,
-                        const OSSL_DISPATCH **out, void **provctx)
+int claes_provider_init_with(const struct claes_settings *settings, const OSSL_CORE_HANDLE *handle,
+                             const OSSL_DISPATCH *in, const OSSL_DISPATCH **out, void **provctx)
 {
     static const OSSL_DISPATCH functions[] = {
         {OSSL_FUNC_PROVIDER_TEARDOWN, (void (*)(void))teardown},
@@ -164,8 +165,11 @@ int claes_provider_init(const OSSL_CORE_HANDLE *handle, const OSSL_DISPATCH *in,
     if (provider == NULL)
         return claes_raise(&core, CLAES_R_OUT_OF_MEMORY, NULL);
     struct claes_error err;
-    if (start(provider, core_get_params, &err) != CLAES_OK) {
-        /* Whatever `log` says: OpenSSL swallows a failed activation and goes on without claes. */
+    enum claes_status status = settings != NULL
+                                   ? claes_engine_new(settings, &provider->engine, &err)
+                                   : start_from_config(provider, core_get_params, &err);
+    if (status != CLAES_OK) {
+        /* Logged at any `log` level, as OpenSSL goes on silently after a failed activation. */
         claes_log(CLAES_LOG_ERROR, CLAES_LOG_ERROR, "%s", err.text);
         OPENSSL_free(provider);
         return claes_raise_error(&core, &err);
@@ -174,4 +178,10 @@ int claes_provider_init(const OSSL_CORE_HANDLE *handle, const OSSL_DISPATCH *in,
     *out = functions;
     *provctx = provider;
     return 1;
+}
+
+int claes_provider_init(const OSSL_CORE_HANDLE *handle, const OSSL_DISPATCH *in,
+                        const OSSL_DISPATCH **out, void **provctx)
+{
+    return claes_provider_init_with(NULL, handle, in, out, provctx);
 }

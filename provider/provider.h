@@ -3,13 +3,19 @@
 #define CLAES_PROVIDER_H
 
 #include "engine_core/engine.h"
+#include "engine_core/settings.h"
 #include "provider/algorithms.h"
 
 #include <openssl/core_dispatch.h>
 #include <stdatomic.h>
 
-/* Whether claes brings the default provider with it; see companion.h. */
-enum claes_company { CLAES_UNDECIDED, CLAES_ACCOMPANIED, CLAES_ALONE, CLAES_BROUGHT_DEFAULT };
+/* Whether claes loads the default provider; see default_provider.h. */
+enum claes_default_state {
+    CLAES_DEFAULT_UNDECIDED,
+    CLAES_DEFAULT_NOT_NEEDED,
+    CLAES_DEFAULT_NEEDED,
+    CLAES_DEFAULT_LOADED
+};
 
 struct claes_provider {
     struct claes_engine *engine;
@@ -17,13 +23,18 @@ struct claes_provider {
     OSSL_FUNC_core_new_error_fn *new_error;
     OSSL_FUNC_core_vset_error_fn *vset_error;
     OSSL_FUNC_core_get_libctx_fn *get_libctx;
-    _Atomic enum claes_company company;
-    _Atomic uint64_t refetched; /* While alone: a bit for each operation that needs no more help. */
+    _Atomic enum claes_default_state default_state;
+    /* A bit for each operation whose fetches already find the default provider's algorithms. */
+    _Atomic uint64_t refetched_operations;
     struct claes_cipher_list ciphers;
 };
 
-/* What OSSL_provider_init calls. The command and the tests register it with
- * OSSL_PROVIDER_add_builtin; OSSL_PROVIDER_get0_provider_ctx then gives the struct above. */
+/* What OSSL_provider_init calls. Its provider context is the struct above. The settings come from
+ * the provider's config section and the CLAES_* variables. */
 OSSL_provider_init_fn claes_provider_init;
+
+/* The same, but that `settings` are used instead unless they are NULL. */
+int claes_provider_init_with(const struct claes_settings *settings, const OSSL_CORE_HANDLE *handle,
+                             const OSSL_DISPATCH *in, const OSSL_DISPATCH **out, void **provctx);
 
 #endif

@@ -127,10 +127,10 @@ static void use_device(const struct test_claes *claes)
 
 static void on_the_device(void)
 {
-    set_variable("CLAES_ROUTE", "device");
-    set_variable("CLAES_THREADS", "2");
-    set_variable("CLAES_CHUNK_SIZE", "16K");
-    set_variable("CLAES_OFFLOAD_THRESHOLD", "16K");
+    override_setting("route", "device");
+    override_setting("threads", "2");
+    override_setting("chunk_size", "16K");
+    override_setting("offload_threshold", "16K");
     mappings_hold_secrets = true;
     refuse_in_turn(use_device, 15);
 }
@@ -143,8 +143,8 @@ static void use_pool(const struct test_claes *claes)
 
 static void on_the_host(void)
 {
-    set_variable("CLAES_ROUTE", "host");
-    set_variable("CLAES_THREADS", "4");
+    override_setting("route", "host");
+    override_setting("threads", "4");
     refuse_in_turn(use_pool, 4);
 }
 
@@ -161,8 +161,8 @@ static void calibrate(const struct test_claes *claes)
 
 static void in_calibration(void)
 {
-    set_variable("CLAES_THREADS", "2");
-    set_variable("CLAES_CHUNK_SIZE", "64K");
+    override_setting("threads", "2");
+    override_setting("chunk_size", "64K");
     refuse_in_turn(calibrate, 10);
 }
 

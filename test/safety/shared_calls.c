@@ -13,9 +13,9 @@ static struct test_claes load(void)
 {
     struct test_claes claes;
 
-    set_variable("CLAES_HOST", "reference");
-    set_variable("CLAES_THREADS", "3");
-    set_variable("CLAES_CHUNK_SIZE", "64K");
+    override_setting("host", "reference");
+    override_setting("threads", "3");
+    override_setting("chunk_size", "64K");
     CHECK(try_load_builtin(&claes));
     return claes;
 }

@@ -1,6 +1,6 @@
 #include "tools/common/builtin.h"
 
-#include "provider/provider.h"
+#include "provider/builtin.h"
 #include "tools/common/config.h"
 #include "tools/common/messages.h"
 
@@ -8,62 +8,28 @@
 #include <openssl/evp.h>
 #include <openssl/provider.h>
 #include <openssl/rand.h>
-#include <stdlib.h>
 #include <string.h>
 
-/* Sets `variable` to `value`, or unsets it for NULL. */
-static bool put_variable(const char *variable, const char *value)
+/* A bad value is reported here, where its origin is still known. */
+static bool choose_settings(const struct claes_config *config,
+                            const struct claes_override *overrides, size_t count,
+                            struct claes_settings *settings)
 {
-    return (value != NULL ? setenv(variable, value, 1) : unsetenv(variable)) == 0;
-}
-
-/* `values` is in the table's order, with NULL where the environment is to stay as it is. */
-static OSSL_PROVIDER *load_with(OSSL_LIB_CTX *libctx, const char *const values[CLAES_SETTINGS])
-{
-    char *saved[CLAES_SETTINGS] = {NULL};
-    OSSL_PROVIDER *provider = NULL;
-    size_t changed = 0;
-
-    for (; changed < CLAES_SETTINGS; changed++) {
-        const char *variable = claes_setting_table[changed].variable;
-        const char *old = getenv(variable);
-
-        if (values[changed] == NULL)
-            continue;
-        saved[changed] = OPENSSL_strdup(old);
-        if ((old != NULL && saved[changed] == NULL) || !put_variable(variable, values[changed]))
-            break;
-    }
-    if (changed == CLAES_SETTINGS)
-        provider = OSSL_PROVIDER_load(libctx, "claes");
-    for (size_t i = 0; i < CLAES_SETTINGS; i++) {
-        if (i < changed && values[i] != NULL)
-            put_variable(claes_setting_table[i].variable, saved[i]);
-        OPENSSL_free(saved[i]);
-    }
-    return provider;
-}
-
-/* Fills `values` for load_with. A bad one is reported here, where its origin is still known. */
-static bool choose_values(const struct claes_config *config, const struct claes_override *overrides,
-                          size_t count, const char *values[CLAES_SETTINGS])
-{
+    memset(settings, 0, sizeof *settings);
     for (size_t i = 0; i < CLAES_SETTINGS; i++) {
         const struct claes_setting *setting = &claes_setting_table[i];
         enum claes_origin origin;
         const char *value = claes_setting_value(setting, config->values[i], &origin);
         const char *source = origin == CLAES_FROM_CONFIG ? config->path : setting->variable;
-        struct claes_settings scratch;
         struct claes_error err;
 
-        values[i] = origin == CLAES_FROM_CONFIG ? value : NULL;
         for (size_t j = 0; j < count; j++) {
             if (overrides[j].value != NULL && strcmp(overrides[j].key, setting->key) == 0) {
-                values[i] = value = overrides[j].value;
+                value = overrides[j].value;
                 source = "the command line";
             }
         }
-        if (claes_setting_apply(&scratch, setting, value, &err) != CLAES_OK) {
+        if (claes_setting_apply(settings, setting, value, &err) != CLAES_OK) {
             claes_complain("%s (from %s)", err.text, source);
             return false;
         }
@@ -71,29 +37,27 @@ static bool choose_values(const struct claes_config *config, const struct claes_
     return true;
 }
 
-static bool load(struct claes_builtin *builtin, const char *const values[CLAES_SETTINGS])
+static bool load(struct claes_builtin *builtin, const struct claes_settings *settings)
 {
     *builtin = (struct claes_builtin){.libctx = OSSL_LIB_CTX_new()};
     OSSL_LIB_CTX *libctx = builtin->libctx;
-    if (libctx != NULL && OSSL_PROVIDER_add_builtin(libctx, "claes", claes_provider_init) &&
-        RAND_set_DRBG_type(libctx, NULL, "provider=default", NULL, NULL))
+    if (libctx != NULL && RAND_set_DRBG_type(libctx, NULL, "provider=default", NULL, NULL))
         builtin->default_provider = OSSL_PROVIDER_load(libctx, "default");
     if (builtin->default_provider != NULL)
-        builtin->provider = load_with(libctx, values);
+        builtin->provider = claes_provider_load(libctx, settings);
     if (builtin->provider == NULL) {
         claes_openssl_error("cannot load the provider");
         claes_builtin_unload(builtin);
         return false;
     }
-    const struct claes_provider *state = OSSL_PROVIDER_get0_provider_ctx(builtin->provider);
-    builtin->engine = state->engine;
+    builtin->engine = claes_provider_engine(builtin->provider);
     return true;
 }
 
 bool claes_builtin_load(struct claes_builtin *builtin, const struct claes_override *overrides,
                         size_t count)
 {
-    const char *values[CLAES_SETTINGS];
+    struct claes_settings settings;
     struct claes_config config;
 
     *builtin = (struct claes_builtin){0};
@@ -102,7 +66,7 @@ bool claes_builtin_load(struct claes_builtin *builtin, const struct claes_overri
         claes_warn("%s is ignored, as line %ld has an error; `claes doctor` says more", config.path,
                    config.error_line);
     ERR_clear_error();
-    bool loaded = choose_values(&config, overrides, count, values) && load(builtin, values);
+    bool loaded = choose_settings(&config, overrides, count, &settings) && load(builtin, &settings);
     claes_config_free(&config);
     return loaded;
 }

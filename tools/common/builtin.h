@@ -21,10 +21,7 @@ struct claes_builtin {
 
 /* Each setting comes from `overrides`, else from its CLAES_* variable, else from claes's section in
  * the configuration that OpenSSL would read, else from its default. On failure it has told the user
- * why and left `builtin` empty.
- *
- * The values reach the provider through the environment, which is put back afterwards. So no other
- * thread may be reading it: let other engines finish starting (claes_engine_settle) first. */
+ * why and left `builtin` empty. */
 CLAES_CHECKED bool claes_builtin_load(struct claes_builtin *builtin,
                                       const struct claes_override *overrides, size_t count);
 

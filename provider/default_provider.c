@@ -1,4 +1,4 @@
-#include "provider/companion.h"
+#include "provider/default_provider.h"
 
 #include <dlfcn.h>
 #include <openssl/decoder.h>
@@ -25,8 +25,8 @@ static int count_provider(OSSL_PROVIDER *provider, void *count)
     return 1;
 }
 
-/* The fetch in progress listed the providers before the default one came. A second fetch, of a name
- * that nobody has, puts the default's algorithms where the first will look for its result.
+/* The fetch in progress listed the providers before the default one was loaded. A second fetch, of
+ * an unknown name, adds the default's algorithms to the store in which the first looks last.
  * Only 3.0's functions are used, so that a module built for any 3.x loads into all of them. */
 static void fetch_again(OSSL_LIB_CTX *library, int operation)
 {
@@ -76,40 +76,43 @@ static void fetch_again(OSSL_LIB_CTX *library, int operation)
     }
 }
 
-static enum claes_company look_around(const struct claes_provider *provider, OSSL_LIB_CTX *library)
+static enum claes_default_state decide_default(const struct claes_provider *provider,
+                                               OSSL_LIB_CTX *library)
 {
-    /* A program with a libcrypto of its own has library contexts that ours must not touch. */
+    /* If the program uses another copy of libcrypto, ours must not touch its library contexts. */
     if (library_of((void (*)(void))provider->get_libctx) !=
         library_of((void (*)(void))OSSL_PROVIDER_do_all))
-        return CLAES_ACCOMPANIED;
+        return CLAES_DEFAULT_NOT_NEEDED;
     unsigned count = 0;
-    return OSSL_PROVIDER_do_all(library, count_provider, &count) && count == 1 ? CLAES_ALONE
-                                                                               : CLAES_ACCOMPANIED;
+    return OSSL_PROVIDER_do_all(library, count_provider, &count) && count == 1
+               ? CLAES_DEFAULT_NEEDED
+               : CLAES_DEFAULT_NOT_NEEDED;
 }
 
-/* Threads whose first fetches coincide each do all of this, so none waits inside OpenSSL. */
-void claes_bring_default(struct claes_provider *provider, int operation)
+/* Takes no lock, since the caller may hold OpenSSL's. Threads that arrive together each load the
+ * default provider and repeat the fetch. */
+void claes_load_default_if_needed(struct claes_provider *provider, int operation)
 {
     static _Thread_local bool nested;
     uint64_t bit = UINT64_C(1) << (operation & 63);
-    if (nested || (provider->refetched & bit) != 0)
+    if (nested || (provider->refetched_operations & bit) != 0)
         return;
 
     OSSL_LIB_CTX *library = (OSSL_LIB_CTX *)provider->get_libctx(provider->handle);
-    enum claes_company undecided = CLAES_UNDECIDED;
-    if (provider->company == undecided)
-        atomic_compare_exchange_strong(&provider->company, &undecided,
-                                       look_around(provider, library));
-    if (provider->company == CLAES_ACCOMPANIED)
+    enum claes_default_state undecided = CLAES_DEFAULT_UNDECIDED;
+    if (provider->default_state == undecided)
+        atomic_compare_exchange_strong(&provider->default_state, &undecided,
+                                       decide_default(provider, library));
+    if (provider->default_state == CLAES_DEFAULT_NOT_NEEDED)
         return;
 
     nested = true;
     ERR_set_mark();
     /* Never unloaded: claes's teardown may come while OpenSSL frees the list of providers. */
-    if (provider->company == CLAES_BROUGHT_DEFAULT || OSSL_PROVIDER_load(library, "default")) {
-        provider->company = CLAES_BROUGHT_DEFAULT;
+    if (provider->default_state == CLAES_DEFAULT_LOADED || OSSL_PROVIDER_load(library, "default")) {
+        provider->default_state = CLAES_DEFAULT_LOADED;
         fetch_again(library, operation);
-        provider->refetched |= bit;
+        provider->refetched_operations |= bit;
     }
     ERR_pop_to_mark();
     nested = false;
