@@ -24,6 +24,10 @@ set(kernels kernel-ttable kernel-reference)
 
 conformance_test(answers ${routines} ${kernels})
 conformance_test(nist ${routines} ${kernels})
+foreach(arrangement ${routines} ${kernels})
+  claes_test(NAME conformance.nist_monte_carlo.${arrangement} LABELS conformance
+             COMMAND conformance_nist ${arrangement} monte-carlo)
+endforeach()
 conformance_test(sequences ${routines} ${kernels} pool defaults device-pool)
 conformance_test(edges ${routines} ${kernels} pool defaults device-pool device-defaults)
 conformance_test(carries ${routines} ${kernels} pool device-pool)

@@ -1,7 +1,10 @@
-/* NIST's AESAVS response files (ECB*.rsp), from anywhere under the folder CLAES_TEST_VECTORS. */
+/* NIST's AESAVS response files (ECB*.rsp), from anywhere under the folder CLAES_TEST_VECTORS.
+ * Usage: conformance_nist ARRANGEMENT [monte-carlo]
+ *
+ * Every known-answer and multi-block file must be there. The Monte Carlo files are a test of their
+ * own, skipped where one is missing, as Debian's python3-cryptography-vectors has none. */
 #include "test/conformance/rig.h"
 
-#include <fnmatch.h>
 #include <fts.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -92,26 +95,60 @@ static size_t check_file(const struct rig *rig, const char *path, bool monte_car
     return checked;
 }
 
-int main(int argc, char **argv)
+/* Returns how many records the file `name` has, or 0 if it is nowhere under `folder`. */
+static size_t find_and_check(const struct rig *rig, char *folder, const char *name,
+                             bool monte_carlo)
 {
-    char *folders[] = {getenv("CLAES_TEST_VECTORS"), NULL};
-    if (folders[0] == NULL || folders[0][0] == '\0')
-        test_skip("CLAES_TEST_VECTORS does not name a folder of NIST .rsp files");
-
-    struct rig rig = rig_open(argc, argv, 8);
-    size_t files = 0, records = 0;
+    char *folders[] = {folder, NULL};
+    size_t records = 0;
     FTS *tree = fts_open(folders, FTS_LOGICAL, NULL);
     CHECK(tree != NULL);
     for (const FTSENT *entry; (entry = fts_read(tree)) != NULL;) {
-        if (entry->fts_info == FTS_F && fnmatch("ECB*.rsp", entry->fts_name, 0) == 0) {
-            records += check_file(&rig, entry->fts_path, strstr(entry->fts_name, "MCT") != NULL);
-            files++;
-        }
+        if (entry->fts_info == FTS_F && strcmp(entry->fts_name, name) == 0)
+            records += check_file(rig, entry->fts_path, monte_carlo);
     }
     fts_close(tree);
-    if (files == 0)
-        FAIL("there is no ECB*.rsp file under %s", folders[0]);
-    printf("%zu records in %zu files\n", records, files);
+    return records;
+}
+
+/* Checks the files of one kind, one for each key size, and returns how many are missing. */
+static unsigned check_kind(const struct rig *rig, char *folder, const char *kind)
+{
+    unsigned missing = 0;
+    for (unsigned bits = 128; bits <= 256; bits += 64) {
+        char name[32];
+        snprintf(name, sizeof name, "ECB%s%u.rsp", kind, bits);
+        size_t records = find_and_check(rig, folder, name, strcmp(kind, "MCT") == 0);
+        if (records > 0)
+            printf("%s: %zu records\n", name, records);
+        else
+            printf("%s: not under %s\n", name, folder);
+        missing += records == 0;
+    }
+    return missing;
+}
+
+int main(int argc, char **argv)
+{
+    static const char *const kinds[] = {"GFSbox", "KeySbox", "VarKey", "VarTxt", "MMT"};
+    char *folder = getenv("CLAES_TEST_VECTORS");
+    if (folder == NULL || folder[0] == '\0')
+        test_skip("CLAES_TEST_VECTORS does not name a folder of NIST .rsp files");
+
+    bool monte_carlo = argc == 3 && strcmp(argv[2], "monte-carlo") == 0;
+    struct rig rig = rig_open(monte_carlo ? 2 : argc, argv, 8);
+    unsigned missing = 0;
+    if (monte_carlo) {
+        missing = check_kind(&rig, folder, "MCT");
+    } else {
+        for (size_t i = 0; i < COUNT(kinds); i++)
+            missing += check_kind(&rig, folder, kinds[i]);
+    }
     rig_close(&rig);
+
+    if (missing > 0 && monte_carlo)
+        test_skip("CLAES_TEST_VECTORS lacks Monte Carlo files");
+    if (missing > 0)
+        FAIL("%u files are missing under %s", missing, folder);
     return 0;
 }
