@@ -144,11 +144,11 @@ int main(int argc, char **argv)
         for (size_t i = 0; i < COUNT(kinds); i++)
             missing += check_kind(&rig, folder, kinds[i]);
     }
-    rig_close(&rig);
 
     if (missing > 0 && monte_carlo)
         test_skip("CLAES_TEST_VECTORS lacks Monte Carlo files");
     if (missing > 0)
         FAIL("%u files are missing under %s", missing, folder);
+    rig_close(&rig);
     return 0;
 }
