@@ -2,7 +2,7 @@
 #ifndef CLAES_BENCH_API_H
 #define CLAES_BENCH_API_H
 
-#include "engine_core/modes/cipher.h"
+#include "engine_core/engine.h"
 
 #include <openssl/types.h>
 

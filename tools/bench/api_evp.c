@@ -10,12 +10,13 @@ static void evp_close(void *context)
 static void *evp_open(const EVP_CIPHER *fetched, const struct bench_key *key)
 {
     EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
-    bool ecb = key->cipher->family == CLAES_ECB;
+    const uint8_t *iv = key->cipher->iv_bytes > 0 ? key->iv : NULL;
+    bool padded = key->cipher->family == CLAES_ECB;
 
     /* With padding, decryption would hold each update's last block back. */
     if (context != NULL &&
-        EVP_CipherInit_ex2(context, fetched, key->key, ecb ? NULL : key->iv, !key->decrypt, NULL) &&
-        (!ecb || !key->decrypt || EVP_CIPHER_CTX_set_padding(context, 0)))
+        EVP_CipherInit_ex2(context, fetched, key->key, iv, !key->decrypt, NULL) &&
+        (!padded || !key->decrypt || EVP_CIPHER_CTX_set_padding(context, 0)))
         return context;
     evp_close(context);
     return NULL;

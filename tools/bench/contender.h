@@ -2,7 +2,7 @@
 #ifndef CLAES_BENCH_CONTENDER_H
 #define CLAES_BENCH_CONTENDER_H
 
-#include "engine_core/device/device_list.h"
+#include "engine_core/engine.h"
 #include "tools/bench/data.h"
 #include "tools/bench/options.h"
 #include "tools/common/builtin.h"

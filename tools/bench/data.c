@@ -42,20 +42,11 @@ void bench_data_free(struct bench_data *data)
     OPENSSL_cleanse(data, sizeof *data);
 }
 
-/* Each word is a hash of its position, so slices can be filled in any order. */
 static bool fill_slice(const void *argument, size_t offset, size_t bytes)
 {
     const struct job *job = argument;
-    uint64_t seed = job->data->seed;
-    uint8_t *written = job->written;
 
-    for (size_t at = offset; at < offset + bytes; at += sizeof(uint64_t)) {
-        uint64_t word = (seed + at) * UINT64_C(0x9e3779b97f4a7c15);
-
-        word = (word ^ word >> 32) * UINT64_C(0xd6e8feb86659fd93);
-        word ^= word >> 32;
-        memcpy(written + at, &word, sizeof word);
-    }
+    claes_fill(job->written + offset, bytes, job->data->seed + offset);
     return true;
 }
 

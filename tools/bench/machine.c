@@ -9,31 +9,21 @@
 #include <sys/utsname.h>
 #include <time.h>
 
-static double read_clock(clockid_t clock)
+double bench_cpu_seconds(void)
 {
     struct timespec time;
 
-    clock_gettime(clock, &time);
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
-double bench_now(void)
-{
-    return read_clock(CLOCK_MONOTONIC);
-}
-
-double bench_cpu_seconds(void)
-{
-    return read_clock(CLOCK_PROCESS_CPUTIME_ID);
 }
 
 double bench_cpu_clock_step(void)
 {
-    double first = bench_cpu_seconds(), deadline = bench_now() + 0.1, next;
+    double first = bench_cpu_seconds(), deadline = claes_now() + 0.1, next;
 
     do
         next = bench_cpu_seconds();
-    while (next == first && bench_now() < deadline);
+    while (next == first && claes_now() < deadline);
     return next - first;
 }
 

@@ -2,9 +2,8 @@
 #ifndef CLAES_BENCH_MACHINE_H
 #define CLAES_BENCH_MACHINE_H
 
+#include "engine_core/base/util.h"
 #include "engine_core/settings.h"
-
-double bench_now(void);
 
 /* Of all threads of this process. */
 double bench_cpu_seconds(void);

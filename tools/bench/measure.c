@@ -110,14 +110,14 @@ static void call(void *argument, unsigned index)
     const uint8_t *in = runner->work->in_place ? out : runner->pair->in;
     bool done = make_calls(runner, caller->context, in, out, pass->warm);
 
-    caller->start = bench_now();
+    caller->start = claes_now();
     if (pass->advance) {
         for (size_t at = 0; at < runner->span && done; at += runner->work->bytes)
             done = make_calls(runner, caller->context, in + at, out + at, 1);
     } else {
         done = done && make_calls(runner, caller->context, in, out, pass->calls);
     }
-    caller->end = bench_now();
+    caller->end = claes_now();
     caller->done = done;
 }
 
@@ -302,23 +302,6 @@ static bool take_turn(struct runner *runner)
     return done;
 }
 
-static int ascending(const void *left, const void *right)
-{
-    double a = *(const double *)left, b = *(const double *)right;
-
-    return (a > b) - (a < b);
-}
-
-double bench_quantile(double *values, size_t count, double fraction)
-{
-    double position = fraction * (double)(count - 1);
-    double below = floor(position);
-
-    qsort(values, count, sizeof *values, ascending);
-    return values[(size_t)below] +
-           (position - below) * (values[(size_t)ceil(position)] - values[(size_t)below]);
-}
-
 static void sum_up(struct runner *runner)
 {
     const struct bench_work *work = runner->work;
@@ -326,11 +309,14 @@ static void sum_up(struct runner *runner)
     struct bench_result *result = &runner->trial->result;
     double on_device = (double)runner->counted.device_bytes;
 
-    result->seconds = bench_quantile(runner->seconds, result->runs, 0.5);
-    if (result->runs > 1)
-        result->spread = (bench_quantile(runner->seconds, result->runs, 0.75) -
-                          bench_quantile(runner->seconds, result->runs, 0.25)) /
-                         (2 * result->seconds);
+    result->seconds = claes_median(runner->seconds, result->runs);
+    if (result->runs > 1) {
+        const double *sorted = runner->seconds;
+        unsigned quarter = result->runs / 4;
+
+        result->spread =
+            (sorted[result->runs - 1 - quarter] - sorted[quarter]) / (2 * result->seconds);
+    }
     if (trial->bus || work->shape == BENCH_KERNEL_ALONE)
         return;
     result->cpu_per_gb = runner->cpu_seconds / runner->bytes * 1e9;
@@ -339,7 +325,7 @@ static void sum_up(struct runner *runner)
     if (runner->engine == NULL)
         return;
     if (runner->predictions > 0)
-        result->predicted = bench_quantile(runner->predicted, runner->predictions, 0.5);
+        result->predicted = claes_median(runner->predicted, runner->predictions);
     result->device_share = on_device / (on_device + (double)runner->counted.host_bytes);
 }
 
@@ -352,7 +338,7 @@ static bool run_all(struct runner *runners, size_t count, const struct bench_wor
             return false;
     }
     for (unsigned round = 0; round < work->runs; round++) {
-        if (round > 0 && bench_now() > work->deadline)
+        if (round > 0 && claes_now() > work->deadline)
             break;
         bench_progress("%s, %s: run %u of %u", work->cipher->name,
                        claes_format_size(work->bytes).text, round + 1, work->runs);

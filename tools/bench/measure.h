@@ -25,7 +25,7 @@ struct bench_work {
     unsigned runs;      /* Rounds. Each gives every trial one timed run. */
     unsigned slow_runs; /* Fewer may do for trials whose one call takes over 0.1 s. */
     double run_seconds; /* Quicker calls are timed in batches of about this length. */
-    double deadline;    /* On bench_now's clock: no round but the first starts later. */
+    double deadline;    /* On claes_now's clock: no round but the first starts later. */
 };
 
 /* Figures that do not apply are NAN. */
@@ -55,9 +55,6 @@ size_t bench_capacity(size_t bytes);
 /* False for wrong output and any other failure, which the user was told of. */
 bool bench_measure(struct bench_data *data, const struct bench_work *work,
                    struct bench_trial *trials, size_t count);
-
-/* Sorts `values`, and interpolates between those around `fraction` of the way through. */
-double bench_quantile(double *values, size_t count, double fraction);
 
 static inline struct bench_result bench_no_result(void)
 {

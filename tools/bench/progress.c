@@ -17,7 +17,7 @@ void bench_progress_start(bool shown)
 {
     progress.shown = shown;
     progress.terminal = isatty(STDERR_FILENO);
-    progress.start = progress.next_line = bench_now();
+    progress.start = progress.next_line = claes_now();
 }
 
 void bench_progress_clear(void)
@@ -29,7 +29,7 @@ void bench_progress_clear(void)
 
 void bench_progress(const char *format, ...)
 {
-    double now = bench_now();
+    double now = claes_now();
     char text[68]; /* The whole line stays within 80 columns. */
     va_list arguments;
 

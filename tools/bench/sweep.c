@@ -223,7 +223,7 @@ static void admit(struct sweep *sweep, const struct bench_work *work)
 
     for (size_t i = 0; i < options->size_count; i++)
         parts += options->sizes[i] >= work->bytes ? cbrt((double)options->sizes[i]) : 0;
-    double allowance = (sweep->deadline - bench_now()) * cbrt((double)work->bytes) / parts;
+    double allowance = (sweep->deadline - claes_now()) * cbrt((double)work->bytes) / parts;
     allowance -= (double)work->bytes * handling(5); /* The shared buffers are new to the process. */
 
     for (size_t turn = 0; turn < sweep->count; turn++) {
@@ -307,7 +307,7 @@ static bool run_cipher(struct sweep *sweep, const struct claes_cipher *cipher)
 {
     const struct bench_options *options = &sweep->bench->options;
 
-    sweep->deadline = options->time_limit != 0 ? bench_now() + options->time_limit : INFINITY;
+    sweep->deadline = options->time_limit != 0 ? claes_now() + options->time_limit : INFINITY;
     if (!line_up(sweep, cipher))
         return false;
     bench_progress_clear();

@@ -212,7 +212,7 @@ int bench_targets(struct bench *bench)
 {
     struct targets targets = {bench,
                               .outcomes = calloc(bench_goal_count, sizeof *targets.outcomes)};
-    double start = bench_now();
+    double start = claes_now();
     bool done = true;
 
     if (targets.outcomes == NULL)
@@ -224,7 +224,7 @@ int bench_targets(struct bench *bench)
     if (done)
         bench_note(bench, "%u met, %u missed, %u skipped, in %s. All output was checked.",
                    targets.tally.met, targets.tally.missed, targets.tally.skipped,
-                   claes_format_seconds(bench_now() - start).text);
+                   claes_format_seconds(claes_now() - start).text);
     for (size_t i = 0; i < ROLE_COUNT; i++)
         bench_contender_close(&targets.contenders[i]);
     free(targets.outcomes);

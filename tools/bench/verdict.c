@@ -1,5 +1,6 @@
 #include "tools/bench/verdict.h"
 
+#include "engine_core/base/clock.h"
 #include "tools/bench/report.h"
 
 #include <math.h>
@@ -73,7 +74,7 @@ static struct bench_point decisive(const struct bench_goal *goal,
         }
     }
     if (goal->figure == FIGURE_ERROR)
-        worst.figure = bench_quantile(figures, outcome->count, 0.5);
+        worst.figure = claes_median(figures, outcome->count);
     return worst;
 }
 

@@ -6,7 +6,7 @@
 #define CLAES_ENC_INPUT_H
 
 #include "engine_core/base/status.h"
-#include "engine_core/modes/cipher.h"
+#include "engine_core/engine.h"
 
 #include <stdatomic.h>
 #include <sys/stat.h>

@@ -3,7 +3,7 @@
 #define CLAES_ENC_OPTIONS_H
 
 #include "engine_core/base/status.h"
-#include "engine_core/modes/cipher.h"
+#include "engine_core/engine.h"
 
 enum { ENC_MAX_SALT = 16 };
 
