@@ -1,4 +1,4 @@
-foreach(part checking verdicts)
+foreach(part checking pairs verdicts)
   add_executable(test_bench_${part} ${part}.c)
   target_link_libraries(test_bench_${part} PRIVATE claes_bench claes_test_support)
   claes_test(NAME bench.${part} COMMAND test_bench_${part})

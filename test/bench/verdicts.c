@@ -8,6 +8,7 @@
 struct sample {
     double subject, rivals[2]; /* Seconds. */
     double predicted, cpu_per_gb;
+    double paired; /* The first rival's time over the subject's, or 0 for no pairs. */
 };
 
 static bool is_met(const char *label, enum claes_cipher_id cipher, const struct sample *samples,
@@ -34,6 +35,8 @@ static bool is_met(const char *label, enum claes_cipher_id cipher, const struct 
         struct bench_trial rivals[] = {{.result.seconds = samples[i].rivals[0]},
                                        {.result.seconds = samples[i].rivals[1]}};
 
+        rivals[0].result.pairs = samples[i].paired > 0 ? 10 : 0;
+        rivals[0].result.paired = samples[i].paired;
         by_role[goal->subject] = &subject;
         by_role[goal->rivals[0]] = &rivals[0];
         by_role[goal->rivals[1]] = &rivals[1];
@@ -62,6 +65,14 @@ static void the_faster_rival_and_the_worst_size_count(void)
     CHECK(!is_met("malloc auto / best forced", CLAES_AES_256_CTR, sizes, 3));
 }
 
+static void pairs_overrule_medians_either_way(void)
+{
+    const char *label = "malloc auto / best forced";
+
+    CHECK(is_met(label, CLAES_AES_128_CTR, &(struct sample){2, {1.6, 9}, .paired = 0.95}, 1));
+    CHECK(!is_met(label, CLAES_AES_128_CTR, &(struct sample){2, {2.2, 9}, .paired = 0.85}, 1));
+}
+
 static void predictions_count_by_their_median_error(void)
 {
     const struct sample sizes[] = {{1, .predicted = 1.05},
@@ -84,6 +95,7 @@ int main(void)
 {
     bounds_follow_the_mode();
     the_faster_rival_and_the_worst_size_count();
+    pairs_overrule_medians_either_way();
     predictions_count_by_their_median_error();
     less_cpu_time_is_better();
     return 0;

@@ -46,6 +46,7 @@ struct bench_goal {
     double bound[2]; /* By claes_mode. */
     enum bench_shape shape;
     bool decrypt;
+    bool paired;   /* A rival may have the subject's own plan, so they are timed in pairs. */
     bool anywhere; /* It needs no GPU. */
 };
 

@@ -14,6 +14,14 @@ static const size_t long_stream = CLAES_MIB;
 static const double warm_below = 0.01; /* Longer calls gain nothing from a warm-up. */
 static const double slow_above = 0.1;
 
+/* A trial is not paired if even its fastest run took this many times the other's median. */
+static const double far_behind = 1.3;
+/* The two halves of a pair must be so short that they meet the same noise. */
+static const double half_pair_seconds = 0.5e-3;
+/* Pairing stops after this long, once each order has had LEAST_PAIRS. */
+static const double pairing_seconds = 0.12;
+enum { LEAST_PAIRS = 5 };
+
 /* A trial while it is measured. */
 struct runner {
     const struct bench_data *data;
@@ -190,6 +198,13 @@ static bool check(struct runner *runner)
         }
     }
     runner->call_seconds = pass.seconds / (double)pass.calls;
+    /* A rival has nothing to set up, and a long call gets no warm-up, so this was a full run. */
+    if (runner->engine == NULL && pass.calls == 1 && runner->callers == 1 &&
+        runner->call_seconds > fmax(warm_below, runner->work->run_seconds)) {
+        runner->seconds[runner->trial->result.runs++] = pass.seconds;
+        runner->cpu_seconds = pass.cpu_seconds;
+        runner->bytes = (double)runner->span;
+    }
     return true;
 }
 
@@ -204,14 +219,18 @@ static bool time_bus(struct runner *runner, double *seconds)
     return true;
 }
 
+/* A large last-level cache takes several passes to hold a contender's own buffers. */
+static size_t calls_to_fill_caches(double call_seconds)
+{
+    return (size_t)fmin(8, warm_below / call_seconds);
+}
+
 static bool time_batch(struct runner *runner, double *seconds)
 {
     struct pass pass = {runner,
                         .calls = 1 + (size_t)(runner->work->run_seconds / runner->call_seconds)};
 
-    /* A large last-level cache takes several passes to hold a contender's own buffers. */
-    if (runner->call_seconds < warm_below)
-        pass.warm = pass.calls / 8 + (size_t)fmin(8, warm_below / runner->call_seconds);
+    pass.warm = pass.calls / 8 + calls_to_fill_caches(runner->call_seconds);
     if (!run_pass(&pass))
         return false;
     runner->call_seconds = pass.seconds / (double)pass.calls;
@@ -265,20 +284,25 @@ static bool start(struct runner *runner)
         trial->skipped = "memory is short";
         return true;
     }
-    if (!check(runner) || (runner->call_seconds < work->run_seconds && !time_batch(runner, &pilot)))
+    if (!check(runner))
+        return false;
+    if (runner->call_seconds >= work->run_seconds)
+        return true;
+    if (!time_batch(runner, &pilot))
         return false;
     runner->cpu_seconds = runner->bytes = 0;
     return true;
 }
 
-/* A slow trial's few runs are spread over all the rounds. */
+/* A slow or brief trial's few runs are spread over all the rounds. */
 static bool takes_turn(const struct runner *runner, unsigned round)
 {
     const struct bench_work *work = runner->work;
     unsigned done = runner->trial->result.runs;
+    bool few = runner->trial->brief || runner->call_seconds >= slow_above;
 
     return runner->trial->skipped == NULL && done < work->runs &&
-           (runner->call_seconds < slow_above || done * work->runs <= round * work->slow_runs);
+           (!few || done * work->runs <= round * work->slow_runs);
 }
 
 static bool take_turn(struct runner *runner)
@@ -329,6 +353,67 @@ static void sum_up(struct runner *runner)
     result->device_share = on_device / (on_device + (double)runner->counted.host_bytes);
 }
 
+double bench_paired_ratio(double one_order[], double other_order[], size_t count)
+{
+    return sqrt(claes_median(one_order, count) * claes_median(other_order, count));
+}
+
+/* Both sides make the same calls, in the order A B, B A, A B and so on. The two halves of a pair
+ * thus follow the same contender, and inherit alike from it. */
+static bool time_pairs(const struct runner *runner, const struct runner *versus)
+{
+    const struct runner *sides[2] = {runner, versus};
+    struct bench_result *result = &runner->trial->result;
+    double call_seconds = fmin(result->seconds, versus->trial->result.seconds);
+    double ratios[2][BENCH_MAX_RUNS], end = claes_now() + pairing_seconds;
+    size_t calls = 1 + (size_t)(half_pair_seconds / call_seconds);
+    /* Shared buffers stay in the caches, which leaves only the workers to be woken. */
+    size_t warm = call_seconds < 4 * half_pair_seconds ? (calls + 1) / 2 : 0;
+    unsigned count = 0;
+
+    if (runner->pair != versus->pair)
+        warm += calls_to_fill_caches(call_seconds);
+    /* An odd count has a true median. */
+    for (; count < runner->work->pairs &&
+           (count < LEAST_PAIRS || count % 2 == 0 || claes_now() < end);
+         count++) {
+        for (unsigned first = 0; first < 2; first++) {
+            double seconds[2];
+
+            for (unsigned i = 0; i < 2; i++) {
+                struct pass pass = {sides[first ^ i], .warm = warm, .calls = calls};
+
+                if (!run_pass(&pass))
+                    return false;
+                seconds[first ^ i] = pass.seconds;
+            }
+            ratios[first][count] = seconds[0] / seconds[1];
+        }
+    }
+    result->pairs = 2 * count;
+    result->paired = bench_paired_ratio(ratios[0], ratios[1], count);
+    return true;
+}
+
+/* Follows sum_up, which leaves each runner's fastest run first. */
+static bool pair_all(const struct runner *runners, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct runner *runner = &runners[i];
+        const struct bench_trial *versus = runner->trial->versus;
+
+        if (versus == NULL || versus->skipped != NULL || runner->trial->skipped != NULL ||
+            runner->seconds[0] > far_behind * versus->result.seconds)
+            continue;
+        bench_progress("%s, %s: pairs of %s and %s", runner->work->cipher->name,
+                       claes_format_size(runner->work->bytes).text, versus->name,
+                       runner->trial->name);
+        if (!time_pairs(runner, &runners[versus - runners[0].trial]))
+            return false;
+    }
+    return true;
+}
+
 static bool run_all(struct runner *runners, size_t count, const struct bench_work *work)
 {
     for (size_t i = 0; i < count; i++) {
@@ -354,7 +439,7 @@ static bool run_all(struct runner *runners, size_t count, const struct bench_wor
         if (runners[i].trial->skipped == NULL)
             sum_up(&runners[i]);
     }
-    return true;
+    return pair_all(runners, count);
 }
 
 bool bench_measure(struct bench_data *data, const struct bench_work *work,

@@ -25,6 +25,7 @@ struct bench_work {
     unsigned runs;      /* Rounds. Each gives every trial one timed run. */
     unsigned slow_runs; /* Fewer may do for trials whose one call takes over 0.1 s. */
     double run_seconds; /* Quicker calls are timed in batches of about this length. */
+    unsigned pairs;     /* The most, in each order, for a trial that has a `versus`. */
     double deadline;    /* On claes_now's clock: no round but the first starts later. */
 };
 
@@ -38,6 +39,8 @@ struct bench_result {
     double predicted;
     bool calibrated;  /* `predicted` comes from measured rates, not from nominal ones. */
     unsigned threads; /* 0 where it does not apply. */
+    unsigned pairs;   /* How many were timed with `versus`, in both orders together. */
+    double paired;    /* This trial's time over that of `versus`, by those pairs. */
 };
 
 struct bench_trial {
@@ -46,6 +49,10 @@ struct bench_trial {
     struct bench_contender *pinner;    /* Whose claes.h memory it works on; NULL for ordinary. */
     bool bus;                          /* No cipher: the contender's bus, both ways at once. */
     const char *skipped;               /* Why it has no result. Set before or by bench_measure. */
+    /* Another trial of the same measurement, or NULL. Unless that one is far ahead after the
+     * rounds, the two are then timed in pairs. */
+    const struct bench_trial *versus;
+    bool brief; /* Only its pairs count, so `slow_runs` rounds do. */
     struct bench_result result;
 };
 
@@ -56,9 +63,14 @@ size_t bench_capacity(size_t bytes);
 bool bench_measure(struct bench_data *data, const struct bench_work *work,
                    struct bench_trial *trials, size_t count);
 
+/* One ratio from `count` ratios of pairs in each order: the geometric mean of the two medians. A
+ * drift cancels within a pair, a disturbed pair is outvoted, and an advantage of going first
+ * cancels between the orders. Sorts both arrays. */
+double bench_paired_ratio(double one_order[], double other_order[], size_t count);
+
 static inline struct bench_result bench_no_result(void)
 {
-    return (struct bench_result){0, NAN, NAN, NAN, NAN, NAN, false, 0};
+    return (struct bench_result){0, NAN, NAN, NAN, NAN, NAN, false, 0, 0, NAN};
 }
 
 static inline double bench_gb_per_second(size_t bytes, const struct bench_result *result)

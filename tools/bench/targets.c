@@ -131,6 +131,7 @@ static void pace(struct bench_work *work, unsigned runs)
 
     work->runs = runs != 0 ? runs : quick ? 21 : 7;
     work->slow_runs = runs != 0 ? runs : 3;
+    work->pairs = runs != 0 ? runs : 21;
     work->run_seconds = work->shape == BENCH_MANY_CALLERS ? 0.03 : quick ? 0.001 : 0.004;
     work->deadline = INFINITY;
 }
@@ -140,18 +141,26 @@ static bool run_work(struct targets *targets, const struct bench_work *work)
     struct bench *bench = targets->bench;
     struct bench_trial trials[ROLE_COUNT];
     const struct bench_trial *by_role[ROLE_COUNT] = {NULL};
-    bool wanted[ROLE_COUNT] = {false};
+    bool wanted[ROLE_COUNT] = {false}, in_full[ROLE_COUNT] = {false};
+    enum bench_role versus[ROLE_COUNT] = {ROLE_NOBODY};
     size_t count = 0;
 
     for (size_t i = 0; i < bench_goal_count; i++) {
         const struct bench_goal *goal = &bench_goals[i];
 
-        if (needs(targets, i, work))
-            wanted[goal->subject] = wanted[goal->rivals[0]] = wanted[goal->rivals[1]] = true;
+        if (!needs(targets, i, work))
+            continue;
+        wanted[goal->subject] = wanted[goal->rivals[0]] = wanted[goal->rivals[1]] = true;
+        if (goal->paired)
+            versus[goal->rivals[0]] = versus[goal->rivals[1]] = goal->subject;
+        else
+            in_full[goal->subject] = in_full[goal->rivals[0]] = in_full[goal->rivals[1]] = true;
     }
     for (size_t role = ROLE_NOBODY + 1; role < ROLE_COUNT; role++) {
         if (wanted[role]) {
             trials[count] = targets->roles[role];
+            trials[count].brief = !in_full[role];
+            trials[count].versus = by_role[versus[role]]; /* Subjects precede their rivals. */
             by_role[role] = &trials[count++];
         }
     }

@@ -49,8 +49,11 @@ void bench_outcome_add(struct bench_outcome *outcome, const struct bench_goal *g
     outcome->skipped = subject->skipped;
     for (size_t i = 0; i < 2 && goal->rivals[i] != ROLE_NOBODY; i++) {
         const struct bench_trial *rival = by_role[goal->rivals[i]];
+        double seconds = goal->paired && rival->result.pairs > 0
+                             ? rival->result.paired * subject->result.seconds
+                             : rival->result.seconds;
 
-        point->rival_seconds = fmin(point->rival_seconds, rival->result.seconds);
+        point->rival_seconds = fmin(point->rival_seconds, seconds);
         if (rival->skipped != NULL)
             outcome->skipped = rival->skipped;
     }
