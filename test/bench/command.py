@@ -214,6 +214,14 @@ class Device(unittest.TestCase):
         self.assertEqual(rows[0]["threads"], "16")
         self.assertEqual([row["device_share"] for row in rows[1:]], ["1", "1"])
 
+    def test_paired_rows_agree_with_their_rates(self):
+        rows = measure("--device", self.choice, "--runs", "1", "--cipher", "aes-128-ctr",
+                       "--targets=auto", "--sizes", "256K")
+        self.assertEqual([row["case"].split()[0] for row in rows], ["malloc", "pinned"])
+        for row in rows:
+            ratio = float(row["gb_per_s"]) / float(row["rival_gb_per_s"])
+            self.assertAlmostEqual(float(row["figure"]) / ratio, 1, 3)
+
 
 def find_device():
     if os.environ.get("CLAES_TEST_DEVICE"):

@@ -76,6 +76,22 @@ unsigned bench_cores(void)
     return CPU_COUNT(&set) < CLAES_MAX_THREADS ? (unsigned)CPU_COUNT(&set) : CLAES_MAX_THREADS;
 }
 
+void bench_move_to_core(unsigned turn)
+{
+    cpu_set_t allowed, one;
+
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return;
+    turn %= (unsigned)CPU_COUNT(&allowed);
+    CPU_ZERO(&one);
+    for (size_t cpu = 0; CPU_COUNT(&one) == 0; cpu++) {
+        if (CPU_ISSET(cpu, &allowed) && turn-- == 0)
+            CPU_SET(cpu, &one);
+    }
+    if (sched_setaffinity(0, sizeof one, &one) == 0)
+        (void)sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 bool bench_memory_holds(size_t bytes)
 {
     if (bytes < 4 * CLAES_MIB)

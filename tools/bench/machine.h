@@ -16,6 +16,9 @@ void bench_cpu_name(char name[CLAES_NAME_BYTES]);
 /* The CPUs that this process may run on, at most CLAES_MAX_THREADS. */
 unsigned bench_cores(void);
 
+/* Moves this thread to one of those CPUs, chosen by `turn` in rotation, and leaves it unbound. */
+void bench_move_to_core(unsigned turn);
+
 /* Whether `bytes` more can be touched without swapping or passing the container's limit. */
 bool bench_memory_holds(size_t bytes);
 

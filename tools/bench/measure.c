@@ -14,7 +14,7 @@ static const size_t long_stream = CLAES_MIB;
 static const double warm_below = 0.01; /* Longer calls gain nothing from a warm-up. */
 static const double slow_above = 0.1;
 
-/* A trial is not paired if even its fastest run took this many times the other's median. */
+/* The slower rival is not paired if its fastest run took this many times the subject's median. */
 static const double far_behind = 1.3;
 /* The two halves of a pair must be so short that they meet the same noise. */
 static const double half_pair_seconds = 0.5e-3;
@@ -377,6 +377,9 @@ static bool time_pairs(const struct runner *runner, const struct runner *versus)
     for (; count < runner->work->pairs &&
            (count < LEAST_PAIRS || count % 2 == 0 || claes_now() < end);
          count++) {
+        /* Each instance has its own workers, and a worker tends to wake where it last ran. If the
+         * caller stayed put, one side could share its core with a worker in every pair. */
+        bench_move_to_core(count);
         for (unsigned first = 0; first < 2; first++) {
             double seconds[2];
 
@@ -395,15 +398,29 @@ static bool time_pairs(const struct runner *runner, const struct runner *versus)
     return true;
 }
 
-/* Follows sum_up, which leaves each runner's fastest run first. */
+/* The fastest rival is always paired. Follows sum_up, which leaves the fastest run first. */
+static bool needs_pairs(const struct runner *runner, const struct runner *runners, size_t count)
+{
+    const struct bench_trial *trial = runner->trial;
+
+    if (trial->versus == NULL || trial->versus->skipped != NULL || trial->skipped != NULL)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        const struct bench_trial *other = runners[i].trial;
+
+        if (other->versus == trial->versus && other->result.seconds < trial->result.seconds)
+            return runner->seconds[0] <= far_behind * trial->versus->result.seconds;
+    }
+    return true;
+}
+
 static bool pair_all(const struct runner *runners, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         const struct runner *runner = &runners[i];
         const struct bench_trial *versus = runner->trial->versus;
 
-        if (versus == NULL || versus->skipped != NULL || runner->trial->skipped != NULL ||
-            runner->seconds[0] > far_behind * versus->result.seconds)
+        if (!needs_pairs(runner, runners, count))
             continue;
         bench_progress("%s, %s: pairs of %s and %s", runner->work->cipher->name,
                        claes_format_size(runner->work->bytes).text, versus->name,

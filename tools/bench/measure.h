@@ -49,8 +49,8 @@ struct bench_trial {
     struct bench_contender *pinner;    /* Whose claes.h memory it works on; NULL for ordinary. */
     bool bus;                          /* No cipher: the contender's bus, both ways at once. */
     const char *skipped;               /* Why it has no result. Set before or by bench_measure. */
-    /* Another trial of the same measurement, or NULL. Unless that one is far ahead after the
-     * rounds, the two are then timed in pairs. */
+    /* Another trial of the same measurement, or NULL. Unless another with the same `versus` is
+     * faster and this one far behind after the rounds, the two are then timed in pairs. */
     const struct bench_trial *versus;
     bool brief; /* Only its pairs count, so `slow_runs` rounds do. */
     struct bench_result result;
