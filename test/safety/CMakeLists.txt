@@ -49,12 +49,15 @@ function(safety_test topic)
              TIMEOUT 600)
 endfunction()
 
-foreach(topic faults start fork threads exit lifetime)
+foreach(topic faults start fork threads exit lifetime shortage blocked recovery)
   safety_test(${topic} safety)
 endforeach()
-foreach(topic sandbox cache secrets limits)
+foreach(topic sandbox cache secrets limits stopped pages)
   safety_test(${topic})
 endforeach()
+
+claes_test(NAME safety.recovery.long COMMAND safety_recovery one-instance-100-times LABELS slow
+           ENVIRONMENT ${with_layer} TIMEOUT 600)
 
 add_executable(safety_sizes sizes.c)
 target_link_libraries(safety_sizes PRIVATE claes_test_harness)

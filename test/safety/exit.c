@@ -11,10 +11,7 @@ static struct test_stream stream;
 
 static void open_read_ahead_stream(void)
 {
-    stream = open_stream(&claes, "AES-128-CTR");
-    for (int i = 0; i < 30; i++)
-        test_stream_feed(&stream, 3001, true);
-    CHECK(test_counters(&claes).device_bytes > 0);
+    stream = open_stream_reading_ahead(&claes);
     expect_layer();
 }
 
@@ -170,6 +167,25 @@ static void third_thread_exits(void)
     exit_during(LAYER_BUILD, ask_and_stay, exit_at_the_moment);
 }
 
+static void *exit_after_the_fault(void *unused)
+{
+    (void)unused;
+    await_fault();
+    usleep(300000);
+    exit(0);
+}
+
+/* The thread that exits has never called claes, and the driver's handler is newer than any that
+ * claes could have registered before the build. */
+static void third_thread_exits_after_new_handler(void)
+{
+    forgive_leaks();
+    claes = load_with_slow_host("");
+    layer_arm((struct layer_fault){LAYER_ADD_EXIT_HANDLER, LAYER_BUILD, 1});
+    spawn(exit_after_the_fault);
+    ask_and_stay(NULL);
+}
+
 static void *encrypt_for_ever(void *unused)
 {
     static uint8_t data[LARGE];
@@ -206,6 +222,7 @@ int main(int argc, char **argv)
         {"thread-asks-and-main-exits", thread_asks_and_main_exits},
         {"thread-asks-and-ends-and-main-exits", thread_asks_and_ends_and_main_exits},
         {"third-thread-exits", third_thread_exits},
+        {"third-thread-exits-after-new-handler", third_thread_exits_after_new_handler},
         {"while-a-thread-encrypts", while_a_thread_encrypts},
     };
     test_device();

@@ -46,6 +46,13 @@ size_t thread_count(void);
 bool opencl_is_loaded(void);
 uint64_t peak_resident_bytes(void);
 
+/* Keeps hold of the physical pages behind a page-aligned range of at most 64 KiB, as DMA does.
+ * Gives a descriptor for read_held_pages. Skips the case where the system cannot do that. */
+int hold_pages(uint8_t *start, size_t bytes);
+
+/* Copies what those pages hold now, and lets them go. */
+void read_held_pages(int held, uint8_t *out, size_t bytes);
+
 double seconds_now(void);
 
 /* Fails if more than a minute has passed since `start`: the guard of a loop that waits. */
@@ -106,6 +113,9 @@ void job_free(struct job *job);
 /* Runs the workload on a new context with new data. Gives false at the first update that fails. */
 bool job_try(struct job *job);
 
+/* The same, but it must succeed. Gives the bytes that the device did. */
+uint64_t job_run(struct job *job);
+
 /* The workload must succeed, with work done by the device and no device error. */
 void expect_on_device(const struct test_claes *claes, enum workload_id id);
 
@@ -118,12 +128,26 @@ struct test_claes load_with_slow_host(const char *settings);
 /* Makes large updates until claes, by its own choice, begins to load OpenCL. */
 void provoke_background_start(const struct test_claes *claes);
 
+/* Makes large updates until claes, by its own choice, gives the device a part of one. */
+void provoke_device_work(const struct test_claes *claes);
+
+/* Starts a device once and unloads it. A driver that has compiled its kernels can then keep to a
+ * short `device_timeout`. */
+void warm_up_driver(void);
+
+/* A CTR stream that has been served by read-ahead, and so holds slots. */
+struct test_stream open_stream_reading_ahead(const struct test_claes *claes);
+
 /* The layer. */
 
 /* Fails unless OpenCL calls have gone through the layer. */
 void expect_layer(void);
 
 void await_fault(void);
+
+/* Waits until no OpenCL call has begun for so long. */
+void await_quiet(unsigned milliseconds);
+
 void expect_no_opencl_objects(void);
 
 #endif

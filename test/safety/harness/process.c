@@ -3,8 +3,11 @@
 
 #include <dirent.h>
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <sys/resource.h>
+#include <sys/uio.h>
 #include <time.h>
+#include <unistd.h>
 
 size_t count_entries(const char *folder)
 {
@@ -32,6 +35,32 @@ uint64_t peak_resident_bytes(void)
     struct rusage usage;
     CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
     return (uint64_t)usage.ru_maxrss * KIB;
+}
+
+int hold_pages(uint8_t *start, size_t bytes)
+{
+    int ends[2];
+    uint8_t seen = 0;
+
+    /* A pipe refers to spliced pages. An emulated kernel may copy them, which one byte shows. */
+    CHECK(pipe(ends) == 0);
+    if (vmsplice(ends[1], &(struct iovec){start, 1}, 1, 0) != 1)
+        test_skip("this system has no vmsplice");
+    uint8_t changed = start[0] ^= 1;
+    CHECK_EQUAL(read(ends[0], &seen, 1), 1);
+    start[0] ^= 1;
+    if (seen != changed)
+        test_skip("this system's vmsplice copies pages");
+
+    CHECK_EQUAL(vmsplice(ends[1], &(struct iovec){start, bytes}, 1, SPLICE_F_NONBLOCK), bytes);
+    close(ends[1]);
+    return ends[0];
+}
+
+void read_held_pages(int held, uint8_t *out, size_t bytes)
+{
+    CHECK_EQUAL(read(held, out, bytes), bytes);
+    close(held);
 }
 
 double seconds_now(void)

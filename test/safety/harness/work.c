@@ -102,13 +102,19 @@ bool job_try(struct job *job)
     return succeeded;
 }
 
+uint64_t job_run(struct job *job)
+{
+    uint64_t before = test_counters(job->claes).device_bytes;
+    CHECK(job_try(job));
+    return test_counters(job->claes).device_bytes - before;
+}
+
 static uint64_t device_bytes_of(const struct test_claes *claes, enum workload_id id)
 {
-    uint64_t before = test_counters(claes).device_bytes;
     struct job job = job_new(claes, id);
-    CHECK(job_try(&job));
+    uint64_t bytes = job_run(&job);
     job_free(&job);
-    return test_counters(claes).device_bytes - before;
+    return bytes;
 }
 
 void expect_on_device(const struct test_claes *claes, enum workload_id id)
@@ -130,6 +136,36 @@ void provoke_background_start(const struct test_claes *claes)
     test_stream_close(&stream);
 }
 
+void provoke_device_work(const struct test_claes *claes)
+{
+    struct test_stream stream = open_stream(claes, "AES-128-CTR");
+    uint64_t before = test_counters(claes).device_bytes;
+    for (double start = seconds_now(); test_counters(claes).device_bytes == before; usleep(10000)) {
+        test_stream_feed(&stream, MIB, true);
+        check_patience(start);
+    }
+    test_stream_close(&stream);
+}
+
+void warm_up_driver(void)
+{
+    struct test_claes claes = load_on_device("");
+    expect_on_device(&claes, STAGED_CTR);
+    expect_on_device(&claes, STAGED_ECB);
+    expect_layer();
+    test_unload(&claes);
+}
+
+struct test_stream open_stream_reading_ahead(const struct test_claes *claes)
+{
+    struct test_stream stream = open_stream(claes, "AES-128-CTR");
+    uint64_t before = test_counters(claes).device_bytes;
+    for (int i = 0; i < 40; i++)
+        test_stream_feed(&stream, 3001, true);
+    CHECK(test_counters(claes).device_bytes > before);
+    return stream;
+}
+
 void expect_layer(void)
 {
     if (layer_all_calls() == 0)
@@ -141,6 +177,16 @@ void await_fault(void)
 {
     for (double start = seconds_now(); !layer_fired(); check_patience(start))
         usleep(500);
+}
+
+void await_quiet(unsigned milliseconds)
+{
+    for (double start = seconds_now();; check_patience(start)) {
+        uint64_t calls = layer_all_calls();
+        usleep(milliseconds * 1000);
+        if (layer_all_calls() == calls)
+            return;
+    }
 }
 
 void expect_no_opencl_objects(void)

@@ -10,8 +10,8 @@
 extern cl_icd_dispatch layer_driver;
 extern struct layer_disguise layer_looks;
 
-/* Begins every intercepted call: counts it, and says what is to happen to it. Never gives
- * LAYER_DELAY, which it has dealt with. */
+/* Begins every intercepted call: counts it, and says what is to happen to it. Effects that
+ * only hold the call up are dealt with here, and give LAYER_NO_EFFECT. */
 enum layer_effect layer_enter(enum layer_call call);
 
 /* Begins a call that creates an object. If it is to fail, sets `*code` (which may be NULL). */

@@ -35,9 +35,15 @@ static const char *const call_names[LAYER_CALLS] = {
 };
 
 static const char *const effect_names[LAYER_EFFECTS] = {
-    [LAYER_NO_EFFECT] = "unharmed",     [LAYER_REFUSE] = "refused", [LAYER_DELAY] = "delayed",
-    [LAYER_FAIL_LATE] = "failing late", [LAYER_STALL] = "stalled",  [LAYER_DROP] = "dropped",
+    [LAYER_NO_EFFECT] = "unharmed",
+    [LAYER_REFUSE] = "refused",
+    [LAYER_DELAY] = "delayed",
+    [LAYER_FAIL_LATE] = "failing late",
+    [LAYER_STALL] = "stalled",
+    [LAYER_DROP] = "dropped",
     [LAYER_CORRUPT] = "corrupted",
+    [LAYER_BLOCK] = "blocked",
+    [LAYER_ADD_EXIT_HANDLER] = "adding an exit handler",
 };
 
 /* Relaxed throughout: ordering between claes's threads that came from here would hide its races
@@ -47,6 +53,8 @@ static atomic_uint_fast64_t fault_at[LAYER_CALLS]; /* The count that is hit, or 
 static _Atomic enum layer_effect fault_effect;
 static atomic_bool fired;
 static _Atomic(const char *) forbidden;
+static atomic_uint disarmings;
+static _Atomic(const char *) needs_exit_handler; /* The name of a call in progress, or NULL. */
 static pid_t loaded_by;
 
 const char *layer_call_name(enum layer_call call)
@@ -94,7 +102,43 @@ void layer_disarm(void)
 {
     for (enum layer_call call = 0; call < LAYER_CALLS; call++)
         fault_at[call] = 0;
+    atomic_fetch_add_explicit(&disarmings, 1, memory_order_relaxed);
     layer_resume_stalled();
+}
+
+static _Noreturn void fail(const char *call, const char *verb, const char *circumstance)
+{
+    dprintf(STDOUT_FILENO, "FAIL: %s was %s %s\n", call, verb, circumstance);
+    _exit(EXIT_FAILURE);
+}
+
+static void block(enum layer_call call)
+{
+    unsigned before = atomic_load_explicit(&disarmings, memory_order_relaxed);
+
+    fired = true;
+    for (int ms = 0; atomic_load_explicit(&disarmings, memory_order_relaxed) == before; ms += 2) {
+        if (ms > LAYER_BLOCK_SECONDS * 1000)
+            fail(call_names[call], "blocked", "and the test never got as far as letting it go");
+        usleep(2000);
+    }
+}
+
+static void exit_handler(void)
+{
+    const char *call = needs_exit_handler;
+    if (call != NULL)
+        fail(call, "in progress", "when its exit handler ran");
+}
+
+static void add_exit_handler(enum layer_call call)
+{
+    needs_exit_handler = call_names[call];
+    if (atexit(exit_handler) != 0)
+        abort();
+    fired = true;
+    sleep(1);
+    needs_exit_handler = NULL;
 }
 
 enum layer_effect layer_enter(enum layer_call call)
@@ -102,19 +146,29 @@ enum layer_effect layer_enter(enum layer_call call)
     const char *offence = getpid() != loaded_by
                               ? "in a forked child"
                               : atomic_load_explicit(&forbidden, memory_order_relaxed);
-    if (offence != NULL) {
-        dprintf(STDOUT_FILENO, "FAIL: %s was called %s\n", call_names[call], offence);
-        _exit(EXIT_FAILURE);
-    }
+    if (offence != NULL)
+        fail(call_names[call], "called", offence);
 
     uint64_t count = atomic_fetch_add_explicit(&counts[call], 1, memory_order_relaxed) + 1;
     if (count != atomic_load_explicit(&fault_at[call], memory_order_relaxed))
         return LAYER_NO_EFFECT;
-    fired = true;
-    if (fault_effect != LAYER_DELAY)
-        return fault_effect;
-    usleep(LAYER_DELAY_MS * 1000);
-    return LAYER_NO_EFFECT;
+
+    enum layer_effect effect = fault_effect;
+    switch (effect) {
+    case LAYER_BLOCK:
+        block(call);
+        return LAYER_NO_EFFECT;
+    case LAYER_ADD_EXIT_HANDLER:
+        add_exit_handler(call);
+        return LAYER_NO_EFFECT;
+    case LAYER_DELAY:
+        fired = true;
+        usleep(LAYER_DELAY_MS * 1000);
+        return LAYER_NO_EFFECT;
+    default:
+        fired = true;
+        return effect;
+    }
 }
 
 bool layer_refuses(enum layer_call call, cl_int *code)

@@ -48,6 +48,12 @@ enum layer_effect {
     LAYER_NO_EFFECT,
     LAYER_REFUSE, /* The call returns an error and does nothing. */
     LAYER_DELAY,  /* The call takes LAYER_DELAY_MS longer. */
+    /* The call does not reach the driver before layer_disarm. The process ends as a failure if that
+     * takes LAYER_BLOCK_SECONDS. */
+    LAYER_BLOCK,
+    /* The call registers an exit handler, as a compiler does, and goes on for a second. The process
+     * ends as a failure if the handler runs meanwhile. */
+    LAYER_ADD_EXIT_HANDLER,
     /* The rest are for the commands: LAYER_WRITE, LAYER_LAUNCH, LAYER_READ and LAYER_FILL. */
     LAYER_FAIL_LATE, /* The event ends in an error, and only the middle of the chunk is wrong. */
     LAYER_STALL,     /* The command, and its queue, wait for layer_disarm. */
@@ -56,7 +62,7 @@ enum layer_effect {
     LAYER_EFFECTS
 };
 
-enum { LAYER_DELAY_MS = 200 };
+enum { LAYER_DELAY_MS = 200, LAYER_BLOCK_SECONDS = 30 };
 
 struct layer_fault {
     enum layer_effect effect;
@@ -68,7 +74,8 @@ const char *layer_effect_name(enum layer_effect effect);
 void layer_arm(struct layer_fault fault);
 bool layer_fired(void); /* Whether the last fault armed has hit a call. */
 
-/* Cancels a fault that has not fired. Lets stalled commands run, and waits for them. */
+/* Cancels a fault that has not fired. Lets a blocked call go on. Lets stalled commands run, and
+ * waits for them. */
 void layer_disarm(void);
 
 /* How the device differs from the real one. Zero, in each field, leaves it as it is. Limits are
@@ -86,6 +93,9 @@ struct layer_disguise {
 /* Not while a device runs. */
 void layer_disguise(struct layer_disguise disguise);
 
+/* While the device is full, every new buffer on it is refused. Pins are not. */
+void layer_set_device_full(bool full);
+
 /* Makes clCreateContext hand out one context again and again. A GPU driver needs 0.3 s for each new
  * one, which is too slow for tests that start a device hundreds of times. Before the first call. */
 void layer_reuse_context(void);
@@ -97,6 +107,9 @@ struct layer_census {
 };
 
 struct layer_census layer_census(void);
+
+/* Whether `address` lies in a live pin that was made after the last clCreateContext. */
+bool layer_is_pinned(const void *address);
 
 enum layer_place { LAYER_IN_BUFFER, LAYER_IN_PINNED, LAYER_IN_ARGUMENT, LAYER_PLACES };
 

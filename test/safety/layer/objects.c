@@ -14,6 +14,7 @@ struct holder {
     enum layer_place place;
     size_t size;
     const uint8_t *bytes; /* NULL where they are on the device. */
+    uint64_t contexts_before;
     uint8_t key[256];
 };
 
@@ -21,6 +22,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, holder) holders;
 static uint64_t held_bytes[LAYER_PLACES], peak_bytes[LAYER_PLACES];
 static layer_viewer *release_viewer;
+static atomic_bool device_full;
 static bool reusing_context;
 static cl_context kept_context;
 static cl_device_id kept_device;
@@ -62,6 +64,7 @@ static void remember(void *handle, enum layer_place place, const void *bytes, si
     if (holder == NULL)
         abort();
     *holder = (struct holder){.handle = handle, .place = place, .size = size, .bytes = bytes};
+    holder->contexts_before = layer_calls(LAYER_CREATE_CONTEXT);
 
     pthread_mutex_lock(&lock);
     LIST_INSERT_HEAD(&holders, holder, link);
@@ -136,6 +139,18 @@ void layer_inspect(layer_viewer *viewer)
     pthread_mutex_unlock(&lock);
 }
 
+bool layer_is_pinned(const void *address)
+{
+    bool found = false;
+    pthread_mutex_lock(&lock);
+    for (struct holder *holder = LIST_FIRST(&holders); holder; holder = LIST_NEXT(holder, link))
+        found |= holder->place == LAYER_IN_PINNED &&
+                 holder->contexts_before == layer_calls(LAYER_CREATE_CONTEXT) &&
+                 (uintptr_t)address - (uintptr_t)holder->bytes < holder->size;
+    pthread_mutex_unlock(&lock);
+    return found;
+}
+
 void layer_watch_releases(layer_viewer *viewer)
 {
     pthread_mutex_lock(&lock);
@@ -186,9 +201,16 @@ static cl_command_queue create_queue(cl_context context, cl_device_id device,
     return queue;
 }
 
-static bool fits(size_t size, bool pinned)
+void layer_set_device_full(bool full)
 {
-    return pinned || layer_looks.free_bytes == 0 ||
+    atomic_store_explicit(&device_full, full, memory_order_relaxed);
+}
+
+static bool fits(size_t size)
+{
+    if (atomic_load_explicit(&device_full, memory_order_relaxed))
+        return false;
+    return layer_looks.free_bytes == 0 ||
            layer_census().device_bytes + size <= layer_looks.free_bytes;
 }
 
@@ -199,7 +221,7 @@ static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size,
 
     if (layer_refuses(pinned ? LAYER_PIN : LAYER_CREATE_BUFFER, code))
         return NULL;
-    if (!fits(size, pinned)) {
+    if (!pinned && !fits(size)) {
         if (code != NULL)
             *code = CL_MEM_OBJECT_ALLOCATION_FAILURE;
         return NULL;
