@@ -197,12 +197,11 @@ static uint8_t ordinary[MIB];
 static void auto_in_an_update(void)
 {
     prepare();
-    struct test_claes claes = load_with_slow_host(IMPATIENT);
+    struct test_claes claes = load_auto_reading_ahead(IMPATIENT);
     provoke_device_work(&claes);
     block_next(LAYER_FLUSH);
+    expect_on_host(&claes, READ_AHEAD);
     update_past_fault(&claes, ordinary);
-    for (double start = seconds_now(); test_counters(&claes).device_errors == 0; usleep(1000))
-        check_patience(start);
     unload_after_one_error(&claes, 0);
     let_go();
 }
@@ -239,7 +238,7 @@ static void auto_exit_in_calibration(void)
 static void auto_in_the_build(void)
 {
     block_next(LAYER_BUILD);
-    struct test_claes claes = load_with_slow_host("");
+    struct test_claes claes = load_auto_reading_ahead("");
     update_past_fault(&claes, ordinary);
     let_go();
     provoke_device_work(&claes);
@@ -250,7 +249,7 @@ static void auto_in_the_build(void)
 static void auto_in_a_pin(void)
 {
     prepare();
-    struct test_claes claes = load_with_slow_host(IMPATIENT);
+    struct test_claes claes = load_auto_reading_ahead(IMPATIENT);
     provoke_device_work(&claes);
     uint8_t *data = claes_alloc(claes.provider, MIB);
     CHECK(data != NULL);

@@ -178,19 +178,20 @@ static void read_ahead_alone_restarts(void)
 /* The layer fails the case if an update waits for the blocked start. */
 static void auto_does_not_wait(void)
 {
-    struct test_claes claes = load_with_slow_host(SOON);
+    struct test_claes claes = load_auto_reading_ahead(SOON);
     struct test_stream stream = open_stream(&claes, "AES-128-CTR");
 
     provoke_device_work(&claes);
     layer_arm(passing_faults[0]);
     for (double start = seconds_now(); test_counters(&claes).device_errors == 0;
          check_patience(start))
-        test_stream_feed(&stream, MIB, true);
+        test_stream_feed(&stream, 3001, true);
     layer_arm((struct layer_fault){LAYER_BLOCK, LAYER_CREATE_CONTEXT, 1});
     sleep_past_first_rest();
     for (double start = seconds_now(); !layer_fired(); check_patience(start))
-        test_stream_feed(&stream, MIB, true);
-    test_stream_feed(&stream, MIB, true);
+        test_stream_feed(&stream, 3001, true);
+    expect_on_host(&claes, READ_AHEAD);
+    expect_on_host(&claes, STAGED_CTR);
     layer_disarm();
     provoke_device_work(&claes);
     test_stream_close(&stream);

@@ -154,7 +154,7 @@ static void call_fails_without_a_slot(void)
 
 static void auto_does_without_a_pin(void)
 {
-    struct test_claes claes = load_with_slow_host("offload_threshold = 64K");
+    struct test_claes claes = load_auto_reading_ahead("");
     provoke_device_work(&claes);
     struct job job = job_new(&claes, PINNED_CTR_IN_PLACE);
 

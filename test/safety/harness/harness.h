@@ -128,7 +128,11 @@ struct test_claes load_with_slow_host(const char *settings);
 /* Makes large updates until claes, by its own choice, begins to load OpenCL. */
 void provoke_background_start(const struct test_claes *claes);
 
-/* Makes large updates until claes, by its own choice, gives the device a part of one. */
+/* `route = auto` with `readahead = on`. Whether large updates reach the device depends on what is
+ * measured, but long CTR streams always do. */
+struct test_claes load_auto_reading_ahead(const char *settings);
+
+/* Makes small CTR updates until the device serves some. */
 void provoke_device_work(const struct test_claes *claes);
 
 /* Starts a device once and unloads it. A driver that has compiled its kernels can then keep to a

@@ -34,6 +34,13 @@ struct test_claes load_with_slow_host(const char *settings)
                      settings);
 }
 
+struct test_claes load_auto_reading_ahead(const char *settings)
+{
+    return test_load("device = %s\nroute = auto\nhost = reference\nthreads = 2\nreadahead = on\n"
+                     "offload_threshold = %zu\n%s",
+                     test_device(), CHUNK, settings);
+}
+
 static struct test_random fresh_random(void)
 {
     static atomic_uint seed;
@@ -140,8 +147,8 @@ void provoke_device_work(const struct test_claes *claes)
 {
     struct test_stream stream = open_stream(claes, "AES-128-CTR");
     uint64_t before = test_counters(claes).device_bytes;
-    for (double start = seconds_now(); test_counters(claes).device_bytes == before; usleep(10000)) {
-        test_stream_feed(&stream, MIB, true);
+    for (double start = seconds_now(); test_counters(claes).device_bytes == before; usleep(1000)) {
+        test_stream_feed(&stream, 3001, true);
         check_patience(start);
     }
     test_stream_close(&stream);
