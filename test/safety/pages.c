@@ -75,12 +75,12 @@ static void many_blocks_in_any_order(void)
 
     /* Each block holds its own address. */
     for (size_t i = 0; i < COUNT(blocks); i++) {
-        blocks[i] = allocate(&claes, sizeof blocks[i]);
-        memcpy(blocks[i], &blocks[i], sizeof blocks[i]);
+        blocks[i] = allocate(&claes, sizeof(uintptr_t));
+        memcpy(blocks[i], &blocks[i], sizeof(uintptr_t));
     }
     for (size_t left = COUNT(blocks); left > 0; left--) {
         size_t i = test_random_below(&random, left);
-        CHECK_BYTES(blocks[i], &blocks[i], sizeof blocks[i]);
+        CHECK_BYTES(blocks[i], &blocks[i], sizeof(uintptr_t));
         claes_free(blocks[i]);
         CHECK(!is_mapped(blocks[i]));
         blocks[i] = blocks[left - 1];
