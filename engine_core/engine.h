@@ -57,8 +57,8 @@ enum claes_readiness {
 /* Does now, and waits for, what updates would bring about in their own time. Gives
  * CLAES_E_NO_DEVICE under `route = host` and `device = none`, and where nothing matches. */
 CLAES_CHECKED enum claes_status claes_engine_prepare(struct claes_engine *engine,
-                                                     const struct claes_cipher *cipher, bool encrypt,
-                                                     enum claes_readiness readiness,
+                                                     const struct claes_cipher *cipher,
+                                                     bool encrypt, enum claes_readiness readiness,
                                                      struct claes_error *err);
 
 /* Waits until background work that has been asked for is over: start-up, calibration, and the
@@ -74,13 +74,13 @@ void claes_engine_assume_rates(struct claes_engine *engine, const struct claes_c
                                bool encrypt, const struct claes_rates *rates);
 
 /* The plan that an update of `bytes` would get now, as one of a row with no other caller. */
-struct claes_plan claes_engine_plan(struct claes_engine *engine, const struct claes_cipher *cipher, bool encrypt,
-                                    size_t bytes, bool pinned);
+struct claes_plan claes_engine_plan(struct claes_engine *engine, const struct claes_cipher *cipher,
+                                    bool encrypt, size_t bytes, bool pinned);
 
 /* Measures the host routine alone, for a machine without a device. */
 CLAES_CHECKED enum claes_status claes_engine_measure_host(struct claes_engine *engine,
-                                                          const struct claes_cipher *cipher, bool encrypt,
-                                                          struct claes_rates *rates,
+                                                          const struct claes_cipher *cipher,
+                                                          bool encrypt, struct claes_rates *rates,
                                                           struct claes_error *err);
 
 /* Times the kernel alone over `bytes` (whole blocks) from one device buffer to another, `runs`

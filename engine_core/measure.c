@@ -69,8 +69,9 @@ struct claes_plan claes_engine_plan(struct claes_engine *engine, const struct cl
 {
     const struct claes_scheduler *scheduler = claes_engine_scheduler(engine);
     struct claes_rates rates = claes_engine_rates(engine, cipher, encrypt);
-    struct claes_call call = claes_scheduler_call(scheduler, claes_cipher_mode(cipher, encrypt),
-                                                  bytes, pinned, claes_engine_threads(engine), true);
+    struct claes_call call =
+        claes_scheduler_call(scheduler, claes_cipher_mode(cipher, encrypt), bytes, pinned,
+                             claes_engine_threads(engine), true);
     if (bytes >= scheduler->threshold)
         return claes_plan(&rates, &call);
     return (struct claes_plan){.host_lanes = 1, .seconds = (double)bytes / rates.host_cached};

@@ -216,7 +216,8 @@ const struct claes_setting claes_setting_table[CLAES_SETTINGS] = {
     {"on_device_error", "CLAES_ON_DEVICE_ERROR", "fallback", "fallback or fail",
      parse_on_device_error},
     {"device_timeout", "CLAES_DEVICE_TIMEOUT", "10", "1 to 3600 (seconds)", parse_device_timeout},
-    {"device_retry", "CLAES_DEVICE_RETRY", "60", "1 to 86400 (seconds) or never", parse_device_retry},
+    {"device_retry", "CLAES_DEVICE_RETRY", "60", "1 to 86400 (seconds) or never",
+     parse_device_retry},
     {"log", "CLAES_LOG", "error", "error, off, info or debug", parse_log},
 };
 

@@ -150,9 +150,9 @@ static enum claes_status read_ahead(struct claes_stream *stream,
                                     lease))
         status = claes_readahead_start(lease, request, &stream->ahead, err);
     if (stream->ahead != NULL)
-        status = claes_readahead_serve(stream->ahead, request,
-                                       forced || settings->readahead == CLAES_READAHEAD_ON, served,
-                                       err);
+        status =
+            claes_readahead_serve(stream->ahead, request,
+                                  forced || settings->readahead == CLAES_READAHEAD_ON, served, err);
 
     if (lease->generation == NULL || !claes_generation_sound(lease->generation)) {
         stop_reading_ahead(stream);
@@ -200,9 +200,9 @@ static enum claes_status transform(struct claes_stream *stream, const uint8_t *i
 {
     const struct claes_algorithm *algorithm = stream->cipher->algorithm;
     struct claes_request request = {.algorithm = algorithm,
-                              .routine = stream->scheduler->routines[algorithm->id],
-                              .mode = stream->mode,
-                              .key = &stream->key};
+                                    .routine = stream->scheduler->routines[algorithm->id],
+                                    .mode = stream->mode,
+                                    .key = &stream->key};
     struct caller caller = begin_blocking();
     enum claes_status status = CLAES_OK;
     stream->small_bytes += stream->granted - stream->allowance;

@@ -20,10 +20,10 @@ struct claes_stream {
     struct claes_scheduler *scheduler;
     const struct claes_cipher *cipher;
     const struct claes_mode *mode; /* Of the key's direction. */
-    size_t granted;       /* What `allowance` was last set to. */
-    uint64_t small_bytes; /* In small updates, since the key, the IV or a large update. */
-    uint64_t asked_at;    /* What that was when reading ahead was last considered. */
-    uint64_t first_low;   /* The counter's low half at the IV. */
+    size_t granted;                /* What `allowance` was last set to. */
+    uint64_t small_bytes;          /* In small updates, since the key, the IV or a large update. */
+    uint64_t asked_at;             /* What that was when reading ahead was last considered. */
+    uint64_t first_low;            /* The counter's low half at the IV. */
     struct claes_readahead *ahead;
     struct claes_lease lease;
     bool pad_by_device;

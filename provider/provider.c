@@ -3,7 +3,7 @@
 
 #include "engine_core/base/log.h"
 #include "engine_core/base/util.h"
-#include "engine_core/device/memory.h"
+#include "engine_core/engine.h"
 #include "provider/claes.h"
 #include "provider/default_provider.h"
 #include "provider/key_objects.h"

@@ -1,5 +1,5 @@
 /* `claes devices`: the OpenCL platforms and devices, and which of them `device = auto` takes. */
-#include "engine_core/device/device_list.h"
+#include "engine_core/engine.h"
 #include "tools/common/format.h"
 #include "tools/common/messages.h"
 

@@ -59,7 +59,8 @@ void claes_device_after_fork(struct claes_device *device, bool in_child);
 /* Whether the device is ready, or would be started now if asked. Takes no lock. */
 bool claes_device_usable(const struct claes_device *device);
 
-/* Starts a usable device in the background if need be, and builds and tests the algorithm's kernels.
+/* Starts a usable device in the background if need be, and builds and tests the algorithm's
+ * kernels.
  */
 void claes_device_start(struct claes_device *device, const struct claes_algorithm *algorithm,
                         bool wait);
@@ -91,8 +92,8 @@ void claes_generation_release(struct claes_generation *generation);
 /* Whether it still takes work. */
 bool claes_generation_sound(const struct claes_generation *generation);
 
-/* Ends the generation, unless `why` is a shortage or the gate's refusal. Its first failure is logged
- * and counted. */
+/* Ends the generation, unless `why` is a shortage or the gate's refusal. Its first failure is
+ * logged and counted. */
 void claes_generation_report(struct claes_generation *generation, const struct claes_error *why);
 
 #endif

@@ -1,5 +1,5 @@
-/* One user's hold on a generation of the device, and on what it has left in that generation's slots.
- * The lease's address is its name in the slots, so it must not move. */
+/* One user's hold on a generation of the device, and on what it has left in that generation's
+ * slots. The lease's address is its name in the slots, so it must not move. */
 #ifndef CLAES_LEASE_H
 #define CLAES_LEASE_H
 

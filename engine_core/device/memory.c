@@ -48,7 +48,7 @@ static struct claes_region *region_of(const uint8_t *start, size_t bytes)
     struct claes_region *const *found =
         tfind(&(struct claes_region){.base = (uint8_t *)start, .bytes = 1}, &tree, by_address);
     return found != NULL && bytes <= (*found)->bytes - (size_t)(start - (*found)->base) ? *found
-                                                                                       : NULL;
+                                                                                        : NULL;
 }
 
 void *claes_memory_allocate(size_t bytes)

@@ -14,8 +14,9 @@ static enum claes_status run(struct claes_queue *queue, struct claes_transfer tr
     return claes_queue_wait(queue, err) == CLAES_DONE ? CLAES_OK : err->status;
 }
 
-enum claes_status claes_probe_kernel(struct claes_cl_context *context, const struct claes_piece *piece,
-                                     unsigned runs, double seconds[], struct claes_error *err)
+enum claes_status claes_probe_kernel(struct claes_cl_context *context,
+                                     const struct claes_piece *piece, unsigned runs,
+                                     double seconds[], struct claes_error *err)
 {
     struct claes_queue *source = NULL;
     struct claes_queue *queue = NULL;
@@ -27,8 +28,8 @@ enum claes_status claes_probe_kernel(struct claes_cl_context *context, const str
         status = run(source, (struct claes_transfer){.upload = piece->in, .bytes = bytes}, err);
 
     for (unsigned i = 0; i <= runs && status == CLAES_OK; i++) {
-        status = run(queue, (struct claes_transfer){.piece = piece, .source = source, .bytes = bytes},
-                     err);
+        status = run(
+            queue, (struct claes_transfer){.piece = piece, .source = source, .bytes = bytes}, err);
         if (i > 0 && status == CLAES_OK)
             seconds[i - 1] = claes_queue_seconds(queue);
     }
@@ -98,7 +99,8 @@ enum claes_status claes_probe_bus(struct claes_cl_context *context, size_t bytes
     claes_fill(probe.memory, total, 0);
 
     struct claes_pin *pin = NULL;
-    enum claes_status status = claes_pin_new(context, probe.memory, total, CLAES_PIN_HERE, &pin, err);
+    enum claes_status status =
+        claes_pin_new(context, probe.memory, total, CLAES_PIN_HERE, &pin, err);
     for (size_t i = 0; i < BUS_QUEUES && status == CLAES_OK; i++)
         status = claes_queue_new(context, chunk, &probe.queues[i], err);
 

@@ -9,7 +9,8 @@
  * for a moment. */
 static const size_t budget = 128 * CLAES_MIB;
 
-void claes_slots_init(struct claes_slots *slots, struct claes_cl_context *context, size_t chunk_size)
+void claes_slots_init(struct claes_slots *slots, struct claes_cl_context *context,
+                      size_t chunk_size)
 {
     const struct claes_device_info *info = claes_cl_info(context);
     size_t room = (size_t)(info->global_bytes / 4 < budget ? info->global_bytes / 4 : budget);
@@ -76,14 +77,15 @@ static struct claes_slot *best_free(struct claes_slots *slots, const struct need
     struct claes_slot *best = NULL;
     for (struct claes_slot *slot = slots->slot; slot < slots->slot + slots->count; slot++) {
         if (slot->state == CLAES_SLOT_FREE && suits(slot, need) &&
-            (best == NULL || fitness(slot, need->owner, need->staged) >
-                                 fitness(best, need->owner, need->staged)))
+            (best == NULL ||
+             fitness(slot, need->owner, need->staged) > fitness(best, need->owner, need->staged)))
             best = slot;
     }
     return best;
 }
 
-/* Whether a slot that may suit will be given back soon. One that reads ahead may be kept for ever. */
+/* Whether a slot that may suit will be given back soon. One that reads ahead may be kept for ever.
+ */
 static bool worth_waiting(const struct claes_slots *slots)
 {
     for (const struct claes_slot *slot = slots->slot; slot < slots->slot + slots->count; slot++) {
@@ -297,8 +299,7 @@ enum claes_progress claes_slot_poll(const struct claes_slots *slots, struct clae
     enum claes_progress progress = claes_queue_poll(slot->queue, err);
     if (progress == CLAES_BUSY)
         return progress;
-    if (progress == CLAES_DONE &&
-        !claes_edges_match(edges, piece, output)) {
+    if (progress == CLAES_DONE && !claes_edges_match(edges, piece, output)) {
         err->status = claes_fail(err, CLAES_E_DEVICE, "%s returned a wrong chunk",
                                  claes_cl_info(slots->context)->name);
         progress = CLAES_FAILED;

@@ -54,4 +54,3 @@ const struct claes_algorithm claes_algorithms[CLAES_ALGORITHMS] = {
                   "\xfe\xdc\xba\x98\x76\x54\x32\x10", "\x4e\xe9\x01\xe5\xc2\xd8\xca\x3d"},
     },
 };
-

@@ -9,7 +9,8 @@ static bool gives_known_answer(const struct claes_request *sample, bool uncached
     size_t block = algorithm->block_bytes;
     bool decrypts = sample->mode->inverse_key;
     for (size_t at = 0; at < sample->bytes; at += block)
-        memcpy(sample->out + at, decrypts ? algorithm->known.cipher : algorithm->known.plain, block);
+        memcpy(sample->out + at, decrypts ? algorithm->known.cipher : algorithm->known.plain,
+               block);
 
     struct claes_piece whole = claes_piece_of(sample, 0, sample->bytes);
     claes_piece_run_op(&whole, uncached);

@@ -6,7 +6,10 @@
 #include "engine_core/modes/algorithm.h"
 
 /* The largest sample: enough blocks for the widest loop of a vector routine, and its tails. */
-enum { CLAES_HOST_TEST_BLOCKS = 63, CLAES_HOST_TEST_BYTES = CLAES_HOST_TEST_BLOCKS * CLAES_MAX_BLOCK };
+enum {
+    CLAES_HOST_TEST_BLOCKS = 63,
+    CLAES_HOST_TEST_BYTES = CLAES_HOST_TEST_BLOCKS * CLAES_MAX_BLOCK
+};
 
 /* Gives CLAES_E_SELF_TEST. Takes microseconds, and makes no system call. */
 CLAES_CHECKED enum claes_status claes_test_routine(const struct claes_algorithm *algorithm,

@@ -1,7 +1,7 @@
 /* How many CPUs `threads = auto` means. */
+#include "engine_core/base/settings.h"
 #include "engine_core/base/util.h"
 #include "engine_core/process/threads.h"
-#include "engine_core/base/settings.h"
 
 #include <sched.h>
 #include <stdio.h>

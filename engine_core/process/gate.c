@@ -110,8 +110,9 @@ static void shut_for_exit(void)
         return;
     double start = claes_now();
     struct claes_stopwatch waited = claes_stopwatch_start();
-    while ((inside > this_thread.inside || (briefly_inside > 0 && waited.seconds < brief_seconds)) &&
-           claes_stopwatch_step(&waited) < EXIT_WAIT_SECONDS)
+    while (
+        (inside > this_thread.inside || (briefly_inside > 0 && waited.seconds < brief_seconds)) &&
+        claes_stopwatch_step(&waited) < EXIT_WAIT_SECONDS)
         claes_back_off(start);
     if (atomic_load(&inside) > this_thread.inside)
         stuck = true;

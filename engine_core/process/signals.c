@@ -1,7 +1,7 @@
 /* Keeps the application's signal handlers. A handler counts as a driver's if its code lies in a
  * library that came while OpenCL was being loaded. */
-#include "engine_core/base/util.h"
 #include "engine_core/process/signals.h"
+#include "engine_core/base/util.h"
 
 #include <dlfcn.h>
 #include <link.h>

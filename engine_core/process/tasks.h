@@ -37,7 +37,8 @@ void claes_tasks_init(struct claes_tasks *tasks);
 /* A task that is already queued stays so, once. False where no thread can be made. */
 CLAES_CHECKED bool claes_tasks_submit(struct claes_tasks *tasks, struct claes_task *task);
 
-/* Waits for `task`, or for NULL until none is left. False once one task has taken over `seconds`. */
+/* Waits for `task`, or for NULL until none is left. False once one task has taken over `seconds`.
+ */
 CLAES_CHECKED bool claes_tasks_wait(struct claes_tasks *tasks, const struct claes_task *task,
                                     double seconds);
 

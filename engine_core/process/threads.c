@@ -32,4 +32,3 @@ void claes_adopt_thread(const char *name)
     if (sched_getaffinity(getpid(), sizeof mask, mask) == 0)
         (void)sched_setaffinity(0, sizeof mask, mask);
 }
-

@@ -69,7 +69,8 @@ static void check_cpus(struct bench *bench)
     unsigned cpus = (unsigned)claes_min(bench->threads, claes_usable_cpus());
     struct cpu_check check = {.end = claes_now() + cpu_check_seconds};
     claes_pool_run(bench->pool, cpus, spin, &check);
-    bench->disturbed |= (double)check.nanoseconds < least_cpu_share * cpus * cpu_check_seconds * 1e9;
+    bench->disturbed |=
+        (double)check.nanoseconds < least_cpu_share * cpus * cpu_check_seconds * 1e9;
 }
 
 static void fill_to(struct bench *bench, size_t bytes)
@@ -221,7 +222,8 @@ static enum claes_status measure_direct(struct bench *bench, struct claes_rates 
     (void)madvise(bench->memory, 2 * LARGE, MADV_DONTNEED);
     (void)madvise(bench->memory, 2 * LARGE, MADV_HUGEPAGE);
     bench->filled = 0;
-    if (claes_pin_new(bench->lease->generation->context, bench->memory, 2 * LARGE, CLAES_PIN_HERE, &pin, err) != CLAES_OK)
+    if (claes_pin_new(bench->lease->generation->context, bench->memory, 2 * LARGE, CLAES_PIN_HERE,
+                      &pin, err) != CLAES_OK)
         return err->status;
     struct sample small = measure(bench, DIRECT, 1, MEDIUM / 2);
     struct sample large = measure(bench, DIRECT, 1, LARGE);

@@ -262,7 +262,8 @@ static void run_device_lane(struct lane *lane, bool must_have_a_slot)
             if (flight->piece.bytes == 0 && lane->starting)
                 progress |= take_off(lane, flight);
         }
-        if (progress || (lane->job->plan.host_lanes > 0 && run_host_piece(lane, PIECE_BETWEEN_POLLS)))
+        if (progress ||
+            (lane->job->plan.host_lanes > 0 && run_host_piece(lane, PIECE_BETWEEN_POLLS)))
             progress_at = claes_now();
         else
             wait_for_oldest(lane, progress_at);

@@ -50,11 +50,10 @@ static double pool_seconds(const struct claes_call *call, unsigned lanes)
     if (lanes == 1)
         return 0;
     return call->in_a_row ? awake_seconds + awake_lane_seconds * lanes
-                             : wake_seconds + wake_lane_seconds * lanes;
+                          : wake_seconds + wake_lane_seconds * lanes;
 }
 
-static struct claes_plan host_plan(const struct claes_rates *rates,
-                                   const struct claes_call *call)
+static struct claes_plan host_plan(const struct claes_rates *rates, const struct claes_call *call)
 {
     struct claes_plan best = {.seconds = INFINITY};
     size_t most = claes_clamp(call->bytes / CLAES_LEAST_HOST_CHUNK, 1, call->threads);
@@ -103,9 +102,8 @@ static double device_ceiling(const struct claes_rates *rates, const struct claes
     return 1 / worksheet(1, INFINITY, bus, 1 / rates->kernel).double_buffered;
 }
 
-static struct claes_plan device_plan(const struct claes_rates *rates,
-                                     const struct claes_call *call, unsigned device_lanes,
-                                     unsigned host_lanes)
+static struct claes_plan device_plan(const struct claes_rates *rates, const struct claes_call *call,
+                                     unsigned device_lanes, unsigned host_lanes)
 {
     struct claes_plan plan = {.host_lanes = host_lanes,
                               .device_lanes = device_lanes,
@@ -168,8 +166,7 @@ static unsigned most_device_lanes(const struct claes_call *call)
                                  claes_min(call->threads, CLAES_MAX_DEVICE_LANES));
 }
 
-static struct claes_plan auto_plan(const struct claes_rates *rates,
-                                   const struct claes_call *call)
+static struct claes_plan auto_plan(const struct claes_rates *rates, const struct claes_call *call)
 {
     struct claes_plan plans[2 * CLAES_MAX_DEVICE_LANES + 1] = {host_plan(rates, call)};
     size_t count = 1;
@@ -180,8 +177,7 @@ static struct claes_plan auto_plan(const struct claes_rates *rates,
             continue;
         struct claes_plan mixed = device_plan(rates, call, on_device, lanes - on_device);
         /* A lane whose pipeline hardly fills only delays the end. */
-        size_t least =
-            mixed.chunk * 2 * (call->pinned ? CLAES_DIRECT_DEPTH : CLAES_STAGED_DEPTH);
+        size_t least = mixed.chunk * 2 * (call->pinned ? CLAES_DIRECT_DEPTH : CLAES_STAGED_DEPTH);
         if (mixed.device_share * (double)call->bytes >= (double)(least * on_device))
             plans[count++] = mixed;
     }

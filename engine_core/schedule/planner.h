@@ -60,7 +60,7 @@ struct claes_rates {
     double staged_cached_all; /* The same, with data in the caches. */
     double
         direct_latency; /* What a call on pinned memory costs beyond its transfers and kernels. */
-    bool disturbed; /* Other work competed with the measurement, so it was not stored. */
+    bool disturbed;     /* Other work competed with the measurement, so it was not stored. */
 };
 
 /* What the planner knows of one update. */

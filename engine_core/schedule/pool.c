@@ -40,7 +40,8 @@ static void *work(void *argument);
 static void add_worker(struct claes_pool *pool)
 {
     size_t wanted = claes_min(atomic_load(&pool->demand), atomic_load(&pool->threads) - 1);
-    if (atomic_load(&pool->worker_count) >= wanted || pthread_mutex_trylock(&pool->workers_lock) != 0)
+    if (atomic_load(&pool->worker_count) >= wanted ||
+        pthread_mutex_trylock(&pool->workers_lock) != 0)
         return;
     if (atomic_load(&pool->worker_count) < wanted && !atomic_load(&pool->stopping)) {
         struct claes_worker *worker = pool->workers;

@@ -25,7 +25,7 @@ struct claes_offer {
 struct claes_pool {
     struct claes_offer offers[16];
     atomic_uint offer_count; /* Workers sleep on this. */
-    atomic_uint awake;    /* Workers that look for a lane. */
+    atomic_uint awake;       /* Workers that look for a lane. */
     atomic_uint asleep;
     atomic_uint threads; /* The limit for one call; 0 until auto is resolved. */
     atomic_uint callers;

@@ -1,5 +1,5 @@
-/* The rates of each algorithm in each mode and direction: nominal at first, then from the cache or a
- * calibration in the background, and corrected by large calls. */
+/* The rates of each algorithm in each mode and direction: nominal at first, then from the cache or
+ * a calibration in the background, and corrected by large calls. */
 #ifndef CLAES_RATINGS_H
 #define CLAES_RATINGS_H
 
@@ -13,9 +13,9 @@ struct claes_rating {
     const struct claes_mode *mode;
     struct claes_task task;
     atomic_bool measured;
-    atomic_bool afresh;      /* The next task passes the cache over. */
-    _Atomic double due_at;   /* For a calibration. Never, once one was undisturbed. */
-    double pause_seconds;    /* Before the next, after one that was disturbed or cut short. */
+    atomic_bool afresh;    /* The next task passes the cache over. */
+    _Atomic double due_at; /* For a calibration. Never, once one was undisturbed. */
+    double pause_seconds;  /* Before the next, after one that was disturbed or cut short. */
     struct claes_rates rates, calibrated;
     struct claes_error error; /* Of the last task. */
 };
@@ -24,7 +24,7 @@ struct claes_ratings {
     const struct claes_settings *settings;
     struct claes_device *device;
     struct claes_pool *pool;
-    pthread_mutex_t lock;        /* For the ratings' rates and errors. */
+    pthread_mutex_t lock;         /* For the ratings' rates and errors. */
     _Atomic uint64_t device_jobs; /* Of callers. One that runs during a calibration disturbs it. */
     struct claes_rating of[CLAES_ALGORITHMS][CLAES_MODES];
 };

@@ -1,5 +1,5 @@
-/* Keystream that the device makes ahead of a stream of small updates. It belongs to one context, key
- * and IV, and finds its place by the counter, so the host may do blocks in between. */
+/* Keystream that the device makes ahead of a stream of small updates. It belongs to one context,
+ * key and IV, and finds its place by the counter, so the host may do blocks in between. */
 #ifndef CLAES_READAHEAD_H
 #define CLAES_READAHEAD_H
 

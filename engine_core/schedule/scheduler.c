@@ -107,9 +107,9 @@ enum claes_status claes_scheduler_run(struct claes_scheduler *scheduler,
     struct claes_region *regions[2] = {NULL, NULL};
     bool pinned = with_device && hold_pinned(lease->generation, request, forced, regions);
     struct claes_rates rates = claes_rating_rates(rating, with_device);
-    struct claes_call call =
-        claes_scheduler_call(scheduler, request->mode, request->bytes, pinned,
-                             claes_pool_share(scheduler->pool), claes_pool_just_used(scheduler->pool));
+    struct claes_call call = claes_scheduler_call(scheduler, request->mode, request->bytes, pinned,
+                                                  claes_pool_share(scheduler->pool),
+                                                  claes_pool_just_used(scheduler->pool));
     struct claes_plan plan = claes_plan(&rates, &call);
     struct claes_job job = {.request = request,
                             .plan = plan,
@@ -125,10 +125,11 @@ enum claes_status claes_scheduler_run(struct claes_scheduler *scheduler,
 
     *device_bytes = job.device_bytes;
     if (settings->log >= CLAES_LOG_DEBUG)
-        claes_log(settings->log, CLAES_LOG_DEBUG,
-                  "%s, %zu bytes of %s memory: %u host and %u device lanes, %zu bytes by the device",
-                  claes_cipher_of(request->algorithm, request->mode)->name, request->bytes,
-                  pinned ? "pinned" : "ordinary", plan.host_lanes, plan.device_lanes, *device_bytes);
+        claes_log(
+            settings->log, CLAES_LOG_DEBUG,
+            "%s, %zu bytes of %s memory: %u host and %u device lanes, %zu bytes by the device",
+            claes_cipher_of(request->algorithm, request->mode)->name, request->bytes,
+            pinned ? "pinned" : "ordinary", plan.host_lanes, plan.device_lanes, *device_bytes);
     if (!forced)
         note_cost(scheduler, rating, job.seconds);
     /* Only a call that had the engine to itself says what the machine can do. */

@@ -1,6 +1,8 @@
 foreach(name usage devices doctor_healthy doctor_faults predict worksheet)
   claes_test(NAME command.${name} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh)
 endforeach()
+# Rates are stored only from a quiet machine.
+set_tests_properties(command.predict PROPERTIES RUN_SERIAL ON)
 
 # With folders given as absolute paths, an installation would not stay under the test's prefix.
 if(NOT CLAES_MODULE_DIR AND NOT IS_ABSOLUTE "${CMAKE_INSTALL_LIBDIR}")

@@ -24,7 +24,24 @@ cp -p "$XDG_CACHE_HOME"/claes/*.program "$cache" 2>/dev/null || true
 edited '' "device = $CLAES_TEST_DEVICE" "cache_dir = $cache" 'threads = 3' 'host = reference'
 export OPENSSL_CONF=$config CLAES_HOST=ttable CLAES_LOG=debug
 
+# Rates that other work has disturbed are shown, and not stored.
+spinners=()
+for ((i = 0; i < 2 * $(nproc); i++)); do
+    timeout 120 sh -c 'while :; do :; done' &
+    spinners+=($!)
+done
 exits 0 "$claes" predict --cipher aes-128-ctr
+kill "${spinners[@]}"
+wait
+says 'disturbed are not stored' 'AES-128-CTR rates \(measured\), disturbed'
+never_says 'will find these rates'
+! compgen -G "$cache/*.rates" || fail 'disturbed rates were stored'
+
+# Until a moment is quiet enough.
+for ((i = 0; i < 40; i++)); do
+    exits 0 "$claes" predict --cipher aes-128-ctr
+    grep -q disturbed "$out" || break
+done
 says '^Host +ttable; threads: 3$' "^AES-128-CTR( +[0-9.]+){8} +$time$" "these rates in $cache" \
     "^ +4 MiB +$time( +$time +$time +[0-9]+%){2}$" 'AES-128-CTR rates \(measured\)'
 never_says '^MAGMA'

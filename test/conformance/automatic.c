@@ -3,7 +3,7 @@
  * on any machine. */
 #include "test/conformance/rig.h"
 
-#include "engine_core/state.h"
+#include "engine_core/engine.h"
 #include "provider/claes.h"
 #include "provider/provider.h"
 
@@ -72,7 +72,10 @@ static void check_background_start(const struct subject *subject, struct test_ke
         run_stream(subject, keying, data, LARGEST, 1);
         claes_engine_settle(subject->engine);
     }
-    CHECK(subject->engine->rated[claes_cipher_named(keying.cipher->name)->id]);
+    /* Nominal rates under `route = auto` have no device. */
+    CHECK(
+        claes_engine_rates(subject->engine, claes_cipher_named(keying.cipher->name), keying.encrypt)
+            .kernel > 0);
 }
 
 /* A device as fast as all three host lanes, so that neither side wins alone. */
@@ -82,15 +85,13 @@ static void favour_sharing(struct claes_engine *engine, const struct claes_ciphe
     struct claes_error err;
     struct claes_rates rates = claes_nominal_rates(&host, 3, true);
     rates.kernel = 3 * host.nominal_rate;
-    if (claes_engine_prepare(engine, cipher, CLAES_TESTED, &err) != CLAES_OK)
+    if (claes_engine_prepare(engine, cipher, true, CLAES_TESTED, &err) != CLAES_OK)
         FAIL("%s", err.text);
 
-    pthread_mutex_lock(&engine->lock);
-    engine->rates[cipher->id] = rates;
-    pthread_mutex_unlock(&engine->lock);
-    engine->rated[cipher->id] = true;
+    claes_engine_assume_rates(engine, cipher, true, &rates);
+    claes_engine_assume_rates(engine, cipher, false, &rates);
     for (int pinned = 0; pinned <= 1; pinned++) {
-        struct claes_plan plan = claes_engine_plan(engine, cipher, LARGEST / 2, pinned);
+        struct claes_plan plan = claes_engine_plan(engine, cipher, true, LARGEST / 2, pinned);
         CHECK(plan.host_lanes > 0 && plan.device_lanes > 0);
     }
 }

@@ -58,6 +58,9 @@ static const struct row good[] = {
     {"cache_dir", "/Some Folder/x", "/Some Folder/x"},
     {"on_device_error", "fallback", "fallback"},
     {"on_device_error", "FAIL", "fail"},
+    {"device_retry", "1", "1"},
+    {"device_retry", "86400", "86400"},
+    {"device_retry", "Never", "0"},
     {"device_timeout", "1", "1"},
     {"device_timeout", "3600", "3600"},
     {"log", "off", "off"},
@@ -77,6 +80,7 @@ static const struct row defaults[] = {
     {"chunk_size", NULL, "auto"},
     {"cache_dir", NULL, "/base/claes"},
     {"on_device_error", NULL, "fallback"},
+    {"device_retry", NULL, "60"},
     {"device_timeout", NULL, "10"},
     {"log", NULL, "error"},
 };
@@ -110,6 +114,8 @@ static const struct row bad[] = {
     {"chunk_size", "65M", "64M"},
     {"cache_dir", "relative/path", "absolute"},
     {"on_device_error", "ignore", "fallback"},
+    {"device_retry", "0", "86400"},
+    {"device_retry", "86401", "86400"},
     {"device_timeout", "0", "3600"},
     {"device_timeout", "3601", "3600"},
     {"log", "verbose", "debug"},
@@ -145,6 +151,7 @@ static char *describe(const struct test_claes *claes)
     fprintf(out, "kernel=%s\n", in->kernel == CLAES_KERNEL_TTABLE ? "ttable" : "reference");
     fprintf(out, "threads=%u\nreadahead=%s\n", in->threads, readaheads[in->readahead]);
     fprintf(out, "on_device_error=%s\n", in->fail_on_device_error ? "fail" : "fallback");
+    fprintf(out, "device_retry=%u\n", in->device_retry);
     fprintf(out, "device_timeout=%u\nlog=%s\n", in->device_timeout, levels[in->log]);
     fprintf(out, "cache_dir=%s\n", in->cache_dir);
     CHECK(fclose(out) == 0);

@@ -1,3 +1,6 @@
 add_executable(planner_test planner.c)
 target_link_libraries(planner_test PRIVATE claes_test_support claes_core)
+add_executable(test_job job.c)
+target_link_libraries(test_job PRIVATE claes_test_support claes_core)
+claes_test(NAME job COMMAND test_job)
 claes_test(NAME planner COMMAND planner_test)

@@ -34,7 +34,7 @@ static struct claes_rates with_slow_host(struct claes_rates rates)
 static struct claes_call request_of(size_t bytes, enum claes_route route, bool pinned)
 {
     return (struct claes_call){.bytes = bytes,
-                               .mode = CLAES_CTR,
+                               .keystream_only = true,
                                .route = route,
                                .pinned = pinned,
                                .threads = 16,
@@ -88,7 +88,7 @@ static void the_slowest_stage_sets_the_device_time(void)
     narrow.duplex = 3e9;
     struct claes_call request = request_of(GIB, CLAES_ROUTE_DEVICE, false);
     CHECK(near(claes_plan(&narrow, &request).seconds, (double)GIB / 6e9, 3e-3));
-    request.mode = CLAES_ECB;
+    request.keystream_only = false;
     CHECK(near(claes_plan(&narrow, &request).seconds, (double)GIB / 3e9, 3e-3));
 }
 

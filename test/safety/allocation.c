@@ -153,7 +153,7 @@ static void calibrate(const struct test_claes *claes)
 {
     struct claes_error error;
     enum claes_status status = claes_engine_prepare(
-        engine_of(claes), &claes_ciphers[CLAES_AES_128_CTR], CLAES_RATED_AFRESH, &error);
+        engine_of(claes), &claes_ciphers[CLAES_AES_128_CTR], true, CLAES_RATED_AFRESH, &error);
 
     CHECK(status == CLAES_OK || requests >= refused_request);
     run_workload(claes, &workloads[STAGED_CTR_IN_PLACE]);

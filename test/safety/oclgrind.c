@@ -1,13 +1,15 @@
-/* Runs kernels on Oclgrind's simulated device, whose reports oclgrind.sh collects. It drives the
- * device itself, as Oclgrind's check of uninitialised values crashes if a second thread does. */
-#include "engine_core/device/device.h"
+/* Runs kernels on Oclgrind's simulated device, whose reports oclgrind.sh collects. It makes the
+ * driver's calls itself, as Oclgrind's check of uninitialised values crashes if a second thread
+ * does. */
+#include "engine_core/device/opencl/kernel.h"
+#include "engine_core/settings.h"
 #include "test/safety/harness/harness.h"
 #include "test/safety/layer/layer.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static struct claes_device *device;
+static struct claes_cl_context *context;
 static struct claes_error error;
 
 static void expect_ok(enum claes_status status)
@@ -17,47 +19,51 @@ static void expect_ok(enum claes_status status)
 }
 
 /* The buffer is new and of the exact size, so any access outside the input is reported. */
-static void run(const struct claes_algorithm *algorithm, enum claes_op op, bool has_input,
-                size_t blocks)
+static void run(const struct claes_algorithm *algorithm, const struct claes_mode *mode,
+                bool has_input, size_t blocks)
 {
     size_t bytes = blocks * algorithm->block_bytes;
-    uint8_t *in = calloc(2, bytes);
-    struct claes_key key = {0};
-    struct claes_queue *queue;
-    /* The counter's second byte wraps between the first two rows of 256 blocks. */
-    struct claes_work work = {.algorithm = algorithm,
-                              .routine = algorithm->routine(CLAES_HOST_REFERENCE),
-                              .op = op,
-                              .key = &key,
-                              .counter = {.low = 0x1fffd},
-                              .in = in,
-                              .out = in,
-                              .bytes = bytes};
+    uint8_t *data = calloc(2, bytes);
+    struct claes_kernel_object kernel = {0};
+    struct claes_launch launch = {.algorithm = algorithm, .mode = mode, .bytes = bytes};
+    struct claes_request request = claes_sample_request(
+        algorithm, algorithm->routine(CLAES_HOST_REFERENCE), mode, &launch.key);
 
-    test_note("algorithm %d, operation %d", algorithm->id, op);
-    CHECK(in != NULL);
-    if (has_input)
-        test_random_fill(&(struct test_random){op}, in, bytes);
-    work.routine->expand(&key, algorithm->known.key, algorithm->key_bytes, op == CLAES_OP_DECRYPT);
-    expect_ok(claes_queue_new(device, bytes, &queue, &error));
-    claes_queue_start(queue, &(struct claes_transfer){.upload = has_input ? in : NULL,
-                                                      .work = &work,
-                                                      .download = in + bytes,
-                                                      .bytes = bytes});
-    expect_ok(claes_queue_wait(queue, &error) == CLAES_DONE ? CLAES_OK : error.status);
-    claes_work_on_host(&work, false);
-    CHECK_BYTES(in + bytes, in, bytes);
-    claes_queue_free(queue);
-    free(in);
+    test_note("algorithm %d, %s", algorithm->id, mode->name);
+    CHECK(data != NULL);
+    /* The counter's second byte wraps between the first two rows of 256 blocks. */
+    request.counter = launch.counter = (struct claes_counter){.low = 0x1fffd};
+    request.in = request.out = data;
+    request.bytes = bytes;
+    launch.queue = claes_cl.clCreateCommandQueue(context->handle, context->info.handle, 0, NULL);
+    launch.out = claes_cl.clCreateBuffer(context->handle, CL_MEM_READ_WRITE, bytes, NULL, NULL);
+    CHECK(launch.queue != NULL && launch.out != NULL);
+    if (has_input) {
+        test_random_fill(&(struct test_random){mode->id}, data, bytes);
+        launch.in = launch.out;
+        CHECK(claes_cl.clEnqueueWriteBuffer(launch.queue, launch.in, CL_TRUE, 0, bytes, data, 0,
+                                            NULL, NULL) == CL_SUCCESS);
+    }
+    expect_ok(claes_kernel_launch(context, &kernel, &launch, NULL, &error));
+    CHECK(claes_cl.clEnqueueReadBuffer(launch.queue, launch.out, CL_TRUE, 0, bytes, data + bytes, 0,
+                                       NULL, NULL) == CL_SUCCESS);
+    claes_request_finish(&request, 0);
+    CHECK_BYTES(data + bytes, data, bytes);
+    claes_cl.clReleaseKernel(kernel.handle);
+    claes_cl.clReleaseMemObject(launch.out);
+    claes_cl.clReleaseCommandQueue(launch.queue);
+    free(data);
 }
 
 static void run_every_kernel(void)
 {
     for (size_t i = 0; i < CLAES_ALGORITHMS; i++) {
-        expect_ok(claes_device_build(device, &claes_algorithms[i], &error));
-        for (enum claes_op op = 0; op < CLAES_OP_COUNT; op++)
-            run(&claes_algorithms[i], op, true, 5);
-        run(&claes_algorithms[i], CLAES_OP_CTR, false, 5);
+        expect_ok(claes_program_build(context, &claes_algorithms[i], &error));
+        for (size_t mode = 0; mode < CLAES_MODES; mode++) {
+            run(&claes_algorithms[i], claes_modes[mode], true, 5);
+            if (claes_modes[mode]->keystream_only)
+                run(&claes_algorithms[i], claes_modes[mode], false, 5);
+        }
     }
 }
 
@@ -66,8 +72,8 @@ static void run_every_kernel(void)
 static void run_several_rows(void)
 {
     const struct claes_algorithm *aes = &claes_algorithms[CLAES_AES_128];
-    expect_ok(claes_device_build(device, aes, &error));
-    run(aes, CLAES_OP_CTR, true, 2 * 256 + 3);
+    expect_ok(claes_program_build(context, aes, &error));
+    run(aes, &claes_ctr, true, 2 * 256 + 3);
 }
 
 int main(int argc, char **argv)
@@ -78,12 +84,12 @@ int main(int argc, char **argv)
     /* As a GPU it gets as many copies of the table as its local memory holds. */
     layer_disguise((struct layer_disguise){.gpu = true});
     expect_ok(claes_settings_load(&settings, unconfigured, &error));
-    expect_ok(claes_device_open(&settings, &device, &error));
+    expect_ok(claes_cl_open(&settings, &context, &error));
     expect_layer();
     if (argc == 2 && strcmp(argv[1], "rows") == 0)
         run_several_rows();
     else
         run_every_kernel();
-    claes_device_close(device);
+    CHECK(claes_cl_close(context));
     return 0;
 }

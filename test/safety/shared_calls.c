@@ -1,6 +1,5 @@
 /* Faults under `route = auto`, where the device shares a call with host lanes, or is being
  * measured. */
-#include "engine_core/state.h"
 #include "test/safety/harness/builtin.h"
 #include "test/safety/harness/harness.h"
 #include "test/safety/layer/layer.h"
@@ -24,7 +23,8 @@ static enum claes_status prepare(const struct test_claes *claes, const char *cip
                                  enum claes_readiness readiness)
 {
     struct claes_error error;
-    return claes_engine_prepare(engine_of(claes), claes_cipher_named(cipher), readiness, &error);
+    return claes_engine_prepare(engine_of(claes), claes_cipher_named(cipher), true, readiness,
+                                &error);
 }
 
 /* Measured rates depend on the machine and its load. These make the device as fast as one
@@ -33,14 +33,14 @@ static void assume_rates(const struct test_claes *claes, const char *name)
 {
     struct claes_engine *engine = engine_of(claes);
     const struct claes_cipher *cipher = claes_cipher_named(name);
-    struct claes_rates *rates = &engine->rates[cipher->id];
 
     CHECK_EQUAL(prepare(claes, name, CLAES_TESTED), CLAES_OK);
-    *rates = claes_nominal_rates(claes_engine_routine(engine, cipher->algorithm), 3, true);
-    rates->staged_one = rates->kernel = rates->host_one;
-    rates->staged_all = rates->staged_cached_all = rates->host_all;
-    engine->rated[cipher->id] = true;
-    struct claes_plan plan = claes_engine_plan(engine, cipher, BYTES, false);
+    struct claes_rates rates =
+        claes_nominal_rates(claes_engine_routine(engine, cipher->algorithm), 3, true);
+    rates.staged_one = rates.kernel = rates.host_one;
+    rates.staged_all = rates.staged_cached_all = rates.host_all;
+    claes_engine_assume_rates(engine, cipher, true, &rates);
+    struct claes_plan plan = claes_engine_plan(engine, cipher, true, BYTES, false);
     CHECK(plan.device_lanes > 0 && plan.host_lanes > 0);
 }
 
@@ -77,6 +77,24 @@ static void in_an_update(void)
     run_trial("AES-128-ECB", (struct layer_fault){LAYER_DROP, LAYER_LAUNCH, 4});
 }
 
+/* The call stays blocked until the update, the wipe and the unload are all over. */
+static void blocked_in_an_update(void)
+{
+    forgive_leaks();
+    override_setting("device_timeout", "1");
+    struct test_claes claes = load();
+    struct test_stream stream = open_stream(&claes, "AES-128-ECB");
+
+    assume_rates(&claes, "AES-128-ECB");
+    layer_arm((struct layer_fault){LAYER_BLOCK, LAYER_FLUSH, 4});
+    for (double start = seconds_now(); !layer_fired(); check_patience(start))
+        test_stream_feed(&stream, BYTES, true);
+    CHECK_EQUAL(test_counters(&claes).device_errors, 1);
+    test_stream_close(&stream);
+    test_unload(&claes);
+    layer_disarm();
+}
+
 static void in_calibration(void)
 {
     layer_reuse_context();
@@ -106,6 +124,7 @@ int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
         {"in-an-update", in_an_update},
+        {"blocked-in-an-update", blocked_in_an_update},
         {"in-calibration", in_calibration},
     };
     test_device();

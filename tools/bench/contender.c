@@ -109,7 +109,7 @@ bool bench_contender_prepare(struct bench_contender *contender, const struct ben
         return true;
     }
     bench_progress("%s: starting and calibrating %s", cipher->name, contender->name);
-    if (claes_engine_prepare(engine, cipher, CLAES_RATED, &err) != CLAES_OK)
+    if (claes_engine_prepare(engine, cipher, true, CLAES_RATED, &err) != CLAES_OK)
         return bench_fail("%s: %s; --device or --contender can leave that device out",
                           contender->name, err.text);
     claes_engine_settle(engine);

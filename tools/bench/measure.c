@@ -181,6 +181,11 @@ static bool check(struct runner *runner)
     struct pass pass = {runner, .calls = runner->span / runner->work->bytes, .advance = true};
     const struct bench_trial *trial = runner->trial;
 
+    struct claes_error err;
+    if (runner->work->decrypt && trial->contender->device != NULL &&
+        claes_engine_prepare(runner->engine, runner->work->cipher, false, CLAES_RATED, &err) !=
+            CLAES_OK)
+        return fail_trial(runner, err.text);
     /* The first update pins claes.h memory, and only later ones take the path that is timed. */
     if (trial->pinner != NULL && trial->contender->device != NULL && !run_pass(&pass))
         return false;
@@ -252,8 +257,9 @@ static void predict(struct runner *runner)
         return;
 
     result->calibrated = trial->contender->device != NULL;
-    struct claes_plan plan = claes_engine_plan(runner->engine, work->cipher, work->bytes,
-                                               trial->pinner != NULL && result->calibrated);
+    struct claes_plan plan =
+        claes_engine_plan(runner->engine, work->cipher, !work->decrypt, work->bytes,
+                          trial->pinner != NULL && result->calibrated);
     if (plan.host_lanes + plan.device_lanes > 1)
         result->threads = plan.host_lanes + plan.device_lanes;
     if (plan.device_lanes > 0 || work->bytes >= CLAES_LEAST_AUTO_THRESHOLD)

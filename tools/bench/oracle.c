@@ -29,15 +29,15 @@ static void run_routine(enum claes_host choice, const struct bench_key *key, siz
 {
     const struct claes_algorithm *algorithm = key->cipher->algorithm;
     const struct claes_routine *routine = algorithm->routine(choice);
-    enum claes_op op = claes_cipher_op(key->cipher, !key->decrypt);
+    const struct claes_mode *mode = claes_cipher_mode(key->cipher, !key->decrypt);
     struct claes_counter counter = {0, 0};
     struct claes_key schedule;
 
     for (size_t i = 0; i < sizeof counter.low; i++)
         counter.low = counter.low << 8 | (i < key->cipher->iv_bytes ? key->iv[i] : 0U);
     counter.low += blocks_before;
-    routine->expand(&schedule, key->key, algorithm->key_bytes, op == CLAES_OP_DECRYPT);
-    routine->run[op](&schedule, in, out, bytes / sizeof counter.low, counter);
+    routine->expand(&schedule, key->key, algorithm->key_bytes, mode->inverse_key);
+    routine->run[mode->op](&schedule, in, out, bytes / sizeof counter.low, counter);
 }
 
 bool bench_oracle(const struct bench_key *key, size_t offset, const uint8_t *in, uint8_t *out,

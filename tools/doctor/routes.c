@@ -1,5 +1,4 @@
 /* A loaded module does not show its engine, so this makes another from the same settings. */
-#include "engine_core/device/device_list.h"
 #include "engine_core/engine.h"
 #include "tools/common/format.h"
 #include "tools/doctor/doctor.h"
@@ -65,7 +64,7 @@ static bool test_device(struct doctor *doctor, struct claes_engine *engine)
     struct claes_error err;
 
     for (size_t i = 0; i < CLAES_CIPHERS; i++) {
-        if (claes_engine_prepare(engine, &claes_ciphers[i], readiness, &err) != CLAES_OK) {
+        if (claes_engine_prepare(engine, &claes_ciphers[i], true, readiness, &err) != CLAES_OK) {
             report("%-14s FAILED", "  self-test");
             finding(&doctor->findings, FAULT, "The device fails with %s: %s.",
                     claes_ciphers[i].name, err.text);
@@ -111,7 +110,7 @@ static struct claes_text first_size(struct claes_engine *engine, const struct cl
 
     if (threshold != CLAES_SIZE_AUTO && threshold > bytes)
         bytes = threshold;
-    while (!takes(claes_engine_plan(engine, cipher, bytes, pinned))) {
+    while (!takes(claes_engine_plan(engine, cipher, true, bytes, pinned))) {
         size_t next = 1;
 
         if (bytes >= LARGEST_UPDATE)
@@ -126,7 +125,7 @@ static struct claes_text first_size(struct claes_engine *engine, const struct cl
 static bool reads_ahead(struct claes_engine *engine, const struct claes_cipher *cipher)
 {
     const struct claes_settings *settings = claes_engine_settings(engine);
-    struct claes_rates rates = claes_engine_rates(engine, cipher);
+    struct claes_rates rates = claes_engine_rates(engine, cipher, true);
 
     if (settings->readahead != CLAES_READAHEAD_AUTO)
         return settings->readahead == CLAES_READAHEAD_ON;

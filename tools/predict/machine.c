@@ -18,7 +18,7 @@ static bool start_device(struct claes_engine *engine, const struct claes_cipher 
                     settings->device.kind == CLAES_DEVICE_AUTO ||
                     settings->device.kind == CLAES_DEVICE_NONE;
     struct claes_error err;
-    enum claes_status status = claes_engine_prepare(engine, cipher, CLAES_TESTED, &err);
+    enum claes_status status = claes_engine_prepare(engine, cipher, true, CLAES_TESTED, &err);
 
     *with_device = status == CLAES_OK;
     if (*with_device)
@@ -31,13 +31,14 @@ static bool start_device(struct claes_engine *engine, const struct claes_cipher 
 }
 
 static enum claes_status measure(struct claes_engine *engine, const struct claes_cipher *cipher,
-                                 bool with_device, struct claes_rates *rates,
+                                 bool encrypt, bool with_device, struct claes_rates *rates,
                                  struct claes_error *err)
 {
     if (!with_device)
-        return claes_engine_measure_host(engine, cipher, rates, err);
-    enum claes_status status = claes_engine_prepare(engine, cipher, CLAES_RATED_AFRESH, err);
-    *rates = claes_engine_rates(engine, cipher);
+        return claes_engine_measure_host(engine, cipher, encrypt, rates, err);
+    enum claes_status status =
+        claes_engine_prepare(engine, cipher, encrypt, CLAES_RATED_AFRESH, err);
+    *rates = claes_engine_rates(engine, cipher, encrypt);
     return status;
 }
 
@@ -50,9 +51,9 @@ static void print_rates_head(bool with_device)
     putchar('\n');
 }
 
-static void print_rates(const struct claes_cipher *cipher, const struct claes_rates *rates)
+static void print_rates(const char *name, const struct claes_rates *rates)
 {
-    printf("%-12s %9.2f %9.2f %9.2f", cipher->name, rates->host_cached / 1e9, rates->host_one / 1e9,
+    printf("%-12s %9.2f %9.2f %9.2f", name, rates->host_cached / 1e9, rates->host_one / 1e9,
            rates->host_all / 1e9);
     if (rates->kernel > 0)
         printf(" %9.2f %7.2f %7.2f %7.2f %7.2f %9s", rates->kernel / 1e9, rates->write / 1e9,
@@ -84,7 +85,8 @@ static void print_times(struct claes_engine *engine, const struct claes_cipher *
 
     for (uint64_t bytes = 256 * CLAES_KIB; bytes <= 1024 * CLAES_MIB; bytes *= 4) {
         struct claes_call request = {.bytes = (size_t)bytes,
-                                     .mode = cipher->family,
+                                     .keystream_only =
+                                         claes_cipher_mode(cipher, true)->keystream_only,
                                      .route = CLAES_ROUTE_HOST,
                                      .threads = claes_engine_threads(engine),
                                      .chunk_size = claes_engine_settings(engine)->chunk_size};
@@ -111,6 +113,7 @@ static int predict(struct claes_engine *engine, const struct claes_cipher *only)
     struct claes_rates rates[CLAES_CIPHERS];
     struct claes_error err;
     bool with_device;
+    bool disturbed = false;
 
     if (!start_device(engine, shown, &with_device))
         return CLAES_EXIT_FAILED;
@@ -122,9 +125,18 @@ static int predict(struct claes_engine *engine, const struct claes_cipher *only)
 
         if (only != NULL && cipher != only)
             continue;
-        if (measure(engine, cipher, with_device, &rates[i], &err) != CLAES_OK)
+        if (measure(engine, cipher, true, with_device, &rates[i], &err) != CLAES_OK)
             return claes_complain("cannot measure %s: %s", cipher->name, err.text);
-        print_rates(cipher, &rates[i]);
+        print_rates(cipher->name, &rates[i]);
+        disturbed |= rates[i].disturbed;
+
+        struct claes_rates back;
+        if (claes_cipher_mode(cipher, false) == claes_cipher_mode(cipher, true))
+            continue;
+        if (measure(engine, cipher, false, with_device, &back, &err) != CLAES_OK)
+            return claes_complain("cannot measure %s: %s", cipher->name, err.text);
+        print_rates("  decrypting", &back);
+        disturbed |= back.disturbed;
     }
     print_times(engine, shown, &rates[shown->id]);
 
@@ -132,10 +144,14 @@ static int predict(struct claes_engine *engine, const struct claes_cipher *only)
         puts("\nNothing is stored: without a device the provider needs no measured rates.");
     else if (cache_dir[0] == '\0')
         puts("\nNothing is stored, as there is no `cache_dir`.");
-    else if (access(cache_dir, W_OK | X_OK) != 0)
+    else if (access(cache_dir, W_OK | X_OK) != 0 && !(disturbed && errno == ENOENT))
         return claes_complain("cannot store the rates in %s: %s; set `cache_dir` to a folder that "
                               "you can write",
                               cache_dir, strerror(errno));
+    else if (disturbed)
+        puts(
+            "\nOther work was using the CPUs, and the rates that it disturbed are not stored. Run\n"
+            "this again when the machine is quiet.");
     else
         printf("\nThe provider will find these rates in %s.\n", cache_dir);
     return CLAES_EXIT_OK;

@@ -1,7 +1,7 @@
 #ifndef CLAES_PREDICT_MACHINE_H
 #define CLAES_PREDICT_MACHINE_H
 
-#include "engine_core/modes/cipher.h"
+#include "engine_core/engine.h"
 
 /* Calibrates `only`, or for NULL every cipher, and prints the rates and the predicted times.
  * Returns the exit status. */

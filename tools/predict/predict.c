@@ -1,5 +1,5 @@
 /* `claes predict`: its options, and the plain RAT worksheet. */
-#include "engine_core/schedule/planner.h"
+#include "engine_core/engine.h"
 #include "tools/common/messages.h"
 #include "tools/predict/machine.h"
 

@@ -1,8 +1,8 @@
-#include "engine_core/base/util.h"
 #include "engine_core/device/opencl/device_list.h"
-#include "engine_core/process/signals.h"
+#include "engine_core/base/util.h"
 #include "engine_core/device/opencl/api.h"
 #include "engine_core/process/gate.h"
+#include "engine_core/process/signals.h"
 
 #include <openssl/crypto.h>
 #include <stdio.h>

@@ -112,8 +112,8 @@ static void run_commands(struct claes_driver *driver)
         else if (waited < polling_seconds)
             claes_back_off(progress_at);
         else
-            sleep_until_posted(driver, waited < 64 * CLAES_NAP_SECONDS ? waited / 64
-                                                                      : CLAES_NAP_SECONDS);
+            sleep_until_posted(driver,
+                               waited < 64 * CLAES_NAP_SECONDS ? waited / 64 : CLAES_NAP_SECONDS);
     } while (running != NULL);
 }
 

@@ -6,7 +6,8 @@
 enum { TEAM = 256 };
 enum { KEY_ARGUMENT = 2 };
 
-static enum claes_status create(struct claes_cl_context *context, struct claes_kernel_object *kernel,
+static enum claes_status create(struct claes_cl_context *context,
+                                struct claes_kernel_object *kernel,
                                 const struct claes_launch *launch, struct claes_error *err)
 {
     cl_int rc;
@@ -22,7 +23,8 @@ static enum claes_status create(struct claes_cl_context *context, struct claes_k
         (void)claes_cl.clReleaseKernel(handle);
         return claes_cl_fail(err, "clGetKernelWorkGroupInfo", context->info.name, rc);
     }
-    most = claes_min(most, claes_min(context->info.max_group_size, context->info.max_item_sizes[0]));
+    most =
+        claes_min(most, claes_min(context->info.max_group_size, context->info.max_item_sizes[0]));
     kernel->handle = handle;
     kernel->group_size = TEAM;
     while (kernel->group_size > most && kernel->group_size > 1)
@@ -83,8 +85,8 @@ enum claes_status claes_kernel_launch(struct claes_cl_context *context,
     return CLAES_OK;
 }
 
-enum claes_status claes_kernel_wipe(struct claes_cl_context *context, struct claes_kernel_object *kernel,
-                                    struct claes_error *err)
+enum claes_status claes_kernel_wipe(struct claes_cl_context *context,
+                                    struct claes_kernel_object *kernel, struct claes_error *err)
 {
     static const struct claes_key blank;
     if (!kernel->holds_key)

@@ -31,8 +31,8 @@ static bool has_dp4a(const struct claes_device_info *info)
            major >= 7;
 }
 
-static cl_program from_cache(struct claes_cl_context *context, const struct claes_cache_entry *entry,
-                             const char *options)
+static cl_program from_cache(struct claes_cl_context *context,
+                             const struct claes_cache_entry *entry, const char *options)
 {
     size_t bytes;
     unsigned char *binary = claes_cache_read(entry, &bytes);
@@ -51,8 +51,8 @@ static cl_program from_cache(struct claes_cl_context *context, const struct clae
     return program;
 }
 
-static enum claes_status build_failure(struct claes_cl_context *context, cl_program program, cl_int rc,
-                                       struct claes_error *err)
+static enum claes_status build_failure(struct claes_cl_context *context, cl_program program,
+                                       cl_int rc, struct claes_error *err)
 {
     size_t bytes = 0;
     (void)claes_cl.clGetProgramBuildInfo(program, context->info.handle, CL_PROGRAM_BUILD_LOG, 0,
@@ -68,8 +68,8 @@ static enum claes_status build_failure(struct claes_cl_context *context, cl_prog
 }
 
 enum claes_status claes_program_build(struct claes_cl_context *context,
-                                     const struct claes_algorithm *algorithm,
-                                     struct claes_error *err)
+                                      const struct claes_algorithm *algorithm,
+                                      struct claes_error *err)
 {
     const struct claes_settings *settings = context->settings;
     struct claes_program *program = &context->programs[algorithm->id];
