@@ -163,6 +163,8 @@ bool claes_scheduler_reads_ahead(struct claes_scheduler *scheduler,
         return false;
     struct claes_rating *rating = claes_rating_of(scheduler, request->algorithm, request->mode);
     note_cost(scheduler, rating, (double)new_bytes / rates.host_cached);
+    if (!rating->measured)
+        return false;
     rates = claes_rating_rates(rating, true);
     return claes_plan_readahead(&rates) && take_device(scheduler, request->algorithm, lease);
 }
