@@ -9,11 +9,7 @@ option(CLAES_WERROR "Treat warnings as errors" OFF)
 option(BUILD_TESTING "Build the tests" ON)
 set(CLAES_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 
-set(CMAKE_C_STANDARD 11)
-set(CMAKE_C_STANDARD_REQUIRED ON)
-set(CMAKE_C_EXTENSIONS OFF)
-set(CMAKE_C_VISIBILITY_PRESET hidden)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+include(cmake/flags.cmake)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 set(THREADS_PREFER_PTHREAD_FLAG ON)
@@ -21,14 +17,7 @@ find_package(Threads REQUIRED)
 find_package(OpenSSL 3.0 REQUIRED COMPONENTS Crypto)
 find_path(OPENCL_INCLUDE_DIR CL/cl.h REQUIRED)
 
-add_compile_definitions(_GNU_SOURCE CL_TARGET_OPENCL_VERSION=120 CLAES_VERSION="${PROJECT_VERSION}")
-add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes
-                    -Wmissing-prototypes -Wformat=2 -Wvla $<$<BOOL:${CLAES_WERROR}>:-Werror>)
-if(CLAES_SANITIZE)
-  add_compile_options(-fsanitize=${CLAES_SANITIZE} -fno-sanitize-recover=all
-                      -fno-omit-frame-pointer -g)
-  add_link_options(-fsanitize=${CLAES_SANITIZE})
-endif()
+add_compile_definitions(CL_TARGET_OPENCL_VERSION=120 CLAES_VERSION="${PROJECT_VERSION}")
 include_directories(${PROJECT_SOURCE_DIR})
 
 add_subdirectory(engine_core)
@@ -38,5 +27,7 @@ add_subdirectory(conf)
 include(cmake/install.cmake)
 if(BUILD_TESTING)
   enable_testing()
+  # The tests ignore the results of some calls on purpose, which fortified headers warn of.
+  add_compile_options(-U_FORTIFY_SOURCE)
   add_subdirectory(test)
 endif()

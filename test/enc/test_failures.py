@@ -121,3 +121,31 @@ class FullDisk(Case):
             command = self.on_small_disk(script, *self.claes_command, *CTR, "-in", "../in")
             self.assertEqual(self.execute(command), b"1\nout\ntwin\nprecious\n")
             self.assertEqual(self.log.count("No space left"), 1, self.log)
+
+
+class FullExt4(Case):
+    """Unlike tmpfs, ext4 keeps what a failed fallocate had reserved."""
+
+    def on_small_disk(self, script, *command):
+        mount = "mount -o loop image disk && cd disk"
+        return ["unshare", "-m", "sh", "-c", f"{mount} && {{ {script}; }}", "sh", *command]
+
+    def test_the_reserved_room_is_given_back(self):
+        os.mkdir("disk")
+        made = succeeds("mkfs.ext4", "-q", "-b4096", "-O^has_journal", "image", "8M")
+        if not made or not succeeds(*self.on_small_disk("true")):
+            self.skipTest("cannot mount an ext4 image here")
+        Path("in").write_bytes(bytes(5 << 20))  # Fits once.
+        sparse = "truncate -s 1M out; echo precious >>out; truncate -s 2M out"
+        for make in (": >out", "echo precious >out", sparse):
+            script = f"""rm -f out twin; {make}; ln out twin; sync out
+                stat -c '%b %s %y' out; ls -A; cp out ../before
+                "$@" -out out; echo status $?
+                stat -c '%b %s %y' out; ls -A; cmp out ../before"""
+            command = self.on_small_disk(script, *self.claes_command, *CTR, "-in", "../in")
+            before, after = self.execute(command).split(b"status 1\n")
+            self.assertIn("No space left", self.log)
+            (old_sectors, *old), (sectors, *new) = before.split(), after.split()
+            self.assertEqual(new, old)
+            # ext4 may keep a block of its extent tree.
+            self.assertLessEqual(int(sectors), int(old_sectors) + 8)

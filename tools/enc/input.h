@@ -11,6 +11,8 @@
 #include <stdatomic.h>
 #include <sys/stat.h>
 
+_Static_assert(sizeof(off_t) == sizeof(uint64_t), "build with _FILE_OFFSET_BITS=64");
+
 struct enc_input {
     int fd;
     const char *name;

@@ -17,6 +17,8 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+enum { COPY_BYTES = 1 << 30 }; /* For one call: a 32-bit ssize_t holds it. */
+
 /* The temporary name. It is global because the signal handler needs it. */
 static char hidden_name[PATH_MAX + 32];
 static atomic_bool has_hidden_name;
@@ -128,6 +130,41 @@ static bool cannot_write(const char *path)
     return false;
 }
 
+/* Frees the room that is reserved but unwritten, in the file's holes and past its end. ext4 and XFS
+ * keep it even when the reservation fails. */
+static void release_room(int fd)
+{
+    off_t size = lseek(fd, 0, SEEK_END);
+    off_t hole = lseek(fd, 0, SEEK_HOLE);
+
+    if (size < 0 || ftruncate(fd, size) != 0)
+        return;
+    while (hole >= 0 && hole < size) {
+        off_t data = lseek(fd, hole, SEEK_DATA);
+        if (data < 0 && errno != ENXIO)
+            return;
+        off_t end = data < 0 ? size : data;
+        if (fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, hole, end - hole) != 0)
+            return;
+        hole = lseek(fd, end, SEEK_HOLE);
+    }
+}
+
+/* A failure leaves the file as it was. */
+static bool reserve_room(int fd, const char *path, off_t size)
+{
+    struct stat before;
+
+    if (fstat(fd, &before) != 0)
+        return cannot_write(path);
+    if (size == 0 || fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, size) == 0 || errno == EOPNOTSUPP)
+        return true;
+    cannot_write(path);
+    release_room(fd);
+    (void)futimens(fd, (struct timespec[]){before.st_atim, before.st_mtim});
+    return false;
+}
+
 /* For a file that renaming would change: one with hard links, another user's, or a mount point.
  * The room is reserved first, so that a full disk shows while the old contents are still whole. */
 static bool copy_over(int fd, const char *path, int old)
@@ -135,16 +172,18 @@ static bool copy_over(int fd, const char *path, int old)
     off_t size = lseek(fd, 0, SEEK_END);
     off_t done = 0;
 
-    if (size < 0 ||
-        (size > 0 && fallocate(old, FALLOC_FL_KEEP_SIZE, 0, size) != 0 && errno != EOPNOTSUPP))
+    if (size < 0)
         return cannot_write(path);
-    while (done < size && sendfile(old, fd, &done, (size_t)(size - done)) > 0)
+    if (!reserve_room(old, path, size))
+        return false;
+    while (done < size && sendfile(old, fd, &done, COPY_BYTES) > 0)
         continue;
     if (done == size && ftruncate(old, size) == 0 && fsync(old) == 0)
         return true;
     claes_complain("cannot write %s: %s. The complete result is in %s", path, strerror(errno),
                    hidden_name);
     has_hidden_name = false;
+    release_room(old);
     return false;
 }
 

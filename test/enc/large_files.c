@@ -1,0 +1,111 @@
+/* Reads and writes sparse files past 2 GiB and 4 GiB, in the current folder. It is linked with the
+ * file handling of `claes enc` and nothing else, so that it builds without a 32-bit libcrypto. */
+#include "engine_core/base/util.h"
+#include "tools/common/messages.h"
+#include "tools/enc/mapped_write.h"
+#include "tools/enc/output.h"
+
+#include <fcntl.h>
+#include <openssl/crypto.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+#define CHECK(condition) check(condition, #condition)
+
+enum { CHUNK_BYTES = 1 << 20 };
+
+static const uint8_t mark[] = "far into the file";
+
+static void check(bool holds, const char *condition)
+{
+    if (!holds) {
+        perror(condition);
+        exit(1);
+    }
+}
+
+int claes_complain(const char *format, ...)
+{
+    return puts(format);
+}
+
+double claes_now(void)
+{
+    return 0;
+}
+
+void OPENSSL_cleanse(void *data, size_t bytes)
+{
+    memset(data, 0, bytes);
+}
+
+/* These two spare the disk gigabytes of zeros, and take the counts that Linux takes. */
+int fallocate(int fd, int mode, off_t at, off_t bytes)
+{
+    (void)fd, (void)mode, (void)at, (void)bytes;
+    return 0;
+}
+
+ssize_t sendfile(int to, int from, off_t *at, size_t bytes)
+{
+    uint64_t left = (uint64_t)(lseek(from, 0, SEEK_END) - *at);
+
+    (void)to;
+    if (bytes > SSIZE_MAX)
+        return -1;
+    if (bytes > left)
+        bytes = (size_t)left;
+    *at += (off_t)bytes;
+    return (ssize_t)bytes;
+}
+
+/* Makes the file "large", which has the mark at the start of its last chunk but one. */
+static void writes(uint64_t size)
+{
+    struct enc_output output;
+
+    CHECK(enc_output_open(&output, "large", &(struct enc_input){0}));
+    CHECK(ftruncate(output.fd, (off_t)size) == 0);
+    CHECK(enc_mapped_write(output.fd, mark, sizeof mark, (off_t)(size - 2ULL * CHUNK_BYTES)));
+    CHECK(enc_output_commit(&output));
+    enc_output_close(&output);
+}
+
+static void reads(uint64_t size)
+{
+    static uint8_t data[CHUNK_BYTES];
+    struct enc_chunk chunk = {.data = data};
+    struct enc_input input;
+    atomic_bool stop = false;
+
+    CHECK(enc_input_open(&input, "large"));
+    CHECK(enc_input_remaining(&input) == size);
+    while (enc_input_remaining(&input) > CHUNK_BYTES)
+        CHECK(enc_input_claim(&input, &chunk, CHUNK_BYTES, &stop));
+    CHECK(enc_input_fetch(&input, &chunk, &stop));
+    CHECK(memcmp(data, mark, sizeof mark) == 0);
+    enc_input_close(&input);
+}
+
+static void copies_over_a_linked_file(uint64_t size)
+{
+    struct stat twin;
+
+    CHECK(truncate("large", 0) == 0 && link("large", "twin") == 0);
+    writes(size);
+    CHECK(stat("twin", &twin) == 0 && (uint64_t)twin.st_size == size);
+    CHECK(unlink("twin") == 0);
+}
+
+int main(void)
+{
+    for (uint64_t gib = 3; gib <= 5; gib++) {
+        writes(gib << 30);
+        reads(gib << 30);
+        copies_over_a_linked_file(gib << 30);
+    }
+    return 0;
+}
