@@ -25,7 +25,7 @@ set_target_properties(claes_command claes_module PROPERTIES INSTALL_RPATH_USE_LI
 
 foreach(name PROJECT_SOURCE_DIR PROJECT_VERSION PROJECT_DESCRIPTION CLAES_MODULE_DIR
              CLAES_OPENSSL_MODULE_DIR CMAKE_INSTALL_LIBDIR CMAKE_INSTALL_INCLUDEDIR
-             CMAKE_INSTALL_DATADIR)
+             CMAKE_INSTALL_DATADIR CMAKE_INSTALL_DOCDIR)
   install(CODE "set(${name} [==[${${name}}]==])")
 endforeach()
 install(SCRIPT "${CMAKE_CURRENT_LIST_DIR}/install_paths.cmake")
@@ -37,7 +37,7 @@ install(FILES provider/claes.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES man/claes.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES man/provider-claes.7 DESTINATION ${CMAKE_INSTALL_MANDIR}/man7)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)
-install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR} PATTERN *.md EXCLUDE)
 
 write_basic_package_version_file(claesConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES "${PROJECT_BINARY_DIR}/claesConfigVersion.cmake"

@@ -4,7 +4,7 @@ include("${CMAKE_CURRENT_LIST_DIR}/sample_configs.cmake")
 
 # CMake has removed the prefix's last slash, which leaves nothing of "/".
 get_filename_component(prefix "${CMAKE_INSTALL_PREFIX}/" ABSOLUTE)
-foreach(kind LIBDIR INCLUDEDIR DATADIR)
+foreach(kind LIBDIR INCLUDEDIR DATADIR DOCDIR)
   get_filename_component(${kind} "${CMAKE_INSTALL_${kind}}" ABSOLUTE BASE_DIR "${prefix}")
 endforeach()
 
@@ -38,6 +38,19 @@ endfunction()
 foreach(name IN LISTS claes_sample_configs)
   claes_sample_config("${PROJECT_SOURCE_DIR}/conf/${name}" "${module}" text)
   claes_install_text("${DATADIR}/claes/${name}" "${text}")
+endforeach()
+
+# The README and docs/ share one installed folder, so the links that leave either are rewritten.
+file(RELATIVE_PATH samples "${DOCDIR}" "${DATADIR}/claes")
+file(GLOB pages "${PROJECT_SOURCE_DIR}/docs/*.md")
+foreach(page IN LISTS pages ITEMS "${PROJECT_SOURCE_DIR}/README.md")
+  file(READ "${page}" text)
+  string(REGEX REPLACE "]\\((\\.\\./)?conf/" "](${samples}/" text "${text}")
+  string(REGEX REPLACE "]\\((\\.\\./)?LICENSE" "](copyright" text "${text}")
+  string(REPLACE "](../README.md" "](README.md" text "${text}")
+  string(REPLACE "](docs/" "](" text "${text}")
+  cmake_path(GET page FILENAME name)
+  claes_install_text("${DOCDIR}/${name}" "${text}")
 endforeach()
 
 claes_fill_template(claesConfig.cmake text)

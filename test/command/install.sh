@@ -23,6 +23,7 @@ done
 [[ $(find "$prefix" -type f | sort) == "$(sort "$build/install_manifest_Unspecified.txt")" ]] ||
     fail "the manifest is not the list of installed files"
 ! grep -rIlF "$build" "$prefix" || fail "those files name the build tree"
+exits 0 python3 -B "$(dirname "$0")/../package/links.py" "$prefix"
 
 for sample in openssl.cnf gpu-ttable.cnf; do
     OPENSSL_CONF=$prefix/share/claes/$sample exits 0 "$prefix/bin/claes" doctor

@@ -37,29 +37,29 @@ double claes_now(void)
     return 0;
 }
 
-void OPENSSL_cleanse(void *data, size_t bytes)
+void OPENSSL_cleanse(void *ptr, size_t len)
 {
-    memset(data, 0, bytes);
+    memset(ptr, 0, len);
 }
 
 /* These two spare the disk gigabytes of zeros, and take the counts that Linux takes. */
-int fallocate(int fd, int mode, off_t at, off_t bytes)
+int fallocate(int fd, int mode, off_t offset, off_t len)
 {
-    (void)fd, (void)mode, (void)at, (void)bytes;
+    (void)fd, (void)mode, (void)offset, (void)len;
     return 0;
 }
 
-ssize_t sendfile(int to, int from, off_t *at, size_t bytes)
+ssize_t sendfile(int out_fd, int in_fd, off_t *offset, size_t count)
 {
-    uint64_t left = (uint64_t)(lseek(from, 0, SEEK_END) - *at);
+    uint64_t left = (uint64_t)(lseek(in_fd, 0, SEEK_END) - *offset);
 
-    (void)to;
-    if (bytes > SSIZE_MAX)
+    (void)out_fd;
+    if (count > SSIZE_MAX)
         return -1;
-    if (bytes > left)
-        bytes = (size_t)left;
-    *at += (off_t)bytes;
-    return (ssize_t)bytes;
+    if (count > left)
+        count = (size_t)left;
+    *offset += (off_t)count;
+    return (ssize_t)count;
 }
 
 /* Makes the file "large", which has the mark at the start of its last chunk but one. */

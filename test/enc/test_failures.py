@@ -146,6 +146,6 @@ class FullExt4(Case):
             before, after = self.execute(command).split(b"status 1\n")
             self.assertIn("No space left", self.log)
             (old_sectors, *old), (sectors, *new) = before.split(), after.split()
-            self.assertEqual(new, old)
             # ext4 may keep a block of its extent tree.
             self.assertLessEqual(int(sectors), int(old_sectors) + 8)
+            self.assertEqual(new, old)
