@@ -12,12 +12,30 @@ struct ctr_context {
     size_t keystream_used; /* How many bytes of `keystream` are used, or 0 if none are left. */
     uint8_t keystream[CLAES_MAX_BLOCK];
     uint8_t iv[CLAES_MAX_BLOCK];
-    uint8_t updated_iv[CLAES_MAX_BLOCK]; /* Filled on request: the answer may be a pointer. */
+    /* The stream's counter as bytes. It is filled on request until the program asks for a pointer
+     * to it. From then on the program may read or write it between any two calls. */
+    uint8_t updated_iv[CLAES_MAX_BLOCK];
+    bool iv_shared;
 };
 
 static OSSL_FUNC_cipher_update_fn ctr_update;
 static OSSL_FUNC_cipher_final_fn ctr_final;
 static OSSL_FUNC_cipher_cipher_fn ctr_cipher;
+
+static void export_counter(const struct claes_context *context, uint8_t *iv)
+{
+    claes_counter_to(context->stream.counter, iv, context->stream.cipher->iv_bytes,
+                     context->block_bytes);
+}
+
+/* Restarts the stream, and so ends read-ahead, if the program has written to `updated_iv`. */
+static void take_written_iv(struct ctr_context *ctr)
+{
+    uint8_t expected[CLAES_MAX_BLOCK];
+    export_counter(&ctr->base, expected);
+    if (memcmp(ctr->updated_iv, expected, ctr->base.stream.cipher->iv_bytes) != 0)
+        claes_stream_set_iv(&ctr->base.stream, ctr->updated_iv);
+}
 
 static int ctr_init(struct claes_context *context, const uint8_t *key, size_t key_bytes,
                     const uint8_t *iv, size_t iv_bytes)
@@ -28,8 +46,10 @@ static int ctr_init(struct claes_context *context, const uint8_t *key, size_t ke
     if (iv != NULL) {
         if (iv_bytes != context->stream.cipher->iv_bytes)
             return claes_raise(context->provider, CLAES_R_IV_LENGTH, NULL);
-        memcpy(ctr->iv, iv, iv_bytes);
         claes_stream_set_iv(&context->stream, iv);
+        memmove(ctr->iv, iv, iv_bytes); /* The program may pass a pointer that it was given. */
+        if (ctr->iv_shared)
+            export_counter(context, ctr->updated_iv);
     }
     return key == NULL || claes_context_set_key(context, key, key_bytes);
 }
@@ -43,9 +63,8 @@ static void use_keystream(struct ctr_context *ctr, const uint8_t *in, uint8_t *o
     claes_stream_count_pad(&ctr->base.stream, bytes);
 }
 
-static __attribute__((noinline)) int transform(struct ctr_context *ctr, uint8_t *out,
-                                               size_t *out_bytes, size_t room, const uint8_t *in,
-                                               size_t bytes)
+static int xor_keystream(struct ctr_context *ctr, uint8_t *out, size_t *out_bytes, size_t room,
+                         const uint8_t *in, size_t bytes)
 {
     size_t mask = ctr->base.block_bytes - 1;
     size_t head = (0 - ctr->keystream_used) & mask;
@@ -75,6 +94,17 @@ static __attribute__((noinline)) int transform(struct ctr_context *ctr, uint8_t 
     return 1;
 }
 
+static int transform(struct ctr_context *ctr, uint8_t *out, size_t *out_bytes, size_t room,
+                     const uint8_t *in, size_t bytes)
+{
+    if (!ctr->iv_shared)
+        return xor_keystream(ctr, out, out_bytes, room, in, bytes);
+    take_written_iv(ctr);
+    int done = xor_keystream(ctr, out, out_bytes, room, in, bytes);
+    export_counter(&ctr->base, ctr->updated_iv);
+    return done;
+}
+
 static __attribute__((noinline)) int general_update(struct ctr_context *ctr, uint8_t *out,
                                                     size_t *out_bytes, size_t room,
                                                     const uint8_t *in, size_t bytes)
@@ -89,8 +119,8 @@ static int ctr_update(void *cctx, unsigned char *out, size_t *outl, size_t outsi
                       const unsigned char *in, size_t inl)
 {
     struct ctr_context *ctr = cctx;
-    if (!claes_can_run_inline(&ctr->base, ctr->keystream_used | ctr->params.tls_version, in, out,
-                              inl, outsize))
+    size_t mode_state = ctr->keystream_used | ctr->params.tls_version | ctr->iv_shared;
+    if (!claes_can_run_inline(&ctr->base, mode_state, in, out, inl, outsize))
         return general_update(ctr, out, outl, outsize, in, inl);
     *outl = inl;
     claes_stream_inline(&ctr->base.stream, in, out, inl);
@@ -124,7 +154,10 @@ static bool ctr_get_param(struct claes_context *context, OSSL_PARAM *param)
     if (claes_param_is(param, OSSL_CIPHER_PARAM_IV))
         return claes_param_set_octets(param, ctr->iv, iv_bytes);
     if (claes_param_is(param, OSSL_CIPHER_PARAM_UPDATED_IV)) {
-        claes_counter_to(context->stream.counter, ctr->updated_iv, iv_bytes, context->block_bytes);
+        if (!ctr->iv_shared)
+            export_counter(context, ctr->updated_iv);
+        if (param->data_type == OSSL_PARAM_OCTET_PTR)
+            ctr->iv_shared = true;
         return claes_param_set_octets(param, ctr->updated_iv, iv_bytes);
     }
     return claes_basic_get(context, &ctr->params, param);

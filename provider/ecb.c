@@ -15,6 +15,8 @@ struct ecb_context {
     unsigned num;          /* A parameter that ECB only stores. */
     uint8_t buffer[CLAES_MAX_BLOCK];
     uint8_t key[CLAES_MAX_KEY]; /* For an init that changes the direction and gives no key. */
+    /* ECB has no IV, but a program may write a block through the pointer that it asked for. */
+    uint8_t unused_iv[CLAES_MAX_BLOCK];
 };
 
 static OSSL_FUNC_cipher_update_fn ecb_update;
@@ -177,12 +179,12 @@ static int ecb_cipher(void *cctx, unsigned char *out, size_t *outl, size_t outsi
 
 static bool ecb_get_param(struct claes_context *context, OSSL_PARAM *param)
 {
-    const struct ecb_context *ecb = (const struct ecb_context *)context;
+    struct ecb_context *ecb = (struct ecb_context *)context;
     if (claes_param_is(param, OSSL_CIPHER_PARAM_NUM))
         return OSSL_PARAM_set_uint(param, ecb->num);
     if (claes_param_is(param, OSSL_CIPHER_PARAM_IV) ||
         claes_param_is(param, OSSL_CIPHER_PARAM_UPDATED_IV))
-        return claes_param_set_octets(param, "", 0);
+        return claes_param_set_octets(param, ecb->unused_iv, 0);
     return claes_basic_get(context, &ecb->params, param);
 }
 
