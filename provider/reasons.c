@@ -1,17 +1,9 @@
 #include "provider/reasons.h"
 
+#include <openssl/err.h>
 #include <stdarg.h>
 
 const OSSL_ITEM claes_reason_strings[] = {
-    {CLAES_R_BAD_DECRYPT, "bad decrypt"},
-    {CLAES_R_BAD_PARAMETER, "failed to get parameter"},
-    {CLAES_R_PARAMETER_NOT_SET, "failed to set parameter"},
-    {CLAES_R_KEY_LENGTH, "invalid key length"},
-    {CLAES_R_IV_LENGTH, "invalid iv length"},
-    {CLAES_R_NO_KEY, "no key set"},
-    {CLAES_R_OUTPUT_TOO_SMALL, "output buffer too small"},
-    {CLAES_R_FINAL_BLOCK, "wrong final block length"},
-    {CLAES_R_OPERATION_FAILED, "cipher operation failed"},
     {CLAES_R_BAD_SETTING, "bad setting"},
     {CLAES_R_OUT_OF_MEMORY, "out of memory"},
     {CLAES_R_NO_DEVICE, "no usable device"},
@@ -24,9 +16,11 @@ const OSSL_ITEM claes_reason_strings[] = {
 static void set_error(const struct claes_provider *provider, enum claes_reason reason,
                       const char *format, ...)
 {
+    /* The core fills in the provider's own library code where this one is 0. */
+    int library = reason < CLAES_R_BAD_SETTING ? ERR_LIB_PROV : 0;
     va_list args;
     va_start(args, format);
-    provider->vset_error(provider->handle, reason, format, args);
+    provider->vset_error(provider->handle, (uint32_t)ERR_PACK(library, 0, reason), format, args);
     va_end(args);
 }
 

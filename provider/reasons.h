@@ -6,7 +6,8 @@
 
 #include <openssl/proverr.h>
 
-/* Where the default provider has the same error, the number and the text are its own. */
+/* Those below CLAES_R_BAD_SETTING are the default provider's, and are raised under its library
+ * code, ERR_LIB_PROV: programs match both numbers. The others are raised under claes's own. */
 enum claes_reason {
     CLAES_R_BAD_DECRYPT = PROV_R_BAD_DECRYPT,
     CLAES_R_BAD_PARAMETER = PROV_R_FAILED_TO_GET_PARAMETER,

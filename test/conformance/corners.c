@@ -4,6 +4,7 @@
 #include "provider/reasons.h"
 
 #include <openssl/core_names.h>
+#include <openssl/err.h>
 #include <openssl/params.h>
 #include <string.h>
 
@@ -159,6 +160,25 @@ static void check_aes(const struct test_claes *claes, const struct test_cipher *
     twin_free(&twin);
 }
 
+/* The default provider's reasons have its library code and its text. */
+static void check_shared_reason(const struct test_claes *claes)
+{
+    struct twin twin = twin_new();
+    unsigned long errors[SIDES];
+    uint8_t out[BLOCK];
+    int length;
+    twin_init(&twin, claes, "AES-256-ECB", key, NULL, 0, NULL);
+    check_same_update(&twin, 20);
+    for (enum side side = 0; side < SIDES; side++) {
+        CHECK(!EVP_DecryptFinal_ex(twin.context[side], out, &length));
+        errors[side] = ERR_get_error();
+        ERR_clear_error();
+    }
+    CHECK_EQUAL(errors[SIDE_CLAES], errors[SIDE_DEFAULT]);
+    CHECK(strcmp(ERR_reason_error_string(errors[SIDE_CLAES]), "wrong final block length") == 0);
+    twin_free(&twin);
+}
+
 int main(void)
 {
     struct test_claes claes = test_load("route = host");
@@ -173,6 +193,7 @@ int main(void)
         else
             check_bad_num(&claes, cipher);
     }
+    check_shared_reason(&claes);
     test_unload(&claes);
     return 0;
 }

@@ -7,7 +7,8 @@
 
 struct outcome outcome_of(int result, int length)
 {
-    struct outcome outcome = {result, length, ERR_GET_REASON(ERR_peek_error())};
+    unsigned long error = ERR_peek_error();
+    struct outcome outcome = {result, length, ERR_GET_REASON(error), ERR_GET_LIB(error)};
     ERR_clear_error();
     return outcome;
 }
@@ -15,6 +16,7 @@ struct outcome outcome_of(int result, int length)
 void check_same_outcome(const struct outcome outcome[SIDES])
 {
     CHECK_EQUAL(outcome[SIDE_CLAES].reason, outcome[SIDE_DEFAULT].reason);
+    CHECK_EQUAL(outcome[SIDE_CLAES].library, outcome[SIDE_DEFAULT].library);
     CHECK_EQUAL(outcome[SIDE_CLAES].result, outcome[SIDE_DEFAULT].result);
     if (outcome[SIDE_DEFAULT].result > 0)
         CHECK_EQUAL(outcome[SIDE_CLAES].length, outcome[SIDE_DEFAULT].length);

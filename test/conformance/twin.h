@@ -15,6 +15,7 @@ struct outcome {
     int result;
     int length;
     int reason; /* Of the first error raised, or 0. */
+    int library;
 };
 
 /* Records a call that has just returned, and empties the error stack. */
