@@ -69,10 +69,8 @@ void claes_list_ciphers(struct claes_cipher_list *list)
             {OSSL_FUNC_CIPHER_GETTABLE_PARAMS, (void (*)(void))claes_cipher_gettable},
             {OSSL_FUNC_CIPHER_GETTABLE_CTX_PARAMS, (void (*)(void))type->gettable},
             {OSSL_FUNC_CIPHER_SETTABLE_CTX_PARAMS, (void (*)(void))type->settable},
-#ifdef OSSL_OP_SKEYMGMT
             {OSSL_FUNC_CIPHER_ENCRYPT_SKEY_INIT, (void (*)(void))claes_encrypt_skey_init},
             {OSSL_FUNC_CIPHER_DECRYPT_SKEY_INIT, (void (*)(void))claes_decrypt_skey_init},
-#endif
         };
         _Static_assert(sizeof functions < sizeof list->functions[0], "the list ends with a zero");
         memcpy(list->functions[i], functions, sizeof functions);

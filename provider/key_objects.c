@@ -2,11 +2,8 @@
 
 #include "provider/context.h"
 
-#include <openssl/core_names.h>
 #include <openssl/crypto.h>
 #include <openssl/params.h>
-
-#ifdef OSSL_OP_SKEYMGMT
 
 struct key_object {
     size_t bytes;
@@ -105,5 +102,3 @@ int claes_decrypt_skey_init(void *cctx, void *skeydata, const unsigned char *iv,
 {
     return claes_decrypt_init(cctx, raw_of(skeydata), bytes_of(skeydata), iv, ivlen, params);
 }
-
-#endif

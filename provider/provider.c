@@ -84,10 +84,8 @@ static const OSSL_ALGORITHM *query_operation(void *provctx, int operation_id, in
     *no_store = 0;
     if (provider->default_state != CLAES_DEFAULT_NOT_NEEDED)
         claes_load_default_if_needed(provider, operation_id);
-#ifdef OSSL_OP_SKEYMGMT
     if (operation_id == OSSL_OP_SKEYMGMT)
         return claes_key_types;
-#endif
     return operation_id == OSSL_OP_CIPHER ? provider->ciphers.algorithms : NULL;
 }
 

@@ -4,6 +4,7 @@
 #include "provider/reasons.h"
 
 #include <openssl/core_names.h>
+#include <string.h>
 
 #ifdef OSSL_OP_SKEYMGMT
 
@@ -104,9 +105,68 @@ int main(void)
 
 #else
 
+/* These headers have no EVP_SKEY, but the module may be loaded by a library that has. This makes
+ * that library's calls, by the numbers of OpenSSL 3.5's core_dispatch.h. */
+enum { OP_SKEYMGMT = 15, KEY_FREE = 1, KEY_IMPORT = 2, SECRET_KEY = 2, SKEY_INIT = 19 };
+
+typedef void *import_fn(void *provctx, int selection, const OSSL_PARAM params[]);
+typedef int skey_init_fn(void *cctx, void *key, const uint8_t *iv, size_t iv_bytes,
+                         const OSSL_PARAM params[]);
+
+static const OSSL_DISPATCH *find(const struct test_claes *claes, int operation, const char *name,
+                                 int function_id)
+{
+    int no_store;
+    const OSSL_ALGORITHM *row =
+        OSSL_PROVIDER_query_operation(claes->provider, operation, &no_store);
+    for (; row != NULL && row->algorithm_names != NULL; row++) {
+        for (const OSSL_DISPATCH *entry = row->implementation; entry->function_id != 0; entry++) {
+            if (entry->function_id == function_id &&
+                strncmp(row->algorithm_names, name, strlen(name)) == 0)
+                return entry;
+        }
+    }
+    FAIL("%s has no function %d in operation %d", name, function_id, operation);
+}
+
+static void check_cipher(const struct test_claes *claes, struct test_keying keying)
+{
+    const char *name = keying.cipher->name;
+    const char *type = keying.cipher->block_bytes == 16 ? "AES" : "MAGMA";
+    void *provctx = OSSL_PROVIDER_get0_provider_ctx(claes->provider);
+    OSSL_PARAM raw[] = {OSSL_PARAM_octet_string("raw-bytes", keying.key, keying.cipher->key_bytes),
+                        OSSL_PARAM_END};
+    import_fn *import = (import_fn *)find(claes, OP_SKEYMGMT, type, KEY_IMPORT)->function;
+    skey_init_fn *init =
+        (skey_init_fn *)find(claes, OSSL_OP_CIPHER, name, SKEY_INIT + !keying.encrypt)->function;
+    uint8_t in[48] = {1}, got[sizeof in], want[sizeof in];
+    size_t length;
+    test_note("%s, encrypt %d", name, keying.encrypt);
+
+    void *key = import(provctx, SECRET_KEY, raw);
+    void *context = OSSL_FUNC_cipher_newctx(
+        find(claes, OSSL_OP_CIPHER, name, OSSL_FUNC_CIPHER_NEWCTX))(provctx);
+    CHECK(key != NULL && context != NULL);
+    CHECK(init(context, key, keying.iv, keying.cipher->iv_bytes, NULL));
+    ((void (*)(void *))find(claes, OP_SKEYMGMT, type, KEY_FREE)->function)(key);
+    CHECK(OSSL_FUNC_cipher_cipher(find(claes, OSSL_OP_CIPHER, name, OSSL_FUNC_CIPHER_CIPHER))(
+        context, got, &length, sizeof got, in, sizeof in));
+    OSSL_FUNC_cipher_freectx(find(claes, OSSL_OP_CIPHER, name, OSSL_FUNC_CIPHER_FREECTX))(context);
+    test_oracle(&keying, 0, in, want, sizeof in);
+    CHECK_BYTES(got, want, sizeof want);
+}
+
 int main(void)
 {
-    test_skip("key objects came with OpenSSL 3.5");
+    struct test_claes claes = test_load("route = host");
+    struct test_random random = {14};
+    for (size_t i = 0; i < 2 * TEST_CIPHERS; i++) {
+        struct test_keying keying = test_keying(test_ciphers[i / 2].name, &random);
+        keying.encrypt = i % 2 == 0;
+        check_cipher(&claes, keying);
+    }
+    test_unload(&claes);
+    return 0;
 }
 
 #endif
