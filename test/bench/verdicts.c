@@ -21,7 +21,8 @@ static bool is_met(const char *label, enum claes_cipher_id cipher, const struct 
     size_t index = 0;
 
     CHECK(outcomes != NULL);
-    while (strcmp(bench_goals[index].label, label) != 0)
+    while (strcmp(bench_goals[index].label, label) != 0 ||
+           (bench_goals[index].ciphers >> cipher & 1) == 0)
         CHECK(++index < bench_goal_count);
     const struct bench_goal *goal = &bench_goals[index];
 

@@ -1,6 +1,7 @@
 #include "tools/bench/bench.h"
 
 #include "tools/bench/machine.h"
+#include "tools/bench/process.h"
 #include "tools/bench/progress.h"
 #include "tools/bench/report.h"
 #include "tools/common/messages.h"
@@ -66,10 +67,14 @@ static int load_settings(struct bench *bench)
 
     for (size_t i = 0; i < CLAES_SETTINGS; i++) {
         const struct claes_setting *setting = &claes_setting_table[i];
+        const char *value = bench_setting_value(&bench->options, setting);
 
-        if (claes_setting_apply(&bench->settings, setting,
-                                bench_setting_value(&bench->options, setting), &err) != CLAES_OK)
+        if (claes_setting_apply(&bench->settings, setting, value, &err) != CLAES_OK)
             return claes_complain("%s: %s", setting->variable, err.text);
+        /* Flags reach --baseline's module and other processes as variables. */
+        if ((value == bench->options.device || value == bench->options.threads) && value != NULL &&
+            setenv(setting->variable, value, 1) != 0)
+            return claes_complain("out of memory");
     }
     return CLAES_EXIT_OK;
 }
@@ -109,6 +114,9 @@ static int measure(struct bench *bench)
 
 int claes_bench_command(int argc, char **argv)
 {
+    if (argc == 2 && strcmp(argv[1], BENCH_PROCESS_FLAG) == 0)
+        return bench_process_main();
+
     struct bench bench = {0};
     int status = bench_options_parse(&bench.options, argc, argv);
     struct output csv = {.path = bench.options.csv_path}, svg = {.path = bench.options.svg_path};

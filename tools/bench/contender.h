@@ -7,21 +7,29 @@
 #include "tools/bench/options.h"
 #include "tools/common/builtin.h"
 
-enum bench_kind { BENCH_CLAES, BENCH_DEFAULT, BENCH_GCRYPT, BENCH_GOSTPROV, BENCH_AES_ENCRYPT };
+enum bench_kind {
+    BENCH_CLAES,
+    BENCH_BASELINE, /* The module that --baseline names. It reads its settings from CLAES_*. */
+    BENCH_DEFAULT,
+    BENCH_GCRYPT,
+    BENCH_GOSTPROV,
+    BENCH_AES_ENCRYPT
+};
 
-enum { BENCH_MAX_FIXED = 6 };
+enum { BENCH_MAX_FIXED = 6, BENCH_NAME_BYTES = 48 };
 
 struct bench_contender {
     /* Given by whoever makes one; the rest starts as zero. */
-    char name[48];
+    char name[BENCH_NAME_BYTES];
     enum bench_kind kind;
     struct claes_override fixed[BENCH_MAX_FIXED];
     const struct claes_device_info *device; /* The one it is to use, or NULL. */
+    bool unaided; /* Has no `device`, but finds and starts one by itself, as in any program. */
 
     bool opened;
     const char *absence; /* Why it cannot run at all, or NULL. */
     const struct bench_api *api;
-    struct claes_builtin builtin; /* Of gostprov too, without an engine. */
+    struct claes_builtin builtin; /* Of other providers too, without an engine. */
     EVP_CIPHER *fetched[CLAES_CIPHERS];
     struct bench_pair pinned; /* claes.h memory is pinned for one instance only. */
 };
@@ -34,6 +42,9 @@ bool bench_contender_offers(const struct bench_contender *contender,
  */
 bool bench_contender_prepare(struct bench_contender *contender, const struct bench_options *options,
                              const struct claes_cipher *cipher);
+
+/* All zero for those that are no build of claes. */
+struct claes_counters bench_contender_counters(const struct bench_contender *contender);
 
 void bench_contender_close(struct bench_contender *contender);
 

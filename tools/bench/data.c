@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { GUARD_BYTE = 0xa5 };
+enum { GUARD_BYTE = 0xa5, SAMPLE_BYTES = 64, MAX_SAMPLES = 256 };
 
 struct job {
     const struct bench_data *data;
@@ -155,6 +155,42 @@ size_t bench_first_wrong(const struct bench_data *data, const uint8_t *out, size
 
     for (; at < bytes + BENCH_GUARD; at++) {
         if (out[at] != (at < bytes ? data->expected[at] : GUARD_BYTE))
+            return at;
+    }
+    return SIZE_MAX;
+}
+
+/* Where the sample after the one at `at` starts, or `bytes` after the last. */
+static size_t next_sample(size_t at, size_t bytes)
+{
+    size_t step = 16 * CLAES_KIB * (1 + bytes / (16 * CLAES_KIB * (MAX_SAMPLES - 1)));
+
+    if (at + SAMPLE_BYTES >= bytes)
+        return bytes;
+    return at + step < bytes - SAMPLE_BYTES ? at + step : bytes - SAMPLE_BYTES;
+}
+
+void bench_samples_reset(const struct bench_data *data, uint8_t *out, size_t bytes, bool in_place)
+{
+    size_t length = bytes < SAMPLE_BYTES ? bytes : SAMPLE_BYTES;
+
+    for (size_t at = 0; at < bytes; at = next_sample(at, bytes)) {
+        if (in_place)
+            memcpy(out + at, data->ordinary.in + at, length);
+        else
+            memset(out + at, GUARD_BYTE, length);
+    }
+}
+
+size_t bench_samples_first_wrong(const struct bench_data *data, const uint8_t *out, size_t bytes,
+                                 uint64_t offset)
+{
+    size_t length = bytes < SAMPLE_BYTES ? bytes : SAMPLE_BYTES;
+    uint8_t expected[SAMPLE_BYTES];
+
+    for (size_t at = 0; at < bytes; at = next_sample(at, bytes)) {
+        if (!bench_oracle(&data->key, offset + at, data->ordinary.in + at, expected, length) ||
+            memcmp(out + at, expected, length) != 0)
             return at;
     }
     return SIZE_MAX;

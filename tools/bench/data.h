@@ -42,4 +42,11 @@ void bench_poison(const struct bench_data *data, uint8_t *out, size_t bytes, boo
 /* The offset of the first wrong byte in `out` or its guard, or SIZE_MAX where there is none. */
 size_t bench_first_wrong(const struct bench_data *data, const uint8_t *out, size_t bytes);
 
+/* The same for a timed run, whose caches and time a pass over all of `out` would disturb. They
+ * touch only samples: 64 bytes at each end, and at even steps of 16 KiB or more, 256 at most. Reset
+ * them before an update, and check them after it; `offset` is that update's place in its stream. */
+void bench_samples_reset(const struct bench_data *data, uint8_t *out, size_t bytes, bool in_place);
+size_t bench_samples_first_wrong(const struct bench_data *data, const uint8_t *out, size_t bytes,
+                                 uint64_t offset);
+
 #endif

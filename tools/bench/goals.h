@@ -13,6 +13,7 @@ enum bench_role {
     ROLE_AES_ENCRYPT,
     ROLE_AUTO,
     ROLE_AUTO_ONE, /* threads = 1 */
+    ROLE_BASELINE, /* --baseline */
     ROLE_HOST,
     ROLE_TTABLE,
     ROLE_DEVICE,
@@ -29,6 +30,8 @@ enum bench_figure {
     FIGURE_RATE,       /* GB/s. */
     FIGURE_SHARE,      /* The device's, in percent. */
     FIGURE_CPU,        /* s/GB. From here on, less is better. */
+    FIGURE_CPU_RATIO,  /* The subject's CPU time over its one rival's. */
+    FIGURE_TAIL_RATIO, /* Likewise, the 99th percentile of an update's time. */
     FIGURE_ERROR,      /* Of the prediction, in percent. Judged by its median over the sizes. */
     FIGURE_PINNED_MIB, /* What the instance holds after the runs, beyond the caller's buffers. */
     FIGURE_DEVICE_MIB,
@@ -43,8 +46,9 @@ struct bench_goal {
     size_t first, last; /* Sizes, in steps of 4x. A `last` of 0 means `first` alone. */
     enum bench_role subject, rivals[2];
     enum bench_figure figure;
-    double bound[2]; /* By claes_mode. */
+    double bound;
     enum bench_shape shape;
+    struct bench_load load;
     bool decrypt;
     bool paired;   /* A rival may have the subject's own plan, so they are timed in pairs. */
     bool anywhere; /* It needs no GPU. */

@@ -92,6 +92,17 @@ void bench_move_to_core(unsigned turn)
         (void)sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
+bool bench_confine(unsigned cores)
+{
+    cpu_set_t set;
+
+    if (sched_getaffinity(0, sizeof set, &set) != 0)
+        return false;
+    for (size_t cpu = CPU_SETSIZE - 1; (unsigned)CPU_COUNT(&set) > cores; cpu--)
+        CPU_CLR(cpu, &set);
+    return sched_setaffinity(0, sizeof set, &set) == 0;
+}
+
 bool bench_memory_holds(size_t bytes)
 {
     if (bytes < 4 * CLAES_MIB)

@@ -19,6 +19,9 @@ unsigned bench_cores(void);
 /* Moves this thread to one of those CPUs, chosen by `turn` in rotation, and leaves it unbound. */
 void bench_move_to_core(unsigned turn);
 
+/* Confines this thread, and those that it starts, to the first `cores` of those CPUs. */
+bool bench_confine(unsigned cores);
+
 /* Whether `bytes` more can be touched without swapping or passing the container's limit. */
 bool bench_memory_holds(size_t bytes);
 

@@ -54,7 +54,8 @@ struct pass {
 
 static bool may_read_ahead(const struct bench_contender *contender, const struct bench_work *work)
 {
-    if (contender->device == NULL || work->cipher->family != CLAES_CTR)
+    if (contender->kind != BENCH_CLAES || contender->device == NULL ||
+        work->cipher->family != CLAES_CTR)
         return false;
 
     const struct claes_settings *settings = claes_engine_settings(contender->builtin.engine);
@@ -139,8 +140,10 @@ static bool fail_trial(const struct runner *runner, const char *what)
 /* Workers spin for a moment after a call. Waiting that out charges it to the right contender. */
 static void let_workers_rest(const struct runner *runner)
 {
-    if (runner->engine != NULL && (runner->trial->contender->device != NULL ||
-                                   runner->work->bytes >= CLAES_LEAST_AUTO_THRESHOLD))
+    const struct bench_contender *contender = runner->trial->contender;
+
+    if ((contender->kind == BENCH_CLAES || contender->kind == BENCH_BASELINE) &&
+        (contender->device != NULL || runner->work->bytes >= CLAES_LEAST_AUTO_THRESHOLD))
         nanosleep(&(struct timespec){.tv_nsec = 300000}, NULL);
 }
 
@@ -182,7 +185,7 @@ static bool check(struct runner *runner)
     const struct bench_trial *trial = runner->trial;
 
     struct claes_error err;
-    if (runner->work->decrypt && trial->contender->device != NULL &&
+    if (runner->work->decrypt && runner->engine != NULL && trial->contender->device != NULL &&
         claes_engine_prepare(runner->engine, runner->work->cipher, false, CLAES_RATED, &err) !=
             CLAES_OK)
         return fail_trial(runner, err.text);
@@ -203,13 +206,6 @@ static bool check(struct runner *runner)
         }
     }
     runner->call_seconds = pass.seconds / (double)pass.calls;
-    /* A rival has nothing to set up, and a long call gets no warm-up, so this was a full run. */
-    if (runner->engine == NULL && pass.calls == 1 && runner->callers == 1 &&
-        runner->call_seconds > fmax(warm_below, runner->work->run_seconds)) {
-        runner->seconds[runner->trial->result.runs++] = pass.seconds;
-        runner->cpu_seconds = pass.cpu_seconds;
-        runner->bytes = (double)runner->span;
-    }
     return true;
 }
 
@@ -332,6 +328,16 @@ static bool take_turn(struct runner *runner)
     return done;
 }
 
+void bench_take_times(struct bench_result *result, double seconds[], unsigned runs)
+{
+    unsigned quarter = runs / 4;
+
+    result->runs = runs;
+    result->seconds = claes_median(seconds, runs);
+    if (runs > 1)
+        result->spread = (seconds[runs - 1 - quarter] - seconds[quarter]) / (2 * result->seconds);
+}
+
 static void sum_up(struct runner *runner)
 {
     const struct bench_work *work = runner->work;
@@ -339,19 +345,11 @@ static void sum_up(struct runner *runner)
     struct bench_result *result = &runner->trial->result;
     double on_device = (double)runner->counted.device_bytes;
 
-    result->seconds = claes_median(runner->seconds, result->runs);
-    if (result->runs > 1) {
-        const double *sorted = runner->seconds;
-        unsigned quarter = result->runs / 4;
-
-        result->spread =
-            (sorted[result->runs - 1 - quarter] - sorted[quarter]) / (2 * result->seconds);
-    }
+    bench_take_times(result, runner->seconds, result->runs);
     if (trial->bus || work->shape == BENCH_KERNEL_ALONE)
         return;
     result->cpu_per_gb = runner->cpu_seconds / runner->bytes * 1e9;
-    if (result->threads < runner->callers)
-        result->threads = runner->callers;
+    result->threads = fmax(result->threads, runner->callers);
     if (runner->engine == NULL)
         return;
     if (runner->predictions > 0)

@@ -16,6 +16,14 @@ enum bench_shape {
     BENCH_SHAPES
 };
 
+/* Where `processes` is not 0, the work is done in processes of its own, by bench_measure_load. */
+struct bench_load {
+    unsigned processes;  /* Callers, each with one thread and its own instance of the provider. */
+    unsigned neighbours; /* Further processes, which only keep a core busy. */
+    unsigned cores;      /* How many all of them share; 0 for all that there are. */
+    double period;       /* Seconds from the start of one update to the next; 0 for no pause. */
+};
+
 struct bench_work {
     const struct claes_cipher *cipher;
     enum bench_shape shape;
@@ -27,6 +35,7 @@ struct bench_work {
     double run_seconds; /* Quicker calls are timed in batches of about this length. */
     unsigned pairs;     /* The most, in each order, for a trial that has a `versus`. */
     double deadline;    /* On claes_now's clock: no round but the first starts later. */
+    struct bench_load load;
 };
 
 /* Figures that do not apply are NAN. */
@@ -37,10 +46,11 @@ struct bench_result {
     double cpu_per_gb;
     double device_share;
     double predicted;
-    bool calibrated;  /* `predicted` comes from measured rates, not from nominal ones. */
-    unsigned threads; /* 0 where it does not apply. */
-    unsigned pairs;   /* How many were timed with `versus`, in both orders together. */
-    double paired;    /* This trial's time over that of `versus`, by those pairs. */
+    bool calibrated;     /* `predicted` comes from measured rates, not from nominal ones. */
+    double threads;      /* Under a load, a caller's CPU time over its wall time. */
+    unsigned pairs;      /* How many were timed with `versus`, in both orders together. */
+    double paired;       /* This trial's time over that of `versus`, by those pairs. */
+    double tail_seconds; /* Under a load, the 99th percentile for one update. */
 };
 
 struct bench_trial {
@@ -63,6 +73,9 @@ size_t bench_capacity(size_t bytes);
 bool bench_measure(struct bench_data *data, const struct bench_work *work,
                    struct bench_trial *trials, size_t count);
 
+/* Sets the runs, the median and the spread. Sorts `seconds`. */
+void bench_take_times(struct bench_result *result, double seconds[], unsigned runs);
+
 /* One ratio from `count` ratios of pairs in each order: the geometric mean of the two medians. A
  * drift cancels within a pair, a disturbed pair is outvoted, and an advantage of going first
  * cancels between the orders. Sorts both arrays. */
@@ -70,7 +83,7 @@ double bench_paired_ratio(double one_order[], double other_order[], size_t count
 
 static inline struct bench_result bench_no_result(void)
 {
-    return (struct bench_result){0, NAN, NAN, NAN, NAN, NAN, false, 0, 0, NAN};
+    return (struct bench_result){0, NAN, NAN, NAN, NAN, NAN, false, NAN, 0, NAN, NAN};
 }
 
 static inline double bench_gb_per_second(size_t bytes, const struct bench_result *result)

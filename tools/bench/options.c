@@ -32,6 +32,8 @@ void bench_print_help(void)
           "                    out large sizes (default 45; 0 for no limit)\n"
           "  --csv[=FILE]      write CSV: to FILE, or in place of the table\n"
           "  --svg FILE        draw throughput by size\n"
+          "  --baseline FILE   with --targets, another build's claes.so, for the rows of the\n"
+          "                    group busy that compare with an earlier release\n"
           "  --verbose         with --targets, also show the measurements behind the rows\n"
           "  --quiet           show no progress\n\n"
           "Groups of targets (those with * need a GPU, or --device):\n"
@@ -41,7 +43,8 @@ void bench_print_help(void)
           "  large*    4 MiB, 256 MiB and 1 GiB   ttable    host = ttable against AES_encrypt\n"
           "  auto*     against forced routes      magma     Magma (one thread needs no GPU)\n"
           "  callers*  16 application threads     predict*  predicted against measured time\n"
-          "  memory*   extra pinned and device memory\n\n"
+          "  memory*   extra pinned and device memory\n"
+          "  busy      4 to 32 processes, updates with pauses, busy cores, and --baseline\n\n"
           "CLAES_* variables apply to every setting that a contender does not fix; openssl.cnf\n"
           "does not. The exit status is 1 for wrong output or any other failure, and 2 for a\n"
           "mistake in the options. A missed goal is reported, but is not a failure.\n",
@@ -223,6 +226,9 @@ static int apply(struct bench_options *options, int letter, char **argv)
     case 'S':
         options->svg_path = optarg;
         break;
+    case 'b':
+        options->baseline = optarg;
+        break;
     case 'i':
         options->in_place = true;
         break;
@@ -258,6 +264,7 @@ int bench_options_parse(struct bench_options *options, int argc, char **argv)
         {"targets", optional_argument, NULL, 'T'},
         {"csv", optional_argument, NULL, 'C'},
         {"svg", required_argument, NULL, 'S'},
+        {"baseline", required_argument, NULL, 'b'},
         {"in-place", no_argument, NULL, 'i'},
         {"decrypt", no_argument, NULL, 'd'},
         {"verbose", no_argument, NULL, 'v'},
@@ -283,6 +290,8 @@ int bench_options_parse(struct bench_options *options, int argc, char **argv)
         return claes_usage_error("'%s' is not an option; lists are joined by commas", argv[optind]);
     if (options->targets && (options->svg_path != NULL || options->contenders.count > 0))
         return claes_usage_error("--svg and --contender belong to the sweep; leave out --targets");
+    if (!options->targets && options->baseline != NULL)
+        return claes_usage_error("--baseline belongs to --targets");
     if (!options->targets && options->size_count == 0)
         return add_range(options, "16-1G");
     return CLAES_EXIT_OK;

@@ -25,6 +25,7 @@ struct bench_options {
     bool memory[2];                /* Ordinary, pinned. */
     const char *device;            /* A setting's value, or NULL. */
     const char *threads;           /* Likewise. */
+    const char *baseline;          /* The path of another build's module, or NULL. */
     bool in_place;
     bool decrypt;
     unsigned runs;       /* 0 leaves it to the view. */

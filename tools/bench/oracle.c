@@ -3,11 +3,11 @@
 #include <openssl/evp.h>
 #include <string.h>
 
-static bool from_openssl(const struct bench_key *key, size_t blocks_before, const uint8_t *in,
+static bool from_openssl(const struct bench_key *key, uint64_t blocks_before, const uint8_t *in,
                          uint8_t *out, size_t bytes)
 {
     struct bench_key moved = *key;
-    size_t carry = blocks_before;
+    uint64_t carry = blocks_before;
 
     for (size_t i = sizeof moved.iv; i-- > 0; carry >>= 8) {
         carry += moved.iv[i];
@@ -24,7 +24,7 @@ static bool from_openssl(const struct bench_key *key, size_t blocks_before, cons
 }
 
 /* For 8-byte blocks, whose counter is one 64-bit number. */
-static void run_routine(enum claes_host choice, const struct bench_key *key, size_t blocks_before,
+static void run_routine(enum claes_host choice, const struct bench_key *key, uint64_t blocks_before,
                         const uint8_t *in, uint8_t *out, size_t bytes)
 {
     const struct claes_algorithm *algorithm = key->cipher->algorithm;
@@ -40,10 +40,10 @@ static void run_routine(enum claes_host choice, const struct bench_key *key, siz
     routine->run[mode->op](&schedule, in, out, bytes / sizeof counter.low, counter);
 }
 
-bool bench_oracle(const struct bench_key *key, size_t offset, const uint8_t *in, uint8_t *out,
+bool bench_oracle(const struct bench_key *key, uint64_t offset, const uint8_t *in, uint8_t *out,
                   size_t bytes)
 {
-    size_t blocks_before = offset / key->cipher->algorithm->block_bytes;
+    uint64_t blocks_before = offset / key->cipher->algorithm->block_bytes;
     uint8_t reference[1024];
     size_t compared = bytes < sizeof reference ? bytes : sizeof reference;
 

@@ -8,7 +8,7 @@
 
 /* Transforms the `bytes` that lie at `offset` of `key`'s stream; `in` and `out` point at them. Both
  * numbers are whole blocks. Thread-safe. */
-bool bench_oracle(const struct bench_key *key, size_t offset, const uint8_t *in, uint8_t *out,
+bool bench_oracle(const struct bench_key *key, uint64_t offset, const uint8_t *in, uint8_t *out,
                   size_t bytes);
 
 #endif

@@ -81,11 +81,6 @@ struct claes_text bench_figure(double value, const char *unit)
     return bench_fixed(value, decimals, unit);
 }
 
-static double threads_of(const struct bench_result *result)
-{
-    return result->threads > 0 ? (double)result->threads : (double)NAN;
-}
-
 static const char *memory_of(const struct bench_trial *trial)
 {
     return trial->pinner != NULL ? "pinned" : "ordinary";
@@ -98,7 +93,9 @@ static double speedup_of(const struct bench_trial *trial, const struct bench_tri
 
 void bench_table_costs(FILE *table, const struct bench_result *result)
 {
-    fprintf(table, " %3s %8s %6s\n", bench_fixed(threads_of(result), 0, "").text,
+    bool fraction = result->threads < 9.95 && result->threads != floor(result->threads);
+
+    fprintf(table, " %3s %8s %6s\n", bench_fixed(result->threads, fraction, "").text,
             bench_figure(result->cpu_per_gb, "").text,
             bench_fixed(100 * result->device_share, 0, "%").text);
 }
@@ -165,7 +162,7 @@ void bench_csv_number(FILE *csv, double value)
 void bench_csv_tail(const struct bench *bench, const struct bench_result *result,
                     const struct claes_device_info *device)
 {
-    bench_csv_number(bench->csv, threads_of(result));
+    bench_csv_number(bench->csv, result->threads);
     bench_csv_number(bench->csv, result->cpu_per_gb);
     bench_csv_number(bench->csv, result->device_share);
     bench_csv_text(bench->csv, device != NULL ? device->name : "");

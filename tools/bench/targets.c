@@ -1,6 +1,7 @@
 /* Measures what the chosen goals need, each contender once for each piece of work, and judges. */
 #include "tools/bench/bench.h"
 #include "tools/bench/goals.h"
+#include "tools/bench/load.h"
 #include "tools/bench/machine.h"
 #include "tools/bench/progress.h"
 #include "tools/bench/report.h"
@@ -32,6 +33,9 @@ static void cast(struct targets *targets)
     all[ROLE_AES_ENCRYPT] = (struct bench_contender){"AES_encrypt", .kind = BENCH_AES_ENCRYPT};
     all[ROLE_AUTO] = (struct bench_contender){"claes", .device = device};
     all[ROLE_AUTO_ONE] = (struct bench_contender){"threads=1", .fixed = {alone}, .device = device};
+    all[ROLE_BASELINE] = (struct bench_contender){"baseline", BENCH_BASELINE, .device = device};
+    if (targets->bench->options.baseline == NULL)
+        all[ROLE_BASELINE].absence = "it needs --baseline, an earlier claes.so";
     all[ROLE_HOST] = (struct bench_contender){"route=host", .fixed = {on_host}};
     all[ROLE_TTABLE] =
         (struct bench_contender){"host=ttable", .fixed = {{"host", "ttable"}, on_host, alone}};
@@ -56,10 +60,13 @@ static bool has_size(const struct bench_options *options, const struct bench_goa
                      size_t bytes)
 {
     bool named = options->size_count == 0;
+    size_t size = goal->first;
 
     for (size_t i = 0; i < options->size_count; i++)
         named = named || options->sizes[i] == bytes;
-    return named && (bytes == goal->first || (bytes > goal->first && bytes <= goal->last));
+    while (size < bytes && size < goal->last)
+        size *= 4;
+    return named && size == bytes;
 }
 
 /* Whether the command line leaves anything of `goal` to be done for `cipher`. */
@@ -107,11 +114,18 @@ static bool prepare(struct targets *targets, const struct bench_goal *goal,
     for (size_t i = 0; i < 3 && roles[i] != ROLE_NOBODY && outcome->skipped == NULL; i++) {
         struct bench_contender *contender = targets->roles[roles[i]].contender;
 
-        if (!bench_contender_prepare(contender, &targets->bench->options, cipher))
+        if (goal->load.processes == 0 &&
+            !bench_contender_prepare(contender, &targets->bench->options, cipher))
             return false;
         outcome->skipped = contender->absence;
     }
     return true;
+}
+
+static bool same_load(const struct bench_load *one, const struct bench_load *other)
+{
+    return one->processes == other->processes && one->neighbours == other->neighbours &&
+           one->cores == other->cores && one->period == other->period;
 }
 
 static bool needs(const struct targets *targets, size_t index, const struct bench_work *work)
@@ -121,7 +135,7 @@ static bool needs(const struct targets *targets, size_t index, const struct benc
 
     return targets->outcomes[index].chosen && targets->outcomes[index].skipped == NULL &&
            goal->shape == work->shape && (goal->decrypt || options->decrypt) == work->decrypt &&
-           has_size(options, goal, work->bytes);
+           same_load(&goal->load, &work->load) && has_size(options, goal, work->bytes);
 }
 
 /* Quick work is disturbed by brief noise, so it gets many short runs. */
@@ -134,6 +148,11 @@ static void pace(struct bench_work *work, unsigned runs)
     work->pairs = runs != 0 ? runs : 21;
     work->run_seconds = work->shape == BENCH_MANY_CALLERS ? 0.03 : quick ? 0.001 : 0.004;
     work->deadline = INFINITY;
+    if (work->load.processes > 0) {
+        work->runs = work->slow_runs;
+        /* With pauses, a coarse CPU clock needs longer to gather enough steps. */
+        work->run_seconds = work->load.period > 0 ? 0.7 : 0.2;
+    }
 }
 
 static bool run_work(struct targets *targets, const struct bench_work *work)
@@ -166,7 +185,8 @@ static bool run_work(struct targets *targets, const struct bench_work *work)
     }
     if (count == 0)
         return true;
-    if (!bench_measure(&bench->data, work, trials, count))
+    if (work->load.processes > 0 ? !bench_measure_load(&bench->options, work, trials, count)
+                                 : !bench_measure(&bench->data, work, trials, count))
         return false;
     if (bench->options.verbose) {
         static const char *const shapes[BENCH_SHAPES] = {NULL, "new contexts", "many callers",
@@ -174,6 +194,9 @@ static bool run_work(struct targets *targets, const struct bench_work *work)
 
         if (work->shape != BENCH_UPDATES && bench->table != NULL)
             bench_note(bench, "%s%s:", shapes[work->shape], work->decrypt ? ", decrypting" : "");
+        if (work->load.processes > 0 && bench->table != NULL)
+            bench_note(bench, "processes: %u, busy neighbours: %u, period: %g ms",
+                       work->load.processes, work->load.neighbours, 1e3 * work->load.period);
         bench_table_rows(bench, work, trials, count, by_role[ROLE_DEFAULT]);
     }
     for (size_t i = 0; i < bench_goal_count; i++) {
@@ -181,6 +204,26 @@ static bool run_work(struct targets *targets, const struct bench_work *work)
             bench_outcome_add(&targets->outcomes[i], &bench_goals[i], work->bytes, by_role);
     }
     return true;
+}
+
+static bool run_sizes(struct targets *targets, struct bench_work work)
+{
+    for (size_t i = 0; i < BENCH_GOAL_SIZES; i++) {
+        work.bytes = bench_goal_size(i);
+        pace(&work, targets->bench->options.runs);
+        if (!run_work(targets, &work))
+            return false;
+    }
+    return true;
+}
+
+static bool first_with_its_load(const struct bench_goal *goal)
+{
+    const struct bench_goal *first = bench_goals;
+
+    while (!same_load(&first->load, &goal->load))
+        first++;
+    return first == goal;
 }
 
 static bool run_cipher(struct targets *targets, const struct claes_cipher *cipher)
@@ -202,13 +245,15 @@ static bool run_cipher(struct targets *targets, const struct claes_cipher *ciphe
         bench_note(bench, "Measurements of %s", bench_title(cipher, options).text);
         bench_table_head(bench);
     }
-    for (unsigned kind = 0; kind < 2 * BENCH_SHAPES; kind++) {
-        for (size_t i = 0; i < BENCH_GOAL_SIZES; i++) {
-            struct bench_work work = {cipher, (enum bench_shape)(kind / 2), bench_goal_size(i),
-                                      .decrypt = kind % 2 != 0, .in_place = options->in_place};
+    for (size_t i = 0; i < bench_goal_count; i++) {
+        if (!first_with_its_load(&bench_goals[i]))
+            continue;
+        for (unsigned kind = 0; kind < 2 * BENCH_SHAPES; kind++) {
+            struct bench_work work = {cipher, (enum bench_shape)(kind / 2),
+                                      .decrypt = kind % 2 != 0, .in_place = options->in_place,
+                                      .load = bench_goals[i].load};
 
-            pace(&work, options->runs);
-            if (!run_work(targets, &work))
+            if (!run_sizes(targets, work))
                 return false;
         }
     }

@@ -7,7 +7,8 @@
 #include <string.h>
 
 static const char *const units[] = {
-    [FIGURE_RATIO] = "x", [FIGURE_RATE] = "",       [FIGURE_SHARE] = "%",    [FIGURE_CPU] = "",
+    [FIGURE_RATIO] = "x", [FIGURE_RATE] = "",       [FIGURE_SHARE] = "%",
+    [FIGURE_CPU] = "",    [FIGURE_CPU_RATIO] = "x", [FIGURE_TAIL_RATIO] = "x",
     [FIGURE_ERROR] = "%", [FIGURE_PINNED_MIB] = "", [FIGURE_DEVICE_MIB] = ""};
 
 static bool less_is_better(const struct bench_goal *goal)
@@ -16,7 +17,7 @@ static bool less_is_better(const struct bench_goal *goal)
 }
 
 static double figure_of(enum bench_figure figure, const struct bench_point *point,
-                        struct claes_engine *engine)
+                        const struct bench_trial *rival, struct claes_engine *engine)
 {
     const struct bench_result *subject = &point->subject;
 
@@ -29,6 +30,10 @@ static double figure_of(enum bench_figure figure, const struct bench_point *poin
         return 100 * subject->device_share;
     case FIGURE_CPU:
         return subject->cpu_per_gb;
+    case FIGURE_CPU_RATIO:
+        return subject->cpu_per_gb / rival->result.cpu_per_gb;
+    case FIGURE_TAIL_RATIO:
+        return subject->tail_seconds / rival->result.tail_seconds;
     case FIGURE_ERROR:
         return 100 * (subject->predicted / subject->seconds - 1);
     case FIGURE_PINNED_MIB:
@@ -57,7 +62,8 @@ void bench_outcome_add(struct bench_outcome *outcome, const struct bench_goal *g
         if (rival->skipped != NULL)
             outcome->skipped = rival->skipped;
     }
-    point->figure = figure_of(goal->figure, point, subject->contender->builtin.engine);
+    point->figure = figure_of(goal->figure, point, by_role[goal->rivals[0]],
+                              subject->contender->builtin.engine);
 }
 
 /* The row's figure, and the point whose details stand beside it: the worst one. */
@@ -95,7 +101,7 @@ static struct row judge(const struct bench_goal *goal, const struct claes_cipher
     struct row row = {goal, outcome, decisive(goal, outcome), NAN, ""};
 
     if ((goal->ciphers >> cipher->id & 1) != 0)
-        row.bound = goal->bound[cipher->family];
+        row.bound = goal->bound;
     if (outcome->skipped != NULL) {
         row.verdict = "skipped";
         tally->skipped++;

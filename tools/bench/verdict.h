@@ -5,12 +5,12 @@
 #include "tools/bench/bench.h"
 #include "tools/bench/goals.h"
 
-enum { BENCH_GOAL_SIZES = 14 };
+enum { BENCH_GOAL_SIZES = 15 };
 
-/* The sizes that goals may name: 16 B to 1 GiB, in steps of 4x. */
+/* The sizes that goals may name: 16 B to 1 GiB, in steps of 4x, and then 160 KiB. */
 static inline size_t bench_goal_size(size_t index)
 {
-    return (size_t)16 << 2 * index;
+    return index < BENCH_GOAL_SIZES - 1 ? (size_t)16 << 2 * index : 160 * CLAES_KIB;
 }
 
 /* What was found for one goal and one cipher. */
