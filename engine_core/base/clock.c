@@ -78,7 +78,7 @@ double claes_stopwatch_step(struct claes_stopwatch *watch)
     double now = claes_now();
     double step = now - watch->last_step;
     /* A long step still counts for a little, so that a wait ends on an overloaded machine too. */
-    watch->seconds += step < 5 * CLAES_NAP_SECONDS ? step : CLAES_NAP_SECONDS / 2;
+    watch->seconds += step < 10 * CLAES_NAP_SECONDS ? step : 5 * CLAES_NAP_SECONDS;
     watch->last_step = now;
     return watch->seconds;
 }

@@ -15,6 +15,8 @@
  * leak checkers to find them. */
 static struct claes_generation *_Atomic unreleased;
 
+static const struct claes_error hang = {CLAES_E_DEVICE, "the device has hung"};
+
 /* Tasks include the driver's start and its compiler, so they get a minute beyond six timeouts. */
 static unsigned task_seconds(const struct claes_device *device)
 {
@@ -31,6 +33,11 @@ bool claes_device_usable(const struct claes_device *device)
 {
     enum claes_device_state state = device->state;
     return claes_gate_open() && (state == CLAES_READY || state == CLAES_STARTING || due(device));
+}
+
+bool claes_device_failed(const struct claes_device *device)
+{
+    return device->failures > 0 && device->state != CLAES_READY;
 }
 
 bool claes_generation_sound(const struct claes_generation *generation)
@@ -89,23 +96,37 @@ static struct claes_generation *leave_service(struct claes_device *device,
     return ended;
 }
 
+bool claes_generation_acquire(struct claes_generation *generation)
+{
+    unsigned users = generation->users;
+    while (users > 0 && !atomic_compare_exchange_weak(&generation->users, &users, users + 1))
+        continue;
+    return users > 0;
+}
+
+void claes_generation_forget(struct claes_generation *generation)
+{
+    if (generation != NULL && --generation->references == 0)
+        OPENSSL_free(generation);
+}
+
 void claes_generation_release(struct claes_generation *generation)
 {
     if (generation == NULL || --generation->users > 0)
         return;
+    if (!claes_gate_inherited())
+        claes_slots_wipe_all(&generation->slots);
     if (claes_gate_open()) {
         claes_memory_unpin_all(generation->context);
         claes_slots_release(&generation->slots);
         if (claes_cl_close(generation->context)) {
-            OPENSSL_free(generation);
+            claes_generation_forget(generation);
             return;
         }
     }
-    if (claes_cl_hung(generation->context)) {
-        static const struct claes_error why = {CLAES_E_DEVICE, "the device has hung"};
-        (void)leave_service(generation->device, generation, CLAES_HUNG_FOR_GOOD, &why,
+    if (claes_cl_hung(generation->context))
+        (void)leave_service(generation->device, generation, CLAES_HUNG_FOR_GOOD, &hang,
                             CLAES_LOG_ERROR);
-    }
     generation->next_unreleased = atomic_exchange(&unreleased, generation);
 }
 
@@ -147,7 +168,13 @@ struct claes_generation *claes_device_acquire(struct claes_device *device,
     if (generation != NULL)
         generation->users++;
     pthread_mutex_unlock(&device->lock);
-    return generation;
+    if (generation == NULL || !claes_cl_hung(generation->context))
+        return generation;
+
+    /* A release that has timed out had nobody to report to. */
+    fail(device, generation, &hang);
+    claes_generation_release(generation);
+    return NULL;
 }
 
 enum claes_status claes_device_refusal(struct claes_device *device, struct claes_error *err)
@@ -182,6 +209,7 @@ static struct claes_generation *begin_generation(struct claes_device *device)
         return NULL;
     }
     generation->device = device;
+    generation->references = 1;
     claes_slots_init(&generation->slots, generation->context, device->settings->chunk_size);
 
     pthread_mutex_lock(&device->lock);
@@ -240,6 +268,7 @@ static void build_and_test(struct claes_generation *generation,
     } else if (err.status == CLAES_E_SHORTAGE && device->state == CLAES_READY) {
         pthread_mutex_lock(&device->lock);
         device->why = err;
+        device->test_again_at = claes_now() + 1;
         pthread_mutex_unlock(&device->lock);
     } else if (err.status != CLAES_OK) {
         fail(device, generation, &err);
@@ -278,9 +307,10 @@ static void run_pin(struct claes_task *task)
     claes_generation_release(generation);
 }
 
-static void wait_for(struct claes_device *device, const struct claes_task *task)
+/* Gives the device up if a task has been found stuck. */
+static void check_tasks(struct claes_device *device, bool moving)
 {
-    if (claes_tasks_wait(&device->tasks, task, task_seconds(device)))
+    if (moving)
         return;
     struct claes_error err;
     err.status = claes_fail(&err, CLAES_E_DEVICE, "the OpenCL driver has not answered for %u s",
@@ -294,8 +324,8 @@ void claes_device_submit(struct claes_device *device, struct claes_task *task, b
     if (!claes_device_usable(device))
         return;
     if (claes_tasks_submit(&device->tasks, task)) {
-        if (wait)
-            wait_for(device, task);
+        check_tasks(device, wait ? claes_tasks_wait(&device->tasks, task, task_seconds(device))
+                                 : claes_tasks_moving(&device->tasks, task_seconds(device)));
         return;
     }
     /* The caller does not start the driver itself: some abort where they cannot make threads. */
@@ -314,7 +344,7 @@ void claes_device_start(struct claes_device *device, const struct claes_algorith
                         bool wait)
 {
     struct claes_generation *ready = claes_device_acquire(device, algorithm);
-    if (ready == NULL)
+    if (ready == NULL && (wait || claes_now() >= device->test_again_at))
         claes_device_submit(device, &device->start_tasks[algorithm->id], wait);
     claes_generation_release(ready);
 }
@@ -326,7 +356,7 @@ void claes_device_pin(struct claes_device *device, bool wait)
 
 void claes_device_settle(struct claes_device *device)
 {
-    wait_for(device, NULL);
+    check_tasks(device, claes_tasks_wait(&device->tasks, NULL, task_seconds(device)));
 }
 
 void claes_device_init(struct claes_device *device, const struct claes_settings *settings)

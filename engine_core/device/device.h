@@ -4,7 +4,8 @@
  *                 \----------\-------> hung, or absent
  *
  * Each start makes a new generation: a context with its slots. A failure ends the generation, and
- * its last user frees it. A shortage is no failure, except in a start. */
+ * its last user wipes and releases it, whatever leases lie idle. A shortage is no failure, except
+ * in a start. */
 #ifndef CLAES_DEVICE_H
 #define CLAES_DEVICE_H
 
@@ -24,7 +25,8 @@ struct claes_generation {
     struct claes_device *device;
     struct claes_cl_context *context;
     struct claes_slots slots;
-    atomic_uint users; /* The device is one, until the generation ends. */
+    atomic_uint users;      /* Of the context and slots. The device is one, until the end. */
+    atomic_uint references; /* To this struct: each lease, and the users together. */
     atomic_bool tested[CLAES_ALGORITHMS];
     atomic_bool ended;
     struct claes_generation *next_unreleased;
@@ -41,7 +43,8 @@ struct claes_device {
     struct claes_generation *current; /* While starting and ready. */
     _Atomic double retry_at;
     double rest_seconds;
-    struct claes_error why; /* Of the last failure. */
+    _Atomic double test_again_at; /* After a shortage in a further algorithm's self-test. */
+    struct claes_error why;       /* Of the last failure. */
     _Atomic uint64_t failures;
     char name[CLAES_NAME_BYTES];
     atomic_bool named;
@@ -58,6 +61,9 @@ void claes_device_after_fork(struct claes_device *device, bool in_child);
 
 /* Whether the device is ready, or would be started now if asked. Takes no lock. */
 bool claes_device_usable(const struct claes_device *device);
+
+/* Whether it is out of service after a failure, or being started again. */
+bool claes_device_failed(const struct claes_device *device);
 
 /* Starts a usable device in the background if need be, and builds and tests the algorithm's
  * kernels.
@@ -86,7 +92,11 @@ CLAES_CHECKED enum claes_status claes_device_refusal(struct claes_device *device
 const char *claes_device_name(const struct claes_device *device);
 uint64_t claes_device_failures(const struct claes_device *device);
 
-/* Takes NULL. */
+/* For the holder of a lease, before it touches the context or slots. False once they are gone. */
+CLAES_CHECKED bool claes_generation_acquire(struct claes_generation *generation);
+
+/* Both take NULL. The second drops a reference. */
+void claes_generation_forget(struct claes_generation *generation);
 void claes_generation_release(struct claes_generation *generation);
 
 /* Whether it still takes work. */

@@ -100,7 +100,7 @@ enum claes_status claes_probe_bus(struct claes_cl_context *context, size_t bytes
 
     struct claes_pin *pin = NULL;
     enum claes_status status =
-        claes_pin_new(context, probe.memory, total, CLAES_PIN_HERE, &pin, err);
+        claes_pin_new(context, probe.memory, total, CLAES_PIN_BY_DRIVER_THREAD, &pin, err);
     for (size_t i = 0; i < BUS_QUEUES && status == CLAES_OK; i++)
         status = claes_queue_new(context, chunk, &probe.queues[i], err);
 

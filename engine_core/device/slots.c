@@ -257,12 +257,34 @@ static size_t hold_all(struct claes_slots *slots, const void *owner, struct clae
 enum claes_status claes_slots_wipe(struct claes_slots *slots, const void *owner,
                                    struct claes_error *err)
 {
-    struct claes_slot *held[CLAES_MAX_SLOTS];
+    struct claes_slot *held[CLAES_MAX_SLOTS] = {NULL};
     size_t count = hold_all(slots, owner, held);
     enum claes_status status = wipe_held(held, count, err);
     for (size_t i = 0; i < count; i++)
         claes_slots_give(slots, held[i]);
     return status;
+}
+
+void claes_slots_wipe_all(struct claes_slots *slots)
+{
+    struct claes_slot *dirty[CLAES_MAX_SLOTS] = {NULL};
+    struct claes_error err;
+    size_t count = 0;
+    bool hung = false;
+    for (struct claes_slot *slot = slots->slot; slot < slots->slot + slots->count; slot++) {
+        if (slot->owner == NULL)
+            continue;
+        if (hung)
+            claes_queue_abandon(slot->queue);
+        if (claes_queue_wait(slot->queue, &err) == CLAES_HUNG) {
+            hung = true;
+            wipe_staging(slot);
+        } else {
+            dirty[count++] = slot;
+        }
+    }
+    if (wipe_held(dirty, count, &err) != CLAES_OK)
+        return; /* The generation has ended already. */
 }
 
 void claes_slots_footprint(struct claes_slots *slots, size_t *pinned, size_t *on_device)

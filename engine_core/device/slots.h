@@ -63,6 +63,9 @@ void claes_slots_give(struct claes_slots *slots, struct claes_slot *slot);
 CLAES_CHECKED enum claes_status claes_slots_wipe(struct claes_slots *slots, const void *owner,
                                                  struct claes_error *err);
 
+/* For the last user: wipes every slot, those that idle streams hold too. */
+void claes_slots_wipe_all(struct claes_slots *slots);
+
 /* The bytes that the slots hold. */
 void claes_slots_footprint(struct claes_slots *slots, size_t *pinned, size_t *on_device);
 

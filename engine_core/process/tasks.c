@@ -1,6 +1,5 @@
 #include "engine_core/process/tasks.h"
 
-#include "engine_core/base/clock.h"
 #include "engine_core/process/gate.h"
 #include "engine_core/process/signals.h"
 #include "engine_core/process/threads.h"
@@ -31,6 +30,7 @@ static void *work(void *argument)
     for (struct claes_task *task; (task = tasks->first) != NULL;) {
         tasks->first = task->next;
         task->queued = false;
+        tasks->watch = claes_stopwatch_start();
         pthread_mutex_unlock(&tasks->lock);
         run(task);
         pthread_mutex_lock(&tasks->lock);
@@ -58,6 +58,7 @@ bool claes_tasks_submit(struct claes_tasks *tasks, struct claes_task *task)
     pthread_mutex_lock(&tasks->lock);
     if (!tasks->working) {
         join(tasks);
+        tasks->watch = claes_stopwatch_start();
         tasks->working = tasks->joinable = claes_start_thread(&tasks->thread, work, tasks);
     }
     bool working = tasks->working;
@@ -72,19 +73,30 @@ bool claes_tasks_submit(struct claes_tasks *tasks, struct claes_task *task)
     return working;
 }
 
+/* Called under the lock. */
+static bool moving(struct claes_tasks *tasks, double seconds)
+{
+    if (tasks->finished < tasks->tickets && claes_stopwatch_step(&tasks->watch) > seconds)
+        tasks->stuck = true;
+    return !tasks->stuck;
+}
+
+bool claes_tasks_moving(struct claes_tasks *tasks, double seconds)
+{
+    pthread_mutex_lock(&tasks->lock);
+    bool result = moving(tasks, seconds);
+    pthread_mutex_unlock(&tasks->lock);
+    return result;
+}
+
 bool claes_tasks_wait(struct claes_tasks *tasks, const struct claes_task *task, double seconds)
 {
     pthread_mutex_lock(&tasks->lock);
     uint64_t ticket = task != NULL ? task->ticket : UINT64_MAX;
-    while (!tasks->stuck && tasks->finished < ticket && tasks->finished < tasks->tickets) {
+    while (moving(tasks, seconds) && tasks->finished < ticket && tasks->finished < tasks->tickets) {
         unsigned seen = tasks->changes;
         pthread_mutex_unlock(&tasks->lock);
-        struct claes_stopwatch waited = claes_stopwatch_start();
-        while (tasks->changes == seen && !tasks->stuck) {
-            claes_sleep_on(&tasks->changes, seen, CLAES_NAP_SECONDS);
-            if (claes_stopwatch_step(&waited) > seconds)
-                tasks->stuck = true;
-        }
+        claes_sleep_on(&tasks->changes, seen, CLAES_NAP_SECONDS);
         pthread_mutex_lock(&tasks->lock);
     }
     pthread_mutex_unlock(&tasks->lock);

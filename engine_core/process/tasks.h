@@ -3,6 +3,7 @@
 #ifndef CLAES_TASKS_H
 #define CLAES_TASKS_H
 
+#include "engine_core/base/clock.h"
 #include "engine_core/base/status.h"
 
 #include <pthread.h>
@@ -28,7 +29,8 @@ struct claes_tasks {
     atomic_uint changes; /* Waiters sleep on this. */
     pthread_t thread;
     bool working, joinable;
-    atomic_bool stuck; /* A wait has timed out. */
+    struct claes_stopwatch watch; /* Of the running task, stepped by those who ask about it. */
+    atomic_bool stuck;            /* A task has taken too long. */
 };
 
 /* Also makes a forked child's usable, by forgetting the parent's thread. */
@@ -41,6 +43,9 @@ CLAES_CHECKED bool claes_tasks_submit(struct claes_tasks *tasks, struct claes_ta
  */
 CLAES_CHECKED bool claes_tasks_wait(struct claes_tasks *tasks, const struct claes_task *task,
                                     double seconds);
+
+/* The same answer without waiting. A task's time counts only as far as it is asked about. */
+CLAES_CHECKED bool claes_tasks_moving(struct claes_tasks *tasks, double seconds);
 
 /* Waits for the thread to end. False if it is stuck in the driver, and may yet use its tasks. */
 CLAES_CHECKED bool claes_tasks_stop(struct claes_tasks *tasks, double seconds);

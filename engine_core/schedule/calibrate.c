@@ -222,8 +222,8 @@ static enum claes_status measure_direct(struct bench *bench, struct claes_rates 
     (void)madvise(bench->memory, 2 * LARGE, MADV_DONTNEED);
     (void)madvise(bench->memory, 2 * LARGE, MADV_HUGEPAGE);
     bench->filled = 0;
-    if (claes_pin_new(bench->lease->generation->context, bench->memory, 2 * LARGE, CLAES_PIN_HERE,
-                      &pin, err) != CLAES_OK)
+    if (claes_pin_new(bench->lease->generation->context, bench->memory, 2 * LARGE,
+                      CLAES_PIN_BY_DRIVER_THREAD, &pin, err) != CLAES_OK)
         return err->status;
     struct sample small = measure(bench, DIRECT, 1, MEDIUM / 2);
     struct sample large = measure(bench, DIRECT, 1, LARGE);
@@ -252,9 +252,18 @@ static void measure_device(struct bench *bench, struct claes_rates *rates)
     struct sample cached = measure(bench, STAGED, bench->threads, MEDIUM);
     rates->staged_cached_all = rate_of(cached);
 
-    if (bench->error.status != CLAES_OK || measure_parts(bench, rates, &bench->error) != CLAES_OK ||
-        measure_direct(bench, rates, &bench->error) != CLAES_OK)
+    if (bench->error.status != CLAES_OK)
         return;
+    /* These floors stand if the device is too full for the rest, as staging still works. */
+    rates->kernel = rates->write = rates->read = rates->duplex = rates->staged_all;
+    rates->direct_latency = rates->latency;
+    if (measure_parts(bench, rates, &bench->error) != CLAES_OK ||
+        measure_direct(bench, rates, &bench->error) != CLAES_OK) {
+        if (bench->error.status == CLAES_E_SHORTAGE)
+            bench->error.status = CLAES_OK;
+        bench->disturbed = true;
+        return;
+    }
     check_cpus(bench);
     fit(bench, rates, &rates->staged_one, STAGED, 1, one);
     if (bench->threads > 1)

@@ -24,7 +24,7 @@ struct lane {
     struct claes_generation *generation;
     struct flight flights[CLAES_DIRECT_DEPTH];
     size_t depth;
-    size_t bytes_in_flight, bytes_landed;
+    size_t bytes_in_flight, bytes_collected;
     size_t done_bytes; /* Of finished pieces, wherever they ran. */
     bool starting;     /* It still takes new pieces for the device. */
 };
@@ -115,9 +115,9 @@ static size_t next_chunk(const struct lane *lane)
     if (left < 0.9 * total)
         seconds_left = elapsed * left / (total - left);
     double rate = job->plan.lane_rate;
-    if (lane->bytes_landed > 0)
-        rate =
-            fmin(rate, ((double)lane->bytes_landed + (double)lane->bytes_in_flight / 2) / elapsed);
+    if (lane->bytes_collected > 0)
+        rate = fmin(rate,
+                    ((double)lane->bytes_collected + (double)lane->bytes_in_flight / 2) / elapsed);
 
     /* Half of what fits, as a last chunk has no other to overlap with. */
     double room =
@@ -140,7 +140,7 @@ static void report(struct lane *lane, const struct claes_error *err)
     lane->starting &= !failure;
 }
 
-static bool take_off(struct lane *lane, struct flight *flight)
+static bool start_piece(struct lane *lane, struct flight *flight)
 {
     struct claes_job *job = lane->job;
     size_t bytes = next_chunk(lane);
@@ -194,7 +194,7 @@ static void redo_on_host(struct lane *lane, struct flight *flight, bool hung)
     finish(lane, piece);
 }
 
-static bool land(struct lane *lane, struct flight *flight)
+static bool collect_piece(struct lane *lane, struct flight *flight)
 {
     struct claes_error err;
     const uint8_t *output = lane->job->direct ? flight->piece.out : flight->slot->staging;
@@ -209,7 +209,7 @@ static bool land(struct lane *lane, struct flight *flight)
         redo_on_host(lane, flight, progress == CLAES_HUNG);
     }
     lane->bytes_in_flight -= flight->piece.bytes;
-    lane->bytes_landed += flight->piece.bytes;
+    lane->bytes_collected += flight->piece.bytes;
     flight->piece.bytes = 0;
     return true;
 }
@@ -230,7 +230,7 @@ static void take_slots(struct lane *lane, bool must_have_one)
         if (flight->slot == NULL)
             return;
         lane->depth++;
-        (void)take_off(lane, flight);
+        (void)start_piece(lane, flight);
     }
 }
 
@@ -258,9 +258,9 @@ static void run_device_lane(struct lane *lane, bool must_have_a_slot)
         for (struct flight *flight = lane->flights; flight < lane->flights + lane->depth;
              flight++) {
             if (flight->piece.bytes > 0)
-                progress |= land(lane, flight);
+                progress |= collect_piece(lane, flight);
             if (flight->piece.bytes == 0 && lane->starting)
-                progress |= take_off(lane, flight);
+                progress |= start_piece(lane, flight);
         }
         if (progress ||
             (lane->job->plan.host_lanes > 0 && run_host_piece(lane, PIECE_BETWEEN_POLLS)))

@@ -11,6 +11,7 @@
 #include <string.h>
 
 static const double first_pause_seconds = 30;
+static const double longest_pause_seconds = 3600;
 
 static const struct claes_routine *routine_of(const struct claes_rating *rating)
 {
@@ -62,6 +63,13 @@ static void log_rates(const struct claes_rating *rating, const struct claes_rate
               rates->direct_latency * 1e6);
 }
 
+static bool less_disturbed(const struct claes_rates *rates, struct claes_rating *rating)
+{
+    struct claes_rates old = claes_rating_rates(rating, true);
+    return rates->host_all * rates->staged_all * rates->duplex >
+           old.host_all * old.staged_all * old.duplex;
+}
+
 static enum claes_status rate(struct claes_rating *rating, struct claes_lease *lease, bool afresh,
                               struct claes_error *err)
 {
@@ -79,7 +87,8 @@ static enum claes_status rate(struct claes_rating *rating, struct claes_lease *l
             claes_cache_write(&entry, &rates, sizeof rates);
     }
     log_rates(rating, &rates, stored ? "stored" : "measured");
-    claes_rating_set(rating, &rates);
+    if (afresh || !rates.disturbed || !rating->measured || less_disturbed(&rates, rating))
+        claes_rating_set(rating, &rates);
     return CLAES_OK;
 }
 
@@ -93,16 +102,21 @@ static void run_task(struct claes_task *task)
 
     struct claes_lease lease = {0};
     struct claes_error err = {CLAES_OK};
-    if (!claes_lease_renew(&lease, ratings->device, rating->algorithm)) {
+    if (!claes_lease_acquire(&lease, ratings->device, rating->algorithm)) {
         err.status = claes_device_refusal(ratings->device, &err);
     } else {
         /* Rates from a busy moment serve only until a quieter one. */
         rating->due_at = claes_now() + rating->pause_seconds;
-        rating->pause_seconds *= 2;
         if (rate(rating, &lease, afresh, &err) != CLAES_OK)
             claes_generation_report(lease.generation, &err);
+        if (claes_generation_sound(lease.generation))
+            rating->pause_seconds = fmin(2 * rating->pause_seconds, longest_pause_seconds);
+        else if (!rating->measured)
+            rating->due_at = 0; /* The device's own rest is pause enough. */
     }
+    struct claes_generation *generation = lease.generation;
     claes_lease_end(&lease);
+    claes_generation_release(generation);
     pthread_mutex_lock(&ratings->lock);
     rating->error = err;
     pthread_mutex_unlock(&ratings->lock);

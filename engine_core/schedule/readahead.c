@@ -82,6 +82,7 @@ enum claes_status claes_readahead_start(struct claes_lease *lease,
         else
             claes_slots_give(slots, made.windows[i].slot);
     }
+    claes_generation_release(made.generation);
     return status;
 }
 
@@ -104,12 +105,10 @@ static enum claes_progress await(struct claes_readahead *ahead, struct window *w
     }
 }
 
-enum claes_status claes_readahead_serve(struct claes_readahead *ahead,
-                                        const struct claes_request *request, bool wait,
-                                        size_t *served, struct claes_error *err)
+static enum claes_status serve(struct claes_readahead *ahead, const struct claes_request *request,
+                               bool wait, size_t *served, struct claes_error *err)
 {
     size_t block = request->algorithm->block_bytes;
-    *served = 0;
     while (*served < request->bytes && claes_generation_sound(ahead->generation)) {
         struct window *window = &ahead->windows[ahead->head];
         uint64_t low = request->counter.low + *served / block;
@@ -134,17 +133,32 @@ enum claes_status claes_readahead_serve(struct claes_readahead *ahead,
     return CLAES_OK;
 }
 
+enum claes_status claes_readahead_serve(struct claes_readahead *ahead,
+                                        const struct claes_request *request, bool wait,
+                                        size_t *served, struct claes_error *err)
+{
+    *served = 0;
+    if (!claes_generation_acquire(ahead->generation))
+        return CLAES_OK;
+    enum claes_status status = serve(ahead, request, wait, served, err);
+    claes_generation_release(ahead->generation);
+    return status;
+}
+
 void claes_readahead_stop(struct claes_readahead *ahead)
 {
     if (ahead == NULL)
         return;
     /* A forked child leaves the slots alone: they are its parent's. */
-    for (size_t i = 0; i < ahead->count && !claes_gate_inherited(); i++) {
-        struct window *window = &ahead->windows[i];
-        struct claes_error err;
-        if (window->in_flight)
-            (void)await(ahead, window, true, &err);
-        claes_slots_give(&ahead->generation->slots, window->slot);
+    if (!claes_gate_inherited() && claes_generation_acquire(ahead->generation)) {
+        for (size_t i = 0; i < ahead->count; i++) {
+            struct window *window = &ahead->windows[i];
+            struct claes_error err;
+            if (window->in_flight)
+                (void)await(ahead, window, true, &err);
+            claes_slots_give(&ahead->generation->slots, window->slot);
+        }
+        claes_generation_release(ahead->generation);
     }
     OPENSSL_clear_free(ahead, sizeof *ahead);
 }

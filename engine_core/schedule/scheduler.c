@@ -50,16 +50,19 @@ static void note_cost(struct claes_scheduler *scheduler, struct claes_rating *ra
     }
 }
 
-/* A forced call starts the device, and waits for it. */
+/* A forced call starts the device and waits for it, but leaves a restart to the background if the
+ * host may stand in. */
 static bool take_device(struct claes_scheduler *scheduler, const struct claes_algorithm *algorithm,
                         struct claes_lease *lease)
 {
-    if (claes_lease_renew(lease, scheduler->device, algorithm))
+    struct claes_device *device = scheduler->device;
+    if (claes_lease_acquire(lease, device, algorithm))
         return true;
     if (scheduler->settings->route != CLAES_ROUTE_DEVICE)
         return false;
-    claes_device_start(scheduler->device, algorithm, true);
-    return claes_lease_renew(lease, scheduler->device, algorithm);
+    claes_device_start(device, algorithm,
+                       scheduler->settings->fail_on_device_error || !claes_device_failed(device));
+    return claes_lease_acquire(lease, device, algorithm);
 }
 
 static enum claes_reach hold_both(const struct claes_cl_context *context,
@@ -120,8 +123,10 @@ enum claes_status claes_scheduler_run(struct claes_scheduler *scheduler,
         scheduler->ratings.device_jobs++;
     enum claes_status status = claes_job_run(&job, scheduler->pool, err);
     drop_both(regions);
-    if (!lease->used_slots || !claes_generation_sound(lease->generation))
+    struct claes_generation *generation = lease->generation;
+    if (!lease->used_slots || !claes_generation_sound(generation))
         claes_lease_end(lease);
+    claes_generation_release(generation);
 
     *device_bytes = job.device_bytes;
     if (settings->log >= CLAES_LOG_DEBUG)

@@ -39,7 +39,8 @@ CLAES_CHECKED enum claes_status claes_scheduler_run(struct claes_scheduler *sche
                                                     struct claes_error *err);
 
 /* Whether a stream that has passed the threshold in small updates, `new_bytes` of them since it
- * last asked, should have keystream made ahead now. If so, `lease` holds the device. */
+ * last asked, should have keystream made ahead now. If so, the lease's generation is acquired
+ * for claes_readahead_start. */
 bool claes_scheduler_reads_ahead(struct claes_scheduler *scheduler,
                                  const struct claes_request *request, uint64_t new_bytes,
                                  struct claes_lease *lease);

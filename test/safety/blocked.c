@@ -141,6 +141,20 @@ static void release_at_claes_free(void)
     let_go();
 }
 
+static void release_that_returns_late(void)
+{
+    prepare();
+    struct test_claes claes = load_on_device(IMPATIENT);
+    struct job job = job_new(&claes, PINNED_CTR_IN_PLACE);
+    CHECK_EQUAL(job_run(&job), LARGE);
+    await_quiet(20);
+    block_next(LAYER_RELEASE);
+    job_free(&job);
+    let_go();
+    expect_on_host(&claes, STAGED_CTR);
+    unload_after_one_error(&claes, 0);
+}
+
 static void release_at_unload(void)
 {
     prepare();
@@ -269,6 +283,7 @@ int main(int argc, char **argv)
         {"read-ahead", read_ahead},
         {"wipe-at-context-free", wipe_at_context_free},
         {"release-at-claes-free", release_at_claes_free},
+        {"release-that-returns-late", release_that_returns_late},
         {"release-at-unload", release_at_unload},
         {"exit-goes-on", exit_goes_on},
         {"hung-device-is-not-retried", hung_device_is_not_retried},

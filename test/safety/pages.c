@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 /* A whole number of pages, whatever their size. */
@@ -71,21 +72,23 @@ static void many_blocks_in_any_order(void)
     static uint8_t *blocks[40000];
     struct test_claes claes = test_load("route = host");
     struct test_random random = {9};
-    double start = seconds_now();
+    clock_t start = clock();
 
     /* Each block holds its own address. */
     for (size_t i = 0; i < COUNT(blocks); i++) {
         blocks[i] = allocate(&claes, sizeof(uintptr_t));
         memcpy(blocks[i], &blocks[i], sizeof(uintptr_t));
     }
+    clock_t allocating = clock() - start;
     for (size_t left = COUNT(blocks); left > 0; left--) {
         size_t i = test_random_below(&random, left);
         CHECK_BYTES(blocks[i], &blocks[i], sizeof(uintptr_t));
         claes_free(blocks[i]);
         CHECK(!is_mapped(blocks[i]));
         blocks[i] = blocks[left - 1];
-        check_patience(start);
     }
+    /* A search through all blocks for each one costs some hundred times the allocations. */
+    CHECK(clock() - start < 30 * allocating);
     test_unload(&claes);
 }
 

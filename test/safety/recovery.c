@@ -68,7 +68,11 @@ static void only_a_call_restarts(void)
     uint64_t contexts = layer_calls(LAYER_CREATE_CONTEXT);
     sleep_past_first_rest();
     CHECK_EQUAL(layer_calls(LAYER_CREATE_CONTEXT), contexts);
-    CHECK(job_run(&job) >= LARGE);
+    layer_arm((struct layer_fault){LAYER_BLOCK, LAYER_CREATE_CONTEXT, 1});
+    CHECK_EQUAL(job_run(&job), 0); /* It does not wait for the restart. */
+    await_fault();
+    layer_disarm();
+    run_until_on_device(&job);
     CHECK(job_run(&magma) >= LARGE);
     job_free(&job);
     job_free(&magma);
@@ -109,13 +113,16 @@ static void rest_doubles_and_starts_over(void)
     double start = seconds_now();
     layer_arm((struct layer_fault){LAYER_REFUSE, LAYER_CREATE_CONTEXT, 1});
     CHECK_EQUAL(job_run(&job), 0);
-    CHECK(layer_fired());
+    await_fault();
     run_until_on_device(&job);
     CHECK(seconds_now() - start > 1.9);
 
     fail_during(&job, passing_faults[0]);
     sleep_past_first_rest();
-    CHECK_EQUAL(job_run(&job), LARGE);
+    layer_arm((struct layer_fault){LAYER_DELAY, LAYER_CREATE_CONTEXT, 1});
+    CHECK_EQUAL(job_run(&job), 0);
+    await_fault();
+    run_until_on_device(&job);
     job_free(&job);
     unload_after(&claes, 3);
 }
@@ -144,13 +151,12 @@ static void old_streams_and_memory_move_on(void)
     fail_during(&job, passing_faults[1]);
     run_until_on_device(&job);
     CHECK(layer_is_pinned(job.in) && layer_is_pinned(job.out));
+    CHECK_EQUAL(layer_census().contexts, 1);
 
     uint64_t before = test_counters(&claes).device_bytes;
     for (int i = 0; i < 100; i++)
         test_stream_feed(&idle, 3001, true);
     CHECK(test_counters(&claes).device_bytes >= before + LARGE);
-    for (double start = seconds_now(); layer_census().contexts > 1; usleep(1000))
-        check_patience(start);
     test_stream_close(&idle);
     job_free(&job);
     unload_after(&claes, 1);
@@ -264,7 +270,7 @@ static struct usage usage_now(void)
                            opencl.queues, opencl.buffers, opencl.events}};
 }
 
-/* A failed device is released in the background, so this waits. */
+/* Threads end in their own time, so this waits. */
 static void expect_no_growth(const struct usage *before)
 {
     double start = seconds_now();

@@ -214,6 +214,47 @@ static void after_a_device_error(void)
     expect_no_secrets();
 }
 
+static void after_a_blocked_call(void)
+{
+    static const enum layer_call calls[] = {LAYER_WRITE, LAYER_LAUNCH, LAYER_READ};
+    forgive_leaks();
+    heap_follow((struct heap_hooks){.freed = search_heap});
+    layer_reuse_context();
+    warm_up_driver();
+    for (size_t i = 0; i < COUNT(calls); i++) {
+        test_note("%s blocked", layer_call_name(calls[i]));
+        struct test_claes claes = load_on_device("device_timeout = 1\nthreads = 1");
+        expect_on_device(&claes, STAGED_ECB);
+        layer_arm((struct layer_fault){LAYER_BLOCK, calls[i], 1});
+        struct test_stream stream = use_secrets(&claes, &uses[0], true);
+        test_stream_close(&stream);
+        CHECK_EQUAL(test_counters(&claes).device_errors, 1);
+        heap_inspect(search_heap);
+        expect_no_sightings();
+        layer_disarm();
+        await_quiet(300);
+        expect_no_secrets();
+        test_unload(&claes);
+    }
+}
+
+/* The failed device is released, and so has to be wiped, without the stream's help. */
+static void idle_through_a_failure(void)
+{
+    struct test_claes claes = load_watched("");
+    struct test_stream idle = use_secrets(&claes, &uses[5], true);
+    layer_arm((struct layer_fault){LAYER_REFUSE, LAYER_WRITE, 1});
+    struct test_stream other = open_stream(&claes, "AES-128-ECB");
+    test_stream_feed(&other, LARGE, true);
+    CHECK_EQUAL(test_counters(&claes).device_errors, 1);
+    expect_no_opencl_objects();
+    test_stream_feed(&idle, KIB, true);
+    test_stream_close(&idle);
+    test_stream_close(&other);
+    expect_no_secrets();
+    test_unload(&claes);
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
@@ -221,6 +262,8 @@ int main(int argc, char **argv)
         {"slots-change-hands", slots_change_hands},
         {"copied-context", copied_context},
         {"after-a-device-error", after_a_device_error},
+        {"after-a-blocked-call", after_a_blocked_call},
+        {"idle-through-a-failure", idle_through_a_failure},
     };
     test_device();
     return run_cases(argc, argv, cases, COUNT(cases));

@@ -4,7 +4,7 @@
 #include "engine_core/process/threads.h"
 
 /* The bits of claes_command.state. */
-enum { RUNNING = 1, BEGUN = 2, WROTE = 4, HUNG = 8, POSTER_ASLEEP = 16 };
+enum { RUNNING = 1, WROTE = 2, HUNG = 4, POSTER_ASLEEP = 8 };
 
 /* About what a sleep and a wake-up cost together. */
 static const double spin_seconds = 150e-6;
@@ -15,16 +15,6 @@ static const double silent_seconds = 0.25;
 
 /* A command that waits behind others which complete has this many timeouts. */
 enum { MOST_TIMEOUTS = 6 };
-
-/* Sets `bit`, unless the command has hung. */
-static bool mark(struct claes_command *command, unsigned bit)
-{
-    unsigned state = command->state;
-    while ((state & HUNG) == 0 &&
-           !atomic_compare_exchange_weak(&command->state, &state, state | bit))
-        continue;
-    return (state & HUNG) == 0;
-}
 
 /* The poster may free the command as soon as it has ended. Waking a stale address is harmless. */
 static unsigned end(struct claes_command *command)
@@ -44,7 +34,7 @@ static void refuse(struct claes_command *command)
 /* Whether the command is over. */
 static bool advance(struct claes_driver *driver, struct claes_command *command)
 {
-    bool live = claes_command_begun(command) ? !claes_command_hung(command) : mark(command, BEGUN);
+    bool live = !claes_command_hung(command);
     if (live && !command->step(command))
         return false;
     driver->completions += live;
@@ -255,14 +245,13 @@ bool claes_command_hung(const struct claes_command *command)
     return (command->state & HUNG) != 0;
 }
 
-bool claes_command_begun(const struct claes_command *command)
-{
-    return (command->state & BEGUN) != 0;
-}
-
 bool claes_command_begin_writing(struct claes_command *command)
 {
-    return mark(command, WROTE);
+    unsigned state = command->state;
+    while ((state & HUNG) == 0 &&
+           !atomic_compare_exchange_weak(&command->state, &state, state | WROTE))
+        continue;
+    return (state & HUNG) == 0;
 }
 
 void claes_command_cancel_writing(struct claes_command *command)

@@ -86,9 +86,6 @@ bool claes_driver_abandon(struct claes_driver *driver, struct claes_command *com
 
 bool claes_command_hung(const struct claes_command *command);
 
-/* Whether the driver thread has taken the command up. If it hung before, it never will. */
-bool claes_command_begun(const struct claes_command *command);
-
 /* For a step: says that the command will now write its poster's memory, unless it has hung, which
  * gives false; or takes that back. */
 CLAES_CHECKED bool claes_command_begin_writing(struct claes_command *command);

@@ -20,12 +20,14 @@ struct claes_queue {
     /* Copies of all that the driver thread needs, as it may outlive a caller that has timed out. */
     struct claes_transfer transfer;
     struct claes_launch launch;
+    atomic_bool holds_key;
 
     struct flight {
         bool begun;
         cl_event events[MAX_STEPS];
         const char *names[MAX_STEPS];
         unsigned ordered, ended;
+        uint8_t *staging; /* Where a download is bound for, unless that is the caller's memory. */
         double began, seconds;
     } flight;
 };
@@ -89,6 +91,13 @@ static bool create(struct claes_command *command)
     return true;
 }
 
+/* For both threads. A launch that loses its key meanwhile has hung, so its output goes nowhere. */
+static void wipe_key(struct claes_queue *queue)
+{
+    if (atomic_exchange(&queue->holds_key, false))
+        explicit_bzero(&queue->launch.key, sizeof queue->launch.key);
+}
+
 static cl_event *next_event(struct claes_queue *queue, const char *name)
 {
     queue->command.activity = queue->flight.names[queue->flight.ordered] = name;
@@ -105,6 +114,7 @@ static void order_download(struct claes_queue *queue)
     struct claes_transfer *transfer = &queue->transfer;
     if (transfer->download != NULL && sound(queue) &&
         claes_command_begin_writing(&queue->command)) {
+        queue->flight.staging = transfer->cautious ? NULL : transfer->download;
         cl_int rc = claes_cl.clEnqueueReadBuffer(queue->handle, queue->buffer, CL_FALSE, 0,
                                                  transfer->bytes, transfer->download, 0, NULL,
                                                  next_event(queue, "a download"));
@@ -137,7 +147,7 @@ static void order_transfer(struct claes_queue *queue)
             claes_kernel_launch(queue->context, kernel, launch, next_event(queue, "a kernel"),
                                 &queue->command.error) == CLAES_OK;
     }
-    explicit_bzero(&launch->key, sizeof launch->key);
+    wipe_key(queue);
     if (!transfer->cautious)
         order_download(queue);
     flush(queue);
@@ -219,7 +229,14 @@ static bool step_wipe(struct claes_command *command)
 
 static void wipe_after_hang(struct claes_command *command)
 {
-    order_wipe(command->object, NULL);
+    struct claes_queue *queue = command->object;
+    order_wipe(queue, NULL);
+    if (queue->flight.staging == NULL)
+        return;
+    /* Zeros follow a download that lands after the host has wiped its memory. */
+    (void)claes_cl.clEnqueueReadBuffer(queue->handle, queue->buffer, CL_FALSE, 0,
+                                       queue->transfer.bytes, queue->flight.staging, 0, NULL, NULL);
+    flush(queue);
 }
 
 static void post(struct claes_queue *queue, claes_step_fn *step, const char *activity,
@@ -275,6 +292,7 @@ void claes_queue_start(struct claes_queue *queue, const struct claes_transfer *t
         launch->mode = piece->request->mode;
         launch->key = *piece->request->key;
         launch->counter = piece->counter;
+        queue->holds_key = true;
     }
     post(queue, step_transfer, "a transfer", transfer->first_run ? 3 : 1);
 }
@@ -284,11 +302,10 @@ void claes_queue_start_wipe(struct claes_queue *queue)
     post(queue, step_wipe, "a wipe", 1);
 }
 
-/* The driver thread wipes the key of a transfer that it has begun. */
 static enum claes_progress wipe_unused_key(struct claes_queue *queue, enum claes_progress progress)
 {
-    if (progress != CLAES_BUSY && !claes_command_begun(&queue->command))
-        explicit_bzero(&queue->launch.key, sizeof queue->launch.key);
+    if (progress != CLAES_BUSY)
+        wipe_key(queue);
     return progress;
 }
 
