@@ -1,5 +1,5 @@
 add_library(claes_tools_common STATIC common/builtin.c common/config.c common/format.c
-                                      common/messages.c)
+                                      common/messages.c common/config_policy.c)
 target_link_libraries(claes_tools_common PUBLIC claes_provider OpenSSL::Crypto Threads::Threads m)
 
 add_executable(claes_command main.c devices.c predict/machine.c predict/predict.c doctor/answers.c
@@ -12,3 +12,4 @@ set_target_properties(claes_command PROPERTIES OUTPUT_NAME claes
 # Each of these adds its files with target_sources(claes_command PRIVATE ...).
 add_subdirectory(bench)
 add_subdirectory(enc)
+add_subdirectory(run)

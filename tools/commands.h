@@ -5,9 +5,11 @@
 enum { CLAES_EXIT_OK = 0, CLAES_EXIT_FAILED = 1, CLAES_EXIT_USAGE = 2 };
 
 int claes_bench_command(int argc, char **argv);
+int claes_config_command(int argc, char **argv);
 int claes_devices_command(int argc, char **argv);
 int claes_doctor_command(int argc, char **argv);
 int claes_enc_command(int argc, char **argv);
 int claes_predict_command(int argc, char **argv);
+int claes_run_command(int argc, char **argv);
 
 #endif

@@ -12,6 +12,8 @@ static const struct command {
     const char *summary;
     int (*run)(int argc, char **argv);
 } commands[] = {
+    {"run", "Run a program under the configuration in force plus claes", claes_run_command},
+    {"config", "Print that configuration", claes_config_command},
     {"doctor", "Check that OpenSSL really uses claes, and say why not", claes_doctor_command},
     {"devices", "List the OpenCL platforms and devices", claes_devices_command},
     {"enc", "Encrypt or decrypt a file, in the format of `openssl enc`", claes_enc_command},

@@ -38,46 +38,76 @@ const char *claes_config_get(const struct claes_config *config, const char *sect
     return NULL;
 }
 
-const char *claes_config_module(const struct claes_config *config, const char *module)
+const char *claes_config_module(const struct claes_config *config, const char *init,
+                                const char *module, int n)
 {
-    for (int i = 0; i < claes_config_count(config, config->init_section); i++) {
-        const CONF_VALUE *line = claes_config_line(config, config->init_section, i);
+    for (int i = 0; i < claes_config_count(config, init); i++) {
+        const CONF_VALUE *line = claes_config_line(config, init, i);
 
         /* OpenSSL takes any beginning of the module's name, and ignores a dotted suffix. */
-        if (strncmp(line->name, module, strcspn(line->name, ".")) == 0)
+        if (strncmp(line->name, module, strcspn(line->name, ".")) == 0 && n-- == 0)
             return line->value;
     }
     return NULL;
 }
 
-/* The provider's name if `entry`, a line of the provider list, is meant to be claes; else NULL. */
-static const char *claes_entry_name(const struct claes_config *config, const CONF_VALUE *entry)
+const char *claes_config_module_value(const struct claes_config *config, const char *init,
+                                      const char *module, const char *key)
 {
-    const char *name = claes_config_get(config, entry->value, "identity");
-    const char *module = claes_config_get(config, entry->value, "module");
+    const char *section, *last = NULL;
 
-    if (name == NULL) {
-        const char *dot = strchr(entry->name, '.');
-        name = dot != NULL ? dot + 1 : entry->name;
+    for (int n = 0; (section = claes_config_module(config, init, module, n)) != NULL; n++) {
+        const char *value = claes_config_get(config, section, key);
+
+        if (value != NULL)
+            last = value;
     }
-    if (strcasecmp(name, "claes") == 0 ||
-        (module != NULL && strcmp(basename(module), "claes.so") == 0))
-        return name;
+    return last;
+}
+
+/* The name under which OpenSSL loads `entry`, a line of a provider list. */
+static const char *entry_name(const struct claes_config *config, const CONF_VALUE *entry)
+{
+    const char *identity = claes_config_get(config, entry->value, "identity");
+    const char *dot = strchr(entry->name, '.');
+
+    return identity != NULL ? identity : dot != NULL ? dot + 1 : entry->name;
+}
+
+static bool entry_is(const struct claes_config *config, const CONF_VALUE *entry, const char *name)
+{
+    const char *module = claes_config_get(config, entry->value, "module");
+    const char *file = module != NULL ? basename(module) : "";
+    size_t length = strlen(name);
+
+    return strcasecmp(entry_name(config, entry), name) == 0 ||
+           (strncmp(file, name, length) == 0 && strcmp(file + length, ".so") == 0);
+}
+
+const CONF_VALUE *claes_config_provider(const struct claes_config *config, const char *init,
+                                        const char *name)
+{
+    const char *list;
+
+    for (int n = 0; (list = claes_config_module(config, init, "providers", n)) != NULL; n++) {
+        for (int i = 0; i < claes_config_count(config, list); i++) {
+            if (entry_is(config, claes_config_line(config, list, i), name))
+                return claes_config_line(config, list, i);
+        }
+    }
     return NULL;
 }
 
 static void find_claes(struct claes_config *config)
 {
     config->init_section = claes_config_get(config, "default", "openssl_conf");
-    config->provider_section = claes_config_module(config, "providers");
-    for (int i = 0; i < claes_config_count(config, config->provider_section); i++) {
-        const CONF_VALUE *entry = claes_config_line(config, config->provider_section, i);
+    config->provider_section = claes_config_module(config, config->init_section, "providers", 0);
 
-        config->provider = claes_entry_name(config, entry);
-        if (config->provider != NULL) {
-            config->section = entry->value;
-            break;
-        }
+    const CONF_VALUE *entry = claes_config_provider(config, config->init_section, "claes");
+    if (entry != NULL) {
+        config->provider_section = entry->section;
+        config->provider = entry_name(config, entry);
+        config->section = entry->value;
     }
     for (size_t i = 0; i < CLAES_SETTINGS; i++) {
         const char *value = claes_config_get(config, config->section, claes_setting_table[i].key);

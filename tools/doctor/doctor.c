@@ -2,10 +2,10 @@
 #include "tools/doctor/doctor.h"
 
 #include "tools/common/messages.h"
+#include "tools/run/sample.h"
 
 #include <getopt.h>
-#include <libgen.h>
-#include <openssl/err.h>
+#include <openssl/crypto.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -18,24 +18,6 @@ static const char help[] =
     "  -h, --help         show this help\n\n"
     "Exit status: 0 with no fault, though there may be warnings; 1 with a fault; 2 for a\n"
     "wrong option.\n";
-
-/* The sample lies beside the command in a build tree, and in the data folder once installed. */
-static void find_sample(struct claes_config *sample)
-{
-    static const char *const places[] = {".", CLAES_SAMPLES_FROM_BINDIR};
-    char *command = realpath("/proc/self/exe", NULL);
-    const char *folder = command != NULL ? dirname(command) : NULL;
-
-    for (size_t i = 0; folder != NULL && sample->conf == NULL && i < 2; i++) {
-        char path[PATH_MAX], absolute[PATH_MAX];
-
-        snprintf(path, sizeof path, "%s/%s/openssl.cnf", folder, places[i]);
-        if (realpath(path, absolute) != NULL)
-            claes_config_read(sample, absolute);
-    }
-    free(command);
-    ERR_clear_error();
-}
 
 static int give_verdict(const struct doctor *doctor)
 {
@@ -65,7 +47,7 @@ static int examine(const char *path)
         return claes_complain("%s is a pipe or a folder; name a configuration file", chosen);
     if (!findings_open(&doctor.findings))
         return claes_complain("out of memory");
-    find_sample(&doctor.sample);
+    claes_sample_read(&doctor.sample);
     claes_config_read(&doctor.config, path);
 
     report("claes %s on %s", CLAES_VERSION, OpenSSL_version(OPENSSL_VERSION));

@@ -130,7 +130,8 @@ static bool check_module(struct doctor *doctor, const char *path)
 
 static void cure_by_preference(struct doctor *doctor)
 {
-    const char *section = claes_config_module(&doctor->config, "alg_section");
+    const char *section =
+        claes_config_module(&doctor->config, doctor->config.init_section, "alg_section", 0);
 
     if (section == NULL)
         section = "algorithm_sect";
@@ -157,8 +158,7 @@ static void judge_active(struct doctor *doctor, const struct outcome *plain)
 {
     const struct claes_config *config = &doctor->config;
     struct findings *findings = &doctor->findings;
-    const char *properties =
-        claes_config_get(config, claes_config_module(config, "alg_section"), "default_properties");
+    const char *properties = claes_config_policy(config, config->init_section).properties;
     bool names_claes = properties != NULL && strcasestr(properties, "claes") != NULL;
 
     if (!plain->has_digest && names_claes && strchr(properties, '?') == NULL) {

@@ -169,8 +169,9 @@ void give_advice(struct doctor *doctor)
     if (!doctor->wired)
         return;
 
-    const char *random = claes_config_module(config, "random");
-    const char *properties = claes_config_get(config, random, "properties");
+    const char *random = claes_config_module(config, config->init_section, "random", 0);
+    const char *properties =
+        claes_config_module_value(config, config->init_section, "random", "properties");
     if (properties == NULL || strcasestr(properties, "provider") == NULL ||
         (strcasestr(properties, "claes") != NULL && strstr(properties, "!=") == NULL)) {
         finding(findings, WARNING,

@@ -1,0 +1,47 @@
+/* `claes config`: prints the configuration in force plus claes. */
+#include "tools/common/messages.h"
+#include "tools/run/overlay.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static const char help[] =
+    "Usage: claes config\n\n"
+    "Prints a configuration that includes the one in force ($OPENSSL_CONF, or the system's\n"
+    "openssl.cnf) and adds claes. Save it as another file, and name that in OPENSSL_CONF.\n"
+    "Under fips=yes it adds nothing, and says so.\n\n"
+    "  -h, --help  show this help\n";
+
+static int print(const struct claes_overlay *overlay)
+{
+    struct stat output;
+
+    if (fstat(STDOUT_FILENO, &output) == 0 && S_ISREG(output.st_mode) &&
+        output.st_dev == overlay->base.st_dev && output.st_ino == overlay->base.st_ino)
+        return claes_complain("the output is the file in force, which would then include itself");
+    fputs(overlay->text, stdout);
+    return CLAES_EXIT_OK;
+}
+
+int claes_config_command(int argc, char **argv)
+{
+    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
+    struct claes_overlay overlay;
+    int option = getopt_long(argc, argv, ":h", options, NULL);
+
+    if (option == 'h') {
+        fputs(help, stdout);
+        return CLAES_EXIT_OK;
+    }
+    if (option != -1)
+        return claes_option_error(option, argv);
+    if (optind < argc)
+        return claes_usage_error("unexpected argument '%s'; a file is named with OPENSSL_CONF",
+                                 argv[optind]);
+
+    int status = claes_overlay_make(&overlay) ? print(&overlay) : CLAES_EXIT_FAILED;
+    free(overlay.text);
+    return status;
+}
