@@ -58,7 +58,7 @@ static void *read_checked(const struct claes_cache_entry *entry, int file, size_
     if (fstat(file, &info) != 0 || !S_ISREG(info.st_mode) || info.st_uid != geteuid() ||
         (info.st_mode & (S_IRWXG | S_IRWXO)) != 0 || info.st_size <= SHA256_DIGEST_LENGTH ||
         info.st_size > LARGEST_FILE ||
-        (entry->lifetime != 0 && time(NULL) - info.st_mtime > entry->lifetime))
+        (entry->lifetime != 0 && time(NULL) - info.st_mtime > (time_t)entry->lifetime))
         return NULL;
 
     *bytes = (size_t)info.st_size - SHA256_DIGEST_LENGTH;

@@ -6,7 +6,6 @@
 
 #include <math.h>
 #include <sys/mman.h>
-#include <time.h>
 
 /* Input and output are this large each. */
 #define LARGE (64 * CLAES_MIB)
@@ -46,21 +45,14 @@ struct cpu_check {
     _Atomic uint64_t nanoseconds;
 };
 
-static uint64_t thread_nanoseconds(void)
-{
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
-}
-
 static void spin(void *argument, unsigned lane)
 {
     struct cpu_check *check = argument;
     (void)lane;
-    uint64_t before = thread_nanoseconds();
+    double before = claes_cpu_time(pthread_self());
     while (claes_now() < check->end)
         continue;
-    check->nanoseconds += thread_nanoseconds() - before;
+    check->nanoseconds += (uint64_t)((claes_cpu_time(pthread_self()) - before) * 1e9);
 }
 
 /* Notes whether other work, of this process or another, is using the CPUs that the bench wants. */
@@ -68,7 +60,7 @@ static void check_cpus(struct bench *bench)
 {
     unsigned cpus = (unsigned)claes_min(bench->threads, claes_usable_cpus());
     struct cpu_check check = {.end = claes_now() + cpu_check_seconds};
-    claes_pool_run(bench->pool, cpus, spin, &check);
+    claes_pool_run(bench->pool, cpus, false, spin, &check);
     bench->disturbed |=
         (double)check.nanoseconds < least_cpu_share * cpus * cpu_check_seconds * 1e9;
 }

@@ -91,6 +91,10 @@ static void run_host_lane(struct lane *lane)
     const struct claes_job *job = lane->job;
     double fraction = (1 - job->plan.device_share) / (2.0 * fmax(1, job->plan.host_lanes));
     size_t share;
+    if (job->plan.host_lanes == 1 && job->plan.device_lanes == 0) {
+        (void)run_host_piece(lane, job->request->bytes);
+        return;
+    }
     do {
         share = (size_t)((double)unclaimed(job) * fraction) / PAGE * PAGE;
     } while (run_host_piece(lane, claes_clamp(share, CLAES_LEAST_HOST_CHUNK, 2 * CLAES_MIB)));
@@ -276,10 +280,14 @@ static void run_lane(void *argument, unsigned number)
 {
     struct claes_job *job = argument;
     struct lane lane = {.job = job};
+    bool timed = number == 0 && job->plan.host_lanes > 1;
+    double began = timed ? claes_now() : 0;
     if (number < job->plan.device_lanes)
         run_device_lane(&lane, job->forced && number == 0);
     if (!job->forced)
         run_host_lane(&lane);
+    if (timed && lane.done_bytes > 0)
+        job->caller_pace = (claes_now() - began) / (double)lane.done_bytes;
     atomic_fetch_add_explicit(&job->done_bytes, lane.done_bytes, memory_order_relaxed);
 }
 
@@ -294,11 +302,11 @@ enum claes_status claes_job_run(struct claes_job *job, struct claes_pool *pool,
     if (plan->device_lanes > 0 && plan->host_lanes > 0)
         lanes--;
     job->began = claes_now();
-    claes_pool_run(pool, lanes, run_lane, job);
+    claes_pool_run(pool, lanes, plan->device_lanes > 0, run_lane, job);
     if (job->forced && unclaimed(job) > 0) {
         job->forced = false;
         *plan = (struct claes_plan){.host_lanes = claes_pool_share(pool)};
-        claes_pool_run(pool, plan->host_lanes, run_lane, job);
+        claes_pool_run(pool, plan->host_lanes, false, run_lane, job);
     }
     job->seconds = claes_now() - job->began;
 

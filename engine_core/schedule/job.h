@@ -15,13 +15,13 @@ struct claes_job {
     bool forced; /* Device lanes leave nothing to the host while the device works. */
 
     /* The outcome. */
-    double seconds;
+    double began, seconds;
+    double caller_pace; /* Seconds a byte of the caller's lane beside others, or 0. */
     atomic_size_t device_bytes;
     atomic_bool device_failed;
     struct claes_error error; /* The first failure or, without one, shortage. */
 
     /* The rest belongs to job.c, and starts as zeros. */
-    double began;
     atomic_flag lock; /* For `error`, and for folding. */
     atomic_bool input_lost;
     atomic_size_t done_bytes;

@@ -3,11 +3,15 @@
 #include "engine_core/base/util.h"
 #include "engine_core/process/threads.h"
 
+#include <math.h>
 #include <string.h>
 
 /* The fields of claes_offer.state. */
 enum { RUNNING = 1, RUNNING_MASK = 0xfff, OFFERED = 0x1000, OFFERED_MASK = 0xfff000 };
 enum { CALLER_ASLEEP = 0x1000000 };
+
+/* Of claes_worker.state. */
+enum { NO_THREAD, AWAKE, ASLEEP, ENDED };
 
 /* Each thread wakes a few others, so that no one thread pays for them all. */
 enum { FAN_OUT = 4 };
@@ -21,10 +25,17 @@ static const double spin_seconds = 100e-6;
 /* A worker that has slept this long ends. */
 static const double idle_seconds = 3;
 
-/* Whether `word` changed within the spinning time. */
-static bool spin_on(atomic_uint *word, unsigned expected)
+/* A worker that has its starter's low priority ends after this, for another to start in its place.
+ */
+static const double demoted_seconds = 0.1;
+
+/* A wait for a CPU that is this long is no wake-up's cost, but another thread's time slice. */
+static const double crowded_seconds = 0.7e-3;
+
+/* Whether `word` changed within `seconds`. */
+static bool spin_on(atomic_uint *word, unsigned expected, double seconds)
 {
-    double end = claes_now() + spin_seconds;
+    double end = claes_now() + seconds;
     do {
         for (int i = 0; i < 16; i++) {
             if (atomic_load(word) != expected)
@@ -35,57 +46,72 @@ static bool spin_on(atomic_uint *word, unsigned expected)
     return false;
 }
 
+static unsigned usable_workers(struct claes_pool *pool)
+{
+    unsigned most = claes_pool_threads(pool) - 1;
+    return pool->reserved ? most : claes_free_cores(&pool->free_cores, most, claes_now());
+}
+
 static void *work(void *argument);
 
-static void add_worker(struct claes_pool *pool)
+static void start_worker(struct claes_pool *pool, struct claes_worker *worker)
 {
-    size_t wanted = claes_min(atomic_load(&pool->demand), atomic_load(&pool->threads) - 1);
-    if (atomic_load(&pool->worker_count) >= wanted ||
-        pthread_mutex_trylock(&pool->workers_lock) != 0)
+    if (pthread_mutex_trylock(&pool->workers_lock) != 0)
         return;
-    if (atomic_load(&pool->worker_count) < wanted && !atomic_load(&pool->stopping)) {
-        struct claes_worker *worker = pool->workers;
-        while (worker->pool != NULL && !worker->ended)
-            worker++;
-        if (worker->pool != NULL)
-            pthread_join(worker->thread, NULL);
-        *worker = (struct claes_worker){.pool = pool};
-        if (claes_start_thread(&worker->thread, work, worker))
-            atomic_fetch_add(&pool->worker_count, 1);
-        else
-            worker->pool = NULL;
+    if (worker->state == ENDED) {
+        pthread_join(worker->thread, NULL);
+        worker->state = NO_THREAD;
+    }
+    if (worker->state == NO_THREAD && !pool->stopping) {
+        worker->pool = pool;
+        worker->state = AWAKE;
+        pool->looking++;
+        if (!claes_start_thread(&worker->thread, work, worker)) {
+            worker->state = NO_THREAD;
+            pool->looking--;
+        }
+        worker->woken_at = claes_now();
     }
     pthread_mutex_unlock(&pool->workers_lock);
 }
 
-static void end_worker(struct claes_worker *worker)
+static bool wake(struct claes_worker *worker)
 {
-    struct claes_pool *pool = worker->pool;
-    pthread_mutex_lock(&pool->workers_lock);
-    worker->ended = true;
-    atomic_fetch_sub(&pool->awake, 1);
-    atomic_fetch_sub(&pool->worker_count, 1);
-    pthread_mutex_unlock(&pool->workers_lock);
+    unsigned asleep = ASLEEP;
+    worker->woken_at = claes_now();
+    if (!atomic_compare_exchange_strong(&worker->state, &asleep, AWAKE))
+        return false;
+    worker->pool->looking++;
+    claes_wake(&worker->state, 1);
+    return true;
 }
 
 /* Gets more workers on their way to the offer's lanes. Those who come do the same. */
-static void wake_workers(struct claes_pool *pool, struct claes_offer *offer)
+static void wake_workers(struct claes_pool *pool, struct claes_offer *offer, bool may_start)
 {
     /* Both counts fall as lanes are taken. Read in this order they show no false shortage. */
-    unsigned awake = atomic_load(&pool->awake);
-    unsigned offered = (atomic_load(&offer->state) & OFFERED_MASK) / OFFERED;
-    if (offered <= awake)
+    int looking = (int)pool->looking;
+    int wanted = (int)((offer->state & OFFERED_MASK) / OFFERED) - looking;
+    if (wanted <= 0)
         return;
-    unsigned asleep = atomic_load(&pool->asleep);
-    if (asleep > 0)
-        claes_wake(&pool->offer_count, (unsigned)claes_min(offered - awake, FAN_OUT));
-    if (awake + asleep < offered)
-        add_worker(pool);
+    wanted = wanted < FAN_OUT ? wanted : FAN_OUT;
+    size_t usable = claes_min(usable_workers(pool), pool->demand);
+    for (size_t i = 0; i < usable && wanted > 0; i++) {
+        unsigned state = pool->workers[i].state;
+        if (state == ASLEEP) {
+            wanted -= wake(&pool->workers[i]);
+        } else if (state != AWAKE && may_start) {
+            start_worker(pool, &pool->workers[i]);
+            may_start = false;
+            wanted--;
+        }
+    }
 }
 
 /* Runs one lane from `offer`, if it offers any. */
-static bool serve(struct claes_pool *pool, struct claes_offer *offer)
+static bool serve(struct claes_worker *worker, struct claes_offer *offer, bool may_start)
 {
+    struct claes_pool *pool = worker->pool;
     unsigned state = atomic_load(&offer->state);
     do {
         if ((state & OFFERED_MASK) == 0)
@@ -93,47 +119,107 @@ static bool serve(struct claes_pool *pool, struct claes_offer *offer)
     } while (!atomic_compare_exchange_weak(&offer->state, &state, state - OFFERED + RUNNING));
 
     unsigned offered = (state & OFFERED_MASK) / OFFERED;
-    atomic_fetch_sub(&pool->awake, 1);
-    wake_workers(pool, offer);
+    atomic_store_explicit(&worker->serving, offer, memory_order_relaxed);
+    pool->looking--;
+    wake_workers(pool, offer, may_start);
     offer->run(offer->argument, offer->lanes - offered);
-    atomic_fetch_add(&pool->awake, 1);
+    pool->looking++;
+    atomic_store_explicit(&worker->serving, NULL, memory_order_relaxed);
     if (atomic_fetch_sub(&offer->state, RUNNING) == (CALLER_ASLEEP | RUNNING))
         claes_wake(&offer->state, 1);
     return true;
+}
+
+static void report_crowding(struct claes_pool *pool)
+{
+    unsigned most = claes_pool_threads(pool) - 1;
+    unsigned awake = 0;
+    for (size_t i = 0; i < most; i++)
+        awake += pool->workers[i].state == AWAKE;
+    claes_free_cores_crowded(&pool->free_cores, awake, claes_now());
+}
+
+/* Whether other threads have had a good part of this one's CPU since `*before`, which moves on. */
+static bool was_preempted(struct claes_thread_usage *before)
+{
+    if (claes_now() - before->at < crowded_seconds)
+        return false;
+    struct claes_thread_usage now = claes_thread_usage();
+    double elapsed = now.at - before->at;
+    double lost = elapsed - (now.cpu_seconds - before->cpu_seconds);
+    bool preempted = lost > crowded_seconds && lost > elapsed / 4 &&
+                     now.preemptions != before->preemptions && now.sleeps == before->sleeps;
+    *before = now;
+    return preempted;
+}
+
+/* Serves offers for as long as they keep coming and its CPU is free. Returns the count of offers
+ * that it has seen. */
+static unsigned serve_while_needed(struct claes_worker *worker, double end, bool may_start)
+{
+    struct claes_pool *pool = worker->pool;
+    struct claes_thread_usage usage = claes_thread_usage();
+    bool crowded = usage.at - worker->woken_at > crowded_seconds;
+    if (crowded)
+        report_crowding(pool);
+    for (unsigned misses = 0;;) {
+        unsigned seen = pool->offer_count;
+        bool served = false;
+        for (size_t i = 0; i < CLAES_COUNT_OF(pool->offers); i++)
+            served |= serve(worker, &pool->offers[i], may_start);
+        misses = served ? 0 : misses + 1;
+        if (worker->pulled && atomic_exchange(&worker->pulled, false))
+            claes_use_all_cpus();
+        if (was_preempted(&usage) && !crowded) {
+            crowded = true;
+            report_crowding(pool);
+        }
+        if (crowded || usage.at > end || (size_t)(worker - pool->workers) >= usable_workers(pool))
+            return pool->offer_count;
+        bool spins = pool->in_a_row != 0 && misses <= MOST_MISSES;
+        if (!served && !(spins && spin_on(&pool->offer_count, seen, spin_seconds)))
+            return seen;
+    }
+}
+
+/* False if nobody woke it in time. */
+static bool sleep_until_woken(struct claes_worker *worker, unsigned seen, double end)
+{
+    struct claes_pool *pool = worker->pool;
+    pool->looking--;
+    worker->state = ASLEEP;
+    if (pool->offer_count != seen && claes_now() < end)
+        (void)wake(worker);
+    for (double left; worker->state == ASLEEP && !pool->stopping && (left = end - claes_now()) > 0;)
+        claes_sleep_on(&worker->state, ASLEEP, left);
+    if (worker->state == AWAKE)
+        return !pool->stopping;
+
+    unsigned asleep = ASLEEP;
+    pthread_mutex_lock(&pool->workers_lock);
+    bool ended = atomic_compare_exchange_strong(&worker->state, &asleep, ENDED);
+    pthread_mutex_unlock(&pool->workers_lock);
+    return !ended;
 }
 
 static void *work(void *argument)
 {
     struct claes_worker *worker = argument;
     struct claes_pool *pool = worker->pool;
-    atomic_fetch_add(&pool->awake, 1);
-    claes_adopt_thread("claes-worker");
+    double began = claes_now();
+    bool demoted = !claes_adopt_thread("claes-worker");
+    claes_wake_without_preempting();
     /* The starter's lock must be free, or this worker could not start the next. */
     pthread_mutex_lock(&pool->workers_lock);
+    worker->woken_at = worker->woken_at + (claes_now() - began);
     pthread_mutex_unlock(&pool->workers_lock);
 
-    for (unsigned misses = 0;;) {
-        unsigned seen = atomic_load(&pool->offer_count);
-        if (atomic_load(&pool->stopping))
-            return NULL;
-        bool served = false;
-        for (size_t i = 0; i < CLAES_COUNT_OF(pool->offers); i++)
-            served |= serve(pool, &pool->offers[i]);
-        misses = served ? 0 : misses + 1;
-        if (served || (misses <= MOST_MISSES && spin_on(&pool->offer_count, seen)))
-            continue;
-        misses = 0;
-        atomic_fetch_add(&pool->asleep, 1);
-        atomic_fetch_sub(&pool->awake, 1);
-        double asleep_at = claes_now();
-        claes_sleep_on(&pool->offer_count, seen, idle_seconds);
-        atomic_fetch_add(&pool->awake, 1);
-        atomic_fetch_sub(&pool->asleep, 1);
-        if (claes_now() - asleep_at >= idle_seconds) {
-            end_worker(worker);
-            return NULL;
-        }
-    }
+    double end = demoted ? began + demoted_seconds : INFINITY;
+    unsigned seen;
+    do {
+        seen = serve_while_needed(worker, end, !demoted);
+    } while (sleep_until_woken(worker, seen, fmin(end, claes_now() + idle_seconds)));
+    return NULL;
 }
 
 void claes_pool_init(struct claes_pool *pool, unsigned threads)
@@ -149,11 +235,12 @@ void claes_pool_stop(struct claes_pool *pool)
     atomic_store(&pool->stopping, true);
     pthread_mutex_unlock(&pool->workers_lock);
 
-    atomic_fetch_add(&pool->offer_count, 1);
-    if (atomic_load(&pool->worker_count) > 0)
-        claes_wake(&pool->offer_count, CLAES_MAX_THREADS);
     for (size_t i = 0; i < CLAES_COUNT_OF(pool->workers); i++) {
-        if (pool->workers[i].pool != NULL)
+        if (pool->workers[i].state == ASLEEP)
+            (void)wake(&pool->workers[i]);
+    }
+    for (size_t i = 0; i < CLAES_COUNT_OF(pool->workers); i++) {
+        if (pool->workers[i].state != NO_THREAD)
             pthread_join(pool->workers[i].thread, NULL);
     }
 }
@@ -167,7 +254,7 @@ unsigned claes_pool_threads(struct claes_pool *pool)
 
 unsigned claes_pool_share(struct claes_pool *pool)
 {
-    unsigned share = claes_pool_threads(pool) / (atomic_load(&pool->callers) + 1);
+    unsigned share = (usable_workers(pool) + 1) / (pool->callers + 1);
     return share == 0 || atomic_load(&pool->reserved) ? 1 : share;
 }
 
@@ -193,22 +280,49 @@ static struct claes_offer *take_offer(struct claes_pool *pool)
     return NULL;
 }
 
+/* A preempted worker may wait a whole time slice for its CPU, while the caller's is about to be
+ * idle. So those that are not running are moved here. */
+static void pull_preempted(struct claes_pool *pool, struct claes_offer *offer)
+{
+    pthread_mutex_lock(&pool->workers_lock);
+    for (size_t i = 0; i + 1 < pool->threads; i++) {
+        struct claes_worker *worker = &pool->workers[i];
+        if (worker->serving != offer || worker->pulled)
+            continue;
+        double before = claes_cpu_time(worker->thread);
+        if (!spin_on(&offer->state, offer->state, 2e-6) &&
+            claes_cpu_time(worker->thread) == before) {
+            claes_pull_thread(worker->thread);
+            worker->pulled = true;
+        }
+    }
+    pthread_mutex_unlock(&pool->workers_lock);
+}
+
 /* Withdraws the lanes still on offer and waits for the others. */
-static void withdraw(struct claes_offer *offer)
+static void withdraw(struct claes_pool *pool, struct claes_offer *offer, bool lanes_sleep)
 {
     unsigned state = atomic_fetch_and(&offer->state, RUNNING_MASK) & RUNNING_MASK;
-    while ((state & RUNNING_MASK) != 0) {
-        if (!spin_on(&offer->state, state) &&
-            atomic_compare_exchange_strong(&offer->state, &state, state | CALLER_ASLEEP))
-            claes_sleep_on(&offer->state, state | CALLER_ASLEEP, idle_seconds);
-        state = atomic_load(&offer->state);
+    for (; (state & RUNNING_MASK) != 0; state = offer->state) {
+        if (spin_on(&offer->state, state, spin_seconds))
+            continue;
+        if (!lanes_sleep && !claes_sandboxed())
+            pull_preempted(pool, offer);
+        if (atomic_compare_exchange_strong(&offer->state, &state, state | CALLER_ASLEEP))
+            claes_sleep_on(&offer->state, state | CALLER_ASLEEP,
+                           lanes_sleep ? idle_seconds : CLAES_NAP_SECONDS);
     }
     atomic_store(&offer->taken, false);
 }
 
-void claes_pool_run(struct claes_pool *pool, unsigned lanes, claes_lane_fn *run, void *argument)
+void claes_pool_run(struct claes_pool *pool, unsigned lanes, bool lanes_sleep, claes_lane_fn *run,
+                    void *argument)
 {
-    atomic_fetch_add(&pool->callers, 1);
+    bool soon = pool->callers++ > 0 || claes_pool_just_used(pool);
+    unsigned in_a_row = (pool->in_a_row << 1 | soon) & 3;
+    if (in_a_row != pool->in_a_row)
+        pool->in_a_row = in_a_row;
+
     struct claes_offer *offer = lanes > 1 ? take_offer(pool) : NULL;
     if (offer != NULL) {
         offer->lanes = lanes;
@@ -217,11 +331,11 @@ void claes_pool_run(struct claes_pool *pool, unsigned lanes, claes_lane_fn *run,
         atomic_fetch_add(&pool->demand, lanes - 1);
         atomic_store(&offer->state, (lanes - 1) * OFFERED);
         atomic_fetch_add(&pool->offer_count, 1);
-        wake_workers(pool, offer);
+        wake_workers(pool, offer, true);
     }
     run(argument, 0);
     if (offer != NULL) {
-        withdraw(offer);
+        withdraw(pool, offer, lanes_sleep);
         atomic_fetch_sub(&pool->demand, lanes - 1);
     }
     atomic_store_explicit(&pool->used_until, claes_now(), memory_order_relaxed);

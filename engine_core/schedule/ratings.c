@@ -189,6 +189,15 @@ void claes_rating_set(struct claes_rating *rating, const struct claes_rates *rat
     pthread_mutex_unlock(&rating->ratings->lock);
 }
 
+struct claes_speedup *claes_rating_speedup(struct claes_rating *rating,
+                                           const struct claes_call *call)
+{
+    size_t size = 0;
+    while (size + 1 < CLAES_SIZE_CLASSES && call->bytes >= 128 * CLAES_KIB << size)
+        size++;
+    return &rating->speedups[size][call->in_a_row];
+}
+
 void claes_rating_learn(struct claes_rating *rating, const struct claes_call *call, double seconds)
 {
     if (!rating->measured)

@@ -6,6 +6,10 @@
 #include "engine_core/device/device.h"
 #include "engine_core/schedule/planner.h"
 #include "engine_core/schedule/pool.h"
+#include "engine_core/schedule/speedup.h"
+
+/* Powers of two from 64 KiB. The first and last take all beyond them too. */
+enum { CLAES_SIZE_CLASSES = 12 };
 
 struct claes_rating {
     struct claes_ratings *ratings;
@@ -17,7 +21,8 @@ struct claes_rating {
     _Atomic double due_at; /* For a calibration. Never, once one was undisturbed. */
     double pause_seconds;  /* Before the next, after one that was disturbed or cut short. */
     struct claes_rates rates, calibrated;
-    struct claes_error error; /* Of the last task. */
+    struct claes_error error;                             /* Of the last task. */
+    struct claes_speedup speedups[CLAES_SIZE_CLASSES][2]; /* By size, and whether in a row. */
 };
 
 struct claes_ratings {
@@ -45,6 +50,9 @@ CLAES_CHECKED enum claes_status claes_rating_await(struct claes_rating *rating, 
 
 /* Takes `rates` as if a calibration had given them. */
 void claes_rating_set(struct claes_rating *rating, const struct claes_rates *rates);
+
+struct claes_speedup *claes_rating_speedup(struct claes_rating *rating,
+                                           const struct claes_call *call);
 
 /* See claes_plan_learn. */
 void claes_rating_learn(struct claes_rating *rating, const struct claes_call *call, double seconds);

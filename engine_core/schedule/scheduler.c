@@ -113,6 +113,9 @@ enum claes_status claes_scheduler_run(struct claes_scheduler *scheduler,
     struct claes_call call = claes_scheduler_call(scheduler, request->mode, request->bytes, pinned,
                                                   claes_pool_share(scheduler->pool),
                                                   claes_pool_just_used(scheduler->pool));
+    struct claes_speedup *speedup = claes_rating_speedup(rating, &call);
+    if (!forced && call.threads > 1 && !claes_workers_pay(speedup, claes_now()))
+        call.threads = 1;
     struct claes_plan plan = claes_plan(&rates, &call);
     struct claes_job job = {.request = request,
                             .plan = plan,
@@ -135,6 +138,11 @@ enum claes_status claes_scheduler_run(struct claes_scheduler *scheduler,
             "%s, %zu bytes of %s memory: %u host and %u device lanes, %zu bytes by the device",
             claes_cipher_of(request->algorithm, request->mode)->name, request->bytes,
             pinned ? "pinned" : "ordinary", plan.host_lanes, plan.device_lanes, *device_bytes);
+    if (plan.device_lanes == 0 && plan.host_lanes == 1)
+        claes_speedup_alone(speedup, call.bytes, job.seconds, job.began + job.seconds);
+    else if (plan.device_lanes == 0 && job.caller_pace > 0)
+        claes_speedup_shared(speedup, call.bytes, job.seconds, job.caller_pace,
+                             job.began + job.seconds);
     if (!forced)
         note_cost(scheduler, rating, job.seconds);
     /* Only a call that had the engine to itself says what the machine can do. */

@@ -77,6 +77,21 @@ echo_through 100000000
 cat client.log
 stop_server
 
+# The banner is sent from inside the sandbox, as one large update.
+head -c 140000 /dev/zero | tr '\0' x | fold >banner
+echo "Banner \"$scratch/banner\"" >>sshd_config
+for settings in CLAES_THREADS=auto CLAES_OFFLOAD_THRESHOLD=0 'CLAES_OFFLOAD_THRESHOLD=1K CLAES_THREADS=4' \
+    'CLAES_ROUTE=device CLAES_READAHEAD=on CLAES_OFFLOAD_THRESHOLD=1K CLAES_LOG=debug'; do
+    (
+        # shellcheck disable=SC2086,SC2163
+        export $settings
+        start_server
+        trap stop_server EXIT
+        OPENSSL_CONF=/dev/null echo_through 1000
+    )
+done
+sed -i /^Banner/d sshd_config
+
 # Each end on the device, against the default provider, with new keys in mid-stream.
 need_device
 on_device() {

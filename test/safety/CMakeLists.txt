@@ -52,7 +52,7 @@ endfunction()
 foreach(topic faults start fork threads exit lifetime shortage blocked recovery)
   safety_test(${topic} safety)
 endforeach()
-foreach(topic sandbox cache secrets limits stopped pages)
+foreach(topic sandbox cache secrets limits stopped pages callers)
   safety_test(${topic})
 endforeach()
 

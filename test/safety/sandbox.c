@@ -17,7 +17,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Gives the `listed` system calls one verdict and all others another, in the calling thread. */
+/* Gives the `listed` system calls one verdict and all others another, in the calling thread. Of
+ * several filters' verdicts the strictest counts. */
 static void confine(const uint32_t *listed, size_t count, uint32_t verdict, uint32_t otherwise)
 {
     struct sock_filter program[64] = {
@@ -117,6 +118,64 @@ static void small_operations(void)
 static void long_stream_of_packets(void)
 {
     expect_no_system_call(test_load("\n"), 32 * KIB, 4 * MIB);
+}
+
+/* As sshd's: opening fails, a few calls work, and all others kill. */
+static void confine_as_sshd_does(void)
+{
+    static const uint32_t refused[] = {SYS_openat, SYS_newfstatat, SYS_statx};
+    static const uint32_t harmless[] = {
+        SYS_openat, SYS_newfstatat, SYS_statx,    SYS_brk,           SYS_mmap,          SYS_munmap,
+        SYS_mremap, SYS_madvise,    SYS_mprotect, SYS_write,         SYS_exit_group,    SYS_close,
+        SYS_futex,  SYS_getpid,     SYS_gettid,   SYS_clock_gettime, SYS_rt_sigprocmask};
+    const struct sigaction trap = {.sa_sigaction = report_system_call, .sa_flags = SA_SIGINFO};
+
+    CHECK(sigaction(SIGSYS, &trap, NULL) == 0);
+    confine(refused, COUNT(refused), SECCOMP_RET_ERRNO | EACCES, SECCOMP_RET_ALLOW);
+    confine(harmless, COUNT(harmless), SECCOMP_RET_ALLOW, SECCOMP_RET_TRAP);
+}
+
+static void large_updates_in_sshd(void)
+{
+    static const char *const settings[] = {
+        "\n",
+        "offload_threshold = 0",
+        "threads = 4\nlog = debug",
+        "route = device\noffload_threshold = 1K",
+        "readahead = on\ndevice = cpu",
+        "host = reference\ndevice = gpu",
+    };
+    if (CLAES_SANITIZED)
+        test_skip("the sanitizers make system calls of their own");
+    for (size_t i = 0; i < COUNT(settings); i++) {
+        test_note("%s", settings[i]);
+        struct test_claes claes = test_load("%s", settings[i]);
+        use_lightly(&claes, "AES-128-CTR", 16, 16);
+        pid_t child = fork_child();
+        if (child == 0) {
+            confine_as_sshd_does();
+            use_lightly(&claes, "AES-128-CTR", 4 * KIB, 512 * KIB);
+            use_lightly(&claes, "AES-128-CTR", MIB, 4 * MIB);
+            syscall(SYS_exit_group, 0);
+        }
+        expect_success(child);
+        test_unload(&claes);
+    }
+}
+
+/* As systemd's `SystemCallFilter=~@resources`. */
+static void scheduling_calls_kill(void)
+{
+    static const uint32_t fatal[] = {SYS_sched_setaffinity, SYS_sched_setscheduler,
+                                     SYS_setpriority};
+    if (CLAES_SANITIZED)
+        test_skip("the sanitizers make system calls of their own");
+    confine(fatal, COUNT(fatal), SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
+    size_t threads = thread_count();
+    struct test_claes claes = test_load("route = host\nthreads = 8");
+    use_lightly(&claes, "AES-128-CTR", 8 * MIB, 256 * MIB);
+    CHECK(thread_count() > threads);
+    test_unload(&claes);
 }
 
 static void *do_nothing(void *argument)
@@ -256,6 +315,8 @@ int main(int argc, char **argv)
     static const struct test_case cases[] = {
         {"small-operations", small_operations},
         {"long-stream-of-packets", long_stream_of_packets},
+        {"large-updates-in-sshd", large_updates_in_sshd},
+        {"scheduling-calls-kill", scheduling_calls_kill},
         {"no-threads-for-the-pool", no_threads_for_the_pool},
         {"no-threads-for-a-background-start", no_threads_for_a_background_start},
         {"no-threads-for-a-forced-start", no_threads_for_a_forced_start},

@@ -1,0 +1,108 @@
+/* What claes learns about free CPUs and about its workers' use, on a made-up clock; and quotas. */
+#include "engine_core/process/threads.h"
+#include "engine_core/schedule/free_cores.h"
+#include "engine_core/schedule/speedup.h"
+#include "test/support/support.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { MOST = 15 };
+
+/* Runs for `seconds` on a machine with `idle` CPUs to spare, where a worker too many is noticed
+ * within 3 ms. Gives the mean number of workers. */
+static double use_cores(struct claes_free_cores *cores, double *now, double seconds, unsigned idle)
+{
+    unsigned steps = (unsigned)(seconds / 3e-3);
+    double sum = 0;
+    for (unsigned step = 0; step < steps; step++) {
+        unsigned workers = claes_free_cores(cores, MOST, *now);
+        sum += workers;
+        *now += 3e-3;
+        for (unsigned extra = idle; extra < workers; extra++)
+            claes_free_cores_crowded(cores, workers, *now);
+    }
+    return sum / steps;
+}
+
+static void workers_follow_the_free_cores(void)
+{
+    static const unsigned idle[] = {MOST, 0, 3, 12, 0, MOST};
+    struct claes_free_cores cores = {0};
+    double now = 100;
+    for (size_t i = 0; i < COUNT(idle); i++) {
+        (void)use_cores(&cores, &now, 1, idle[i]);
+        double workers = use_cores(&cores, &now, 5, idle[i]);
+        test_note("%.2f workers on %u idle CPUs", workers, idle[i]);
+        CHECK(workers >= idle[i] && workers <= 1.03 * idle[i] + 0.02);
+    }
+    claes_free_cores_crowded(&cores, MOST, now);
+    CHECK_EQUAL(claes_free_cores(&cores, MOST, now), MOST - 1);
+    CHECK_EQUAL(claes_free_cores(&cores, MOST, now + 0.01), MOST);
+}
+
+/* Updates take 50 us alone, and `shared` seconds with workers, beside whom the caller is three
+ * times slower. Gives the mean time of those in the next two seconds. */
+static double use_workers(struct claes_speedup *speedup, double *now, double shared)
+{
+    const double alone = 50e-6;
+    unsigned updates = 0;
+    for (double end = *now + 2; *now < end; updates++) {
+        if (claes_workers_pay(speedup, *now))
+            claes_speedup_shared(speedup, MIB, shared, 3 * alone / MIB, *now += shared);
+        else
+            claes_speedup_alone(speedup, MIB, alone, *now += alone);
+    }
+    return 2.0 / updates;
+}
+
+static void workers_are_used_where_they_pay(void)
+{
+    struct claes_speedup speedup = {0};
+    double now = 100;
+    CHECK(use_workers(&speedup, &now, 80e-6) < 51e-6);
+    (void)use_workers(&speedup, &now, 20e-6);
+    CHECK(use_workers(&speedup, &now, 20e-6) < 20.2e-6);
+    CHECK(use_workers(&speedup, &now, 500e-6) < 52e-6);
+}
+
+static void put(const char *path, const char *text)
+{
+    char folder[64];
+    for (const char *slash = path; (slash = strchr(slash + 1, '/')) != NULL;) {
+        snprintf(folder, sizeof folder, "%.*s", (int)(slash - path), path);
+        (void)mkdir(folder, 0700);
+    }
+    FILE *file = fopen(path, "w");
+    CHECK(file != NULL && fputs(text, file) >= 0 && fclose(file) == 0);
+}
+
+static void quotas_are_found(void)
+{
+    put("v2/a/cpu.max", "250000 100000\n");
+    put("v2/a/b/cpu.max", "max 100000\n");
+    put("member", "0::/a/b\n");
+    CHECK_EQUAL(claes_cgroup_cpus("member", "v2"), 3);
+
+    put("v1/cpuacct,cpu/a/cpu.cfs_quota_us", "200000\n");
+    put("v1/cpuacct,cpu/a/cpu.cfs_period_us", "100000\n");
+    put("member", "5:cpuset:/\n4:cpuacct,cpu:/a/b\n");
+    CHECK_EQUAL(claes_cgroup_cpus("member", "v1"), 2);
+    put("member", "4:cpu,cpuacct:/a");
+    CHECK_EQUAL(claes_cgroup_cpus("member", "v1"), 2);
+    put("member", "5:cpuset:/a\n4:cpuacct:/a\nnonsense\n");
+    CHECK(claes_cgroup_cpus("member", "v1") == SIZE_MAX);
+}
+
+int main(void)
+{
+    workers_follow_the_free_cores();
+    workers_are_used_where_they_pay();
+    (void)mkdir("cgroups", 0700);
+    CHECK(chdir("cgroups") == 0);
+    quotas_are_found();
+    return 0;
+}

@@ -1,0 +1,115 @@
+/* The pool's real threads, on CPUs that the test keeps busy. */
+#include "engine_core/schedule/pool.h"
+#include "engine_core/base/clock.h"
+#include "engine_core/process/threads.h"
+#include "test/support/support.h"
+
+#include <sched.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+static struct claes_pool pool;
+static atomic_bool stop;
+
+static void spin_for(double seconds)
+{
+    for (double end = claes_now() + seconds; claes_now() < end;)
+        continue;
+}
+
+static void *keep_busy(void *unused)
+{
+    while (!stop)
+        continue;
+    return unused;
+}
+
+static void short_lane(void *unused, unsigned lane)
+{
+    (void)unused, (void)lane;
+    spin_for(50e-6);
+}
+
+static void busy_cpus_are_left_alone(void)
+{
+    pthread_t busy[4];
+    stop = false;
+    for (size_t i = 0; i < COUNT(busy); i++)
+        CHECK(pthread_create(&busy[i], NULL, keep_busy, NULL) == 0);
+    claes_pool_init(&pool, 4);
+    CHECK_EQUAL(claes_pool_share(&pool), 4);
+    for (double end = claes_now() + 60; claes_pool_share(&pool) > 1; CHECK(claes_now() < end))
+        claes_pool_run(&pool, claes_pool_share(&pool), false, short_lane, NULL);
+    stop = true;
+    for (size_t i = 0; i < COUNT(busy); i++)
+        CHECK(pthread_join(busy[i], NULL) == 0);
+    for (double end = claes_now() + 60; claes_pool_share(&pool) < 4; usleep(1000))
+        CHECK(claes_now() < end);
+    claes_pool_stop(&pool);
+}
+
+static int cpu_count(void)
+{
+    cpu_set_t cpus;
+    CHECK(sched_getaffinity(0, sizeof cpus, &cpus) == 0);
+    return CPU_COUNT(&cpus);
+}
+
+/* The worker stays off its CPU, as a preempted one does, until it is given the caller's. */
+static void stalled_lane(void *arrived, unsigned lane)
+{
+    double end = claes_now() + 60;
+    if (lane > 0)
+        *(atomic_bool *)arrived = true;
+    while (lane > 0 ? cpu_count() > 1 : !*(atomic_bool *)arrived) {
+        CHECK(claes_now() < end);
+        usleep(1000);
+    }
+}
+
+static void stalled_worker_gets_the_callers_cpu(void)
+{
+    atomic_bool arrived = false;
+    claes_pool_init(&pool, 2);
+    claes_pool_run(&pool, 2, false, stalled_lane, &arrived);
+    CHECK(arrived);
+    claes_pool_stop(&pool);
+}
+
+static void meeting_lane(void *arrived, unsigned lane)
+{
+    *(atomic_uint *)arrived += lane;
+    for (double end = claes_now() + 0.1; *(atomic_uint *)arrived == 0 && claes_now() < end;)
+        usleep(100);
+}
+
+/* Only calls in a row leave their workers spinning. */
+static void sparse_calls_leave_nobody_spinning(void)
+{
+    claes_pool_init(&pool, 2);
+    for (int call = 0; call < 5; call++) {
+        atomic_uint arrived = 0;
+        usleep(2000);
+        claes_pool_run(&pool, 2, true, meeting_lane, &arrived);
+        CHECK_EQUAL(pool.in_a_row, 0);
+    }
+    for (double end = claes_now() + 60; pool.in_a_row == 0; CHECK(claes_now() < end))
+        claes_pool_run(&pool, 2, false, short_lane, NULL);
+    claes_pool_stop(&pool);
+}
+
+int main(void)
+{
+    cpu_set_t two;
+    CHECK(sched_getaffinity(0, sizeof two, &two) == 0);
+    for (size_t cpu = 0; CPU_COUNT(&two) > 2; cpu++)
+        CPU_CLR(cpu, &two);
+    CHECK(sched_setaffinity(0, sizeof two, &two) == 0);
+
+    busy_cpus_are_left_alone();
+    sparse_calls_leave_nobody_spinning();
+    if (CPU_COUNT(&two) < 2 || prctl(PR_GET_SECCOMP) > 0)
+        test_skip("moving a worker needs two CPUs and no seccomp filter");
+    stalled_worker_gets_the_callers_cpu();
+    return 0;
+}
