@@ -44,6 +44,7 @@ static void settle_counters(struct claes_stream *stream)
     if (stream->device_bytes > 0)
         atomic_fetch_add_explicit(&scheduler->device_bytes, stream->device_bytes,
                                   memory_order_relaxed);
+    stream->settled_device_bytes += stream->device_bytes;
     stream->host_bytes = stream->device_bytes = 0;
 }
 
@@ -77,6 +78,11 @@ static uint64_t blocks_left(const struct claes_stream *stream)
 bool claes_stream_fits(const struct claes_stream *stream, size_t bytes)
 {
     return bytes == 0 || (bytes - 1) >> stream->block_shift < blocks_left(stream);
+}
+
+bool claes_stream_is_large(const struct claes_stream *stream, size_t bytes)
+{
+    return bytes >= stream->scheduler->threshold;
 }
 
 static void grant(struct claes_stream *stream)
@@ -235,11 +241,11 @@ static enum claes_status transform(struct claes_stream *stream, const uint8_t *i
 enum claes_status claes_stream_update(struct claes_stream *stream, const uint8_t *in, uint8_t *out,
                                       size_t bytes, size_t update_bytes, struct claes_error *err)
 {
-    if (bytes < stream->allowance && update_bytes < stream->scheduler->threshold) {
+    bool large = claes_stream_is_large(stream, update_bytes);
+    if (bytes < stream->allowance && !large) {
         claes_stream_inline(stream, in, out, bytes);
         return CLAES_OK;
     }
-    bool large = update_bytes >= stream->scheduler->threshold;
     size_t device_bytes;
     if (transform(stream, in, out, bytes, large, &device_bytes, err) != CLAES_OK)
         return err->status;
@@ -255,7 +261,7 @@ enum claes_status claes_stream_pad(struct claes_stream *stream, uint8_t *pad, si
 {
     static const uint8_t zeros[CLAES_MAX_BLOCK];
     size_t block = (size_t)1 << stream->block_shift;
-    bool large = update_bytes >= stream->scheduler->threshold;
+    bool large = claes_stream_is_large(stream, update_bytes);
     size_t device_bytes = 0;
     if (block < stream->allowance && !large) {
         claes_stream_inline(stream, zeros, pad, block);

@@ -24,6 +24,7 @@ struct claes_stream {
     uint64_t small_bytes;          /* In small updates, since the key, the IV or a large update. */
     uint64_t asked_at;             /* What that was when reading ahead was last considered. */
     uint64_t first_low;            /* The counter's low half at the IV. */
+    uint64_t settled_device_bytes; /* Already added to the engine's. */
     struct claes_readahead *ahead;
     struct claes_lease lease;
     bool pad_by_device;
@@ -45,6 +46,15 @@ void claes_stream_set_iv(struct claes_stream *stream, const uint8_t *iv);
 
 /* Whether `bytes` more stay within the cipher's limit for one IV. The caller must ask. */
 bool claes_stream_fits(const struct claes_stream *stream, size_t bytes);
+
+/* Whether an update of `bytes` reaches the offload threshold. */
+bool claes_stream_is_large(const struct claes_stream *stream, size_t bytes);
+
+/* A running count of the device's bytes, for differences between two calls. */
+static inline uint64_t claes_stream_device_total(const struct claes_stream *stream)
+{
+    return stream->settled_device_bytes + stream->device_bytes;
+}
 
 /* Whole blocks, fewer than the allowance. */
 static inline void claes_stream_inline(struct claes_stream *stream, const uint8_t *in, uint8_t *out,

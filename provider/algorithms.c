@@ -2,6 +2,7 @@
 
 #include "provider/key_objects.h"
 #include "provider/parameters.h"
+#include "provider/usage.h"
 
 #include <string.h>
 
@@ -50,6 +51,7 @@ static const struct {
 
 void claes_list_ciphers(struct claes_cipher_list *list)
 {
+    bool counted = claes_usage_start();
     memset(list, 0, sizeof *list);
     for (size_t i = 0; i < CLAES_CIPHERS; i++) {
         const struct claes_cipher *cipher = &claes_ciphers[i];
@@ -57,9 +59,11 @@ void claes_list_ciphers(struct claes_cipher_list *list)
         const OSSL_DISPATCH functions[] = {
             {OSSL_FUNC_CIPHER_NEWCTX, (void (*)(void))stubs[i].new_context},
             {OSSL_FUNC_CIPHER_GET_PARAMS, (void (*)(void))stubs[i].describe},
-            {OSSL_FUNC_CIPHER_UPDATE, (void (*)(void))type->update},
-            {OSSL_FUNC_CIPHER_FINAL, (void (*)(void))type->final},
-            {OSSL_FUNC_CIPHER_CIPHER, (void (*)(void))type->cipher},
+            {OSSL_FUNC_CIPHER_UPDATE,
+             (void (*)(void))(counted ? claes_counted_update : type->update)},
+            {OSSL_FUNC_CIPHER_FINAL, (void (*)(void))(counted ? claes_counted_final : type->final)},
+            {OSSL_FUNC_CIPHER_CIPHER,
+             (void (*)(void))(counted ? claes_counted_cipher : type->cipher)},
             {OSSL_FUNC_CIPHER_FREECTX, (void (*)(void))claes_context_free},
             {OSSL_FUNC_CIPHER_DUPCTX, (void (*)(void))claes_context_copy},
             {OSSL_FUNC_CIPHER_ENCRYPT_INIT, (void (*)(void))claes_encrypt_init},

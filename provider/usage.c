@@ -1,0 +1,169 @@
+#include "provider/usage.h"
+
+#include "engine_core/base/clock.h"
+#include "engine_core/base/log.h"
+#include "provider/context.h"
+#include "provider/usage_table.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static struct claes_usage_table *table;
+/* Claimed at the first update, as most processes that load the provider never make one. */
+static struct claes_process_usage *_Atomic own_row;
+/* Noted at load and at fork: later a sandbox may forbid the call, or a title cover the name. */
+static char own_name[sizeof table->processes[0].name];
+static pid_t own_id;
+
+static void begin_process(void)
+{
+    own_id = getpid();
+    own_row = NULL;
+}
+
+/* NULL where the file is not a table of this version's. */
+static struct claes_usage_table *map_table(int file)
+{
+    struct stat status;
+    if (fstat(file, &status) != 0 || status.st_size != (off_t)sizeof *table)
+        return NULL;
+    struct claes_usage_table *mapped =
+        mmap(NULL, sizeof *mapped, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (mapped == MAP_FAILED)
+        return NULL;
+    if (memcmp(mapped->magic, CLAES_USAGE_MAGIC, sizeof CLAES_USAGE_MAGIC) == 0)
+        return mapped;
+    munmap(mapped, sizeof *mapped);
+    return NULL;
+}
+
+static void attach(void)
+{
+    const char *path = secure_getenv(CLAES_USAGE_VARIABLE);
+    if (path == NULL)
+        return;
+    int file = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY);
+    if (file < 0) {
+        if (errno != ENOENT) /* The file goes when the report is printed; daemons run on. */
+            claes_log(CLAES_LOG_ERROR, CLAES_LOG_ERROR, "process %d is left out of the report: %s",
+                      (int)getpid(), strerror(errno));
+        return;
+    }
+    struct claes_usage_table *mapped = map_table(file);
+    close(file);
+    if (mapped == NULL || pthread_atfork(NULL, NULL, begin_process) != 0) {
+        claes_log(CLAES_LOG_ERROR, CLAES_LOG_ERROR,
+                  "process %d is left out of the report: memory is short, or the command is not "
+                  "of version " CLAES_VERSION,
+                  (int)getpid());
+        return;
+    }
+    snprintf(own_name, sizeof own_name, "%s", program_invocation_short_name);
+    begin_process();
+    mapped->loaded = 1;
+    table = mapped;
+}
+
+bool claes_usage_start(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, attach);
+    return table != NULL;
+}
+
+/* Of threads that arrive together, all but one leave an empty row behind. */
+static struct claes_process_usage *process_row(void)
+{
+    struct claes_process_usage *current = own_row;
+    if (current != NULL)
+        return current;
+    unsigned long long index = table->claimed++;
+    struct claes_process_usage *row = &table->processes[CLAES_USAGE_PROCESSES];
+    if (index < CLAES_USAGE_PROCESSES) {
+        row = &table->processes[index];
+        memcpy(row->name, own_name, sizeof row->name);
+        row->id = own_id;
+    }
+    return atomic_compare_exchange_strong(&own_row, &current, row) ? row : current;
+}
+
+static void add(atomic_ullong *total, uint64_t amount)
+{
+    if (amount > 0)
+        atomic_fetch_add_explicit(total, amount, memory_order_relaxed);
+}
+
+static void raise_to(atomic_ullong *most, unsigned long long value)
+{
+    unsigned long long seen = *most;
+    while (seen < value && !atomic_compare_exchange_weak(most, &seen, value))
+        continue;
+}
+
+struct call {
+    const struct claes_stream *stream;
+    uint64_t device_bytes;
+    double start;
+};
+
+static struct call begin_call(const struct claes_context *context)
+{
+    return (struct call){&context->stream, claes_stream_device_total(&context->stream),
+                         claes_now()};
+}
+
+static struct claes_cipher_usage *end_call(struct call call)
+{
+    double seconds = claes_now() - call.start;
+    struct claes_cipher_usage *usage = &process_row()->ciphers[call.stream->cipher->id];
+    add(&usage->nanoseconds, (uint64_t)(seconds * 1e9));
+    add(&usage->device_bytes, claes_stream_device_total(call.stream) - call.device_bytes);
+    return usage;
+}
+
+static int count_update(OSSL_FUNC_cipher_update_fn *update, struct claes_context *context,
+                        unsigned char *out, size_t *outl, size_t outsize, const unsigned char *in,
+                        size_t inl)
+{
+    struct call call = begin_call(context);
+    if (!update(context, out, outl, outsize, in, inl))
+        return 0;
+    struct claes_cipher_usage *usage = end_call(call);
+    raise_to(&usage->largest, inl);
+    raise_to(&usage->smallest_complement, ~(unsigned long long)inl);
+    add(&usage->bytes, inl);
+    add(&usage->large_bytes, claes_stream_is_large(&context->stream, inl) ? inl : 0);
+    add(&usage->calls, 1);
+    return 1;
+}
+
+int claes_counted_update(void *cctx, unsigned char *out, size_t *outl, size_t outsize,
+                         const unsigned char *in, size_t inl)
+{
+    struct claes_context *context = cctx;
+    return count_update(context->type->update, context, out, outl, outsize, in, inl);
+}
+
+int claes_counted_cipher(void *cctx, unsigned char *out, size_t *outl, size_t outsize,
+                         const unsigned char *in, size_t inl)
+{
+    struct claes_context *context = cctx;
+    return count_update(context->type->cipher, context, out, outl, outsize, in, inl);
+}
+
+int claes_counted_final(void *cctx, unsigned char *out, size_t *outl, size_t outsize)
+{
+    struct claes_context *context = cctx;
+    struct call call = begin_call(context);
+    if (!context->type->final(context, out, outl, outsize))
+        return 0;
+    end_call(call);
+    return 1;
+}
