@@ -1,5 +1,6 @@
 /* `claes run`: runs a program under the configuration in force plus claes. */
 #include "tools/common/messages.h"
+#include "tools/run/report.h"
 #include "tools/run/store.h"
 
 #include <errno.h>
@@ -9,12 +10,14 @@
 #include <unistd.h>
 
 /* As env(1) has them, to be told from the program's own. */
-enum { EXIT_NOT_STARTED = 125, EXIT_NOT_EXECUTABLE = 126, EXIT_NOT_FOUND = 127 };
+enum { EXIT_NOT_EXECUTABLE = 126, EXIT_NOT_FOUND = 127 };
 
 static const char help[] =
-    "Usage: claes run [--] PROGRAM [ARGUMENT...]\n\n"
+    "Usage: claes run [--report] [--] PROGRAM [ARGUMENT...]\n\n"
     "Runs PROGRAM, and whatever it starts, under the configuration that `claes config`\n"
     "prints: the one in force plus claes.\n\n"
+    "  --report    when PROGRAM ends, print on standard error what each of its processes\n"
+    "              asked of claes's ciphers, and how much of it the device did\n"
     "  -h, --help  show this help\n\n"
     "Exit status: the program's own; 125 if the configuration cannot be made, 126 if the\n"
     "program cannot be run, 127 if it is not found; 2 for a wrong option.\n";
@@ -31,19 +34,26 @@ static int execute(char **program)
 
 int claes_run_command(int argc, char **argv)
 {
-    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
-    /* The '+' leaves the program's options to it. */
-    int option = getopt_long(argc, argv, "+:h", options, NULL);
+    static const struct option options[] = {
+        {"report", no_argument, NULL, 'r'}, {"help", no_argument, NULL, 'h'}, {0}};
+    bool report = false;
 
-    if (option == 'h') {
-        fputs(help, stdout);
-        return CLAES_EXIT_OK;
+    /* The '+' leaves the program's options to it. */
+    for (int option; (option = getopt_long(argc, argv, "+:h", options, NULL)) != -1;) {
+        switch (option) {
+        case 'r':
+            report = true;
+            break;
+        case 'h':
+            fputs(help, stdout);
+            return CLAES_EXIT_OK;
+        default:
+            return claes_option_error(option, argv);
+        }
     }
-    if (option != -1)
-        return claes_option_error(option, argv);
     if (optind == argc)
         return claes_usage_error("name a program to run");
     if (!claes_export_config())
-        return EXIT_NOT_STARTED;
-    return execute(argv + optind);
+        return CLAES_EXIT_NOT_STARTED;
+    return report ? claes_run_with_report(execute, argv + optind) : execute(argv + optind);
 }

@@ -1,0 +1,195 @@
+#include "tools/run/report.h"
+
+#include "provider/usage_table.h"
+#include "tools/common/format.h"
+#include "tools/common/messages.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* A process of the program may have become any user before it loads claes. So anyone may write the
+ * file, but its name is random, and its folder cannot be listed. */
+struct table_file {
+    char folder[sizeof "/dev/shm/claes-report-XXXXXX"];
+    char path[80];
+    int descriptor;
+};
+
+/* Leaves the cause of a failure in errno. */
+static bool create_table(struct table_file *file)
+{
+    uint64_t name[2];
+    *file = (struct table_file){.folder = "/dev/shm/claes-report-XXXXXX", .descriptor = -1};
+    if (getentropy(name, sizeof name) != 0 || mkdtemp(file->folder) == NULL)
+        return false;
+    snprintf(file->path, sizeof file->path, "%s/%016" PRIx64 "%016" PRIx64, file->folder, name[0],
+             name[1]);
+    int first = open(file->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (first < 0)
+        return false;
+    /* A standard stream that is closed must not become the table. */
+    file->descriptor = fcntl(first, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(first);
+    if (file->descriptor < 0)
+        return false;
+    /* Reserved now, as a full file system would otherwise be a SIGBUS in the program. */
+    sighandler_t on_limit = signal(SIGXFSZ, SIG_IGN);
+    errno = posix_fallocate(file->descriptor, 0, sizeof(struct claes_usage_table));
+    signal(SIGXFSZ, on_limit);
+    return errno == 0 &&
+           pwrite(file->descriptor, CLAES_USAGE_MAGIC, sizeof CLAES_USAGE_MAGIC, 0) > 0 &&
+           fchmod(file->descriptor, 0666) == 0 && chmod(file->folder, 0711) == 0 &&
+           setenv(CLAES_USAGE_VARIABLE, file->path, 1) == 0;
+}
+
+static void remove_table(const struct table_file *file)
+{
+    if (file->path[0] == '\0')
+        return;
+    unlink(file->path);
+    rmdir(file->folder);
+}
+
+struct totals {
+    uint64_t calls, bytes, large_bytes, device_bytes;
+    double seconds;
+};
+
+/* Rounded down, so that 100 means all. Padding can take the device's bytes past the input's. */
+static unsigned percent(uint64_t part, uint64_t whole)
+{
+    if (part >= whole)
+        return part > 0 ? 100 : 0;
+    return (unsigned)(100 * (double)part / (double)whole);
+}
+
+/* A name is any bytes that a program chose. None may steer the terminal or begin a line. */
+static void print_name(const struct claes_process_usage *process)
+{
+    for (size_t i = 0; i < sizeof process->name && process->name[i] != '\0'; i++) {
+        unsigned char byte = (unsigned char)process->name[i];
+        if (byte >= ' ' && byte <= '~' && byte != '\\')
+            fputc(byte, stderr);
+        else
+            fprintf(stderr, "\\x%02x", byte);
+    }
+}
+
+static void print_cipher(const char *name, const struct claes_cipher_usage *usage,
+                         struct totals *totals)
+{
+    uint64_t calls = usage->calls, bytes = usage->bytes;
+    double seconds = (double)usage->nanoseconds * 1e-9;
+    fprintf(stderr, "  %-12s %10" PRIu64 " %10s %10s %10s %10s %11s %5u%%\n", name, calls,
+            claes_format_size(bytes).text, claes_format_size(~usage->smallest_complement).text,
+            claes_format_size(bytes / calls).text, claes_format_size(usage->largest).text,
+            claes_format_seconds(seconds).text, percent(usage->device_bytes, bytes));
+    totals->calls += calls;
+    totals->bytes += bytes;
+    totals->large_bytes += usage->large_bytes;
+    totals->device_bytes += usage->device_bytes;
+    totals->seconds += seconds;
+}
+
+static bool made_calls(const struct claes_process_usage *process)
+{
+    for (size_t i = 0; i < CLAES_CIPHERS; i++) {
+        if (process->ciphers[i].calls > 0)
+            return true;
+    }
+    return false;
+}
+
+static void print_process(const struct claes_process_usage *process, bool shared_row,
+                          struct totals *totals)
+{
+    if (shared_row) {
+        fprintf(stderr, "Processes after the first %d, together\n", CLAES_USAGE_PROCESSES);
+    } else {
+        fprintf(stderr, "Process %" PRId64 ": ", process->id);
+        print_name(process);
+        fputc('\n', stderr);
+    }
+    fprintf(stderr, "  %-12s %10s %10s %10s %10s %10s %11s %6s\n", "cipher", "calls", "bytes",
+            "smallest", "mean", "largest", "time", "device");
+    for (size_t i = 0; i < CLAES_CIPHERS; i++) {
+        if (process->ciphers[i].calls > 0)
+            print_cipher(claes_ciphers[i].name, &process->ciphers[i], totals);
+    }
+}
+
+static void print_advice(bool loaded, const struct totals *totals)
+{
+    /* About what the host does in large updates before `route = auto` starts a device. */
+    const double seconds_to_start = 0.4;
+    if (!loaded)
+        fputs("The program used no cipher of claes's: no process loaded the provider, which needs "
+              "OpenSSL 3 or later and an OPENSSL_CONF that the program keeps and reads.\n",
+              stderr);
+    else if (totals->calls == 0)
+        fputs("The program used no cipher of claes's, although it loaded the provider: "
+              "`claes run openssl list -cipher-algorithms` marks them with \"@ claes\".\n",
+              stderr);
+    else if (totals->device_bytes > 0)
+        fprintf(stderr,
+                "The device did %u%% of the bytes and the host the rest: time the program without "
+                "--report, with and without claes, to see the gain.\n",
+                percent(totals->device_bytes, totals->bytes));
+    else if (totals->large_bytes <= totals->bytes / 2)
+        fprintf(stderr,
+                "The updates are too small for a GPU or for more cores, with %u%% of the bytes in "
+                "updates that reach offload_threshold: pass a few MiB at a time if the program "
+                "can.\n",
+                percent(totals->large_bytes, totals->bytes));
+    else if (totals->seconds < seconds_to_start)
+        fprintf(stderr,
+                "The host did all the work in %s, which is less than a GPU takes to start, so only "
+                "a longer job could gain from one.\n",
+                claes_format_seconds(totals->seconds).text);
+    else
+        fputs("The updates are large, yet the host did all the work: `claes doctor` says whether "
+              "there is a usable GPU, and `claes predict` whether it would be faster.\n",
+              stderr);
+}
+
+/* Works on a copy, since processes that outlive the program go on counting. */
+static void print_report(const struct table_file *file)
+{
+    static struct claes_usage_table table;
+    struct totals totals = {0};
+    if (pread(file->descriptor, &table, sizeof table, 0) != (ssize_t)sizeof table) {
+        claes_warn("there is no report: the program cut short %s", file->path);
+        return;
+    }
+    fputs("claes report\n", stderr);
+    for (size_t i = 0; i <= CLAES_USAGE_PROCESSES; i++) {
+        if (made_calls(&table.processes[i]))
+            print_process(&table.processes[i], i == CLAES_USAGE_PROCESSES, &totals);
+    }
+    print_advice(table.loaded != 0, &totals);
+}
+
+int claes_run_with_report(claes_exec_fn *exec, char **argv)
+{
+    struct table_file file;
+    if (!create_table(&file)) {
+        int cause = errno;
+        remove_table(&file);
+        claes_warn("cannot make the report's file in /dev/shm: %s", strerror(cause));
+        return CLAES_EXIT_NOT_STARTED;
+    }
+    struct claes_child_end end = claes_run_child(exec, argv);
+    remove_table(&file);
+    if (end.started)
+        print_report(&file);
+    close(file.descriptor);
+    return claes_end_like_child(end);
+}
