@@ -2,11 +2,25 @@
 #include "test/support/support.h"
 #include "tools/bench/measure.h"
 
+#include <stdatomic.h>
+#include <time.h>
+
 static enum fault { NONE, IDLE, LAST_BIT, LAST_BLOCK_UNWRITTEN, OVERRUN, REFUSAL, FAULTS } fault;
+
+static atomic_uint opened;
+static unsigned sound_contexts; /* The fault shows only once more than these have been opened. */
+
+static void *counted_open(const EVP_CIPHER *fetched, const struct bench_key *key)
+{
+    opened++;
+    return bench_evp_api.open(fetched, key);
+}
 
 static bool faulty_repeat(void *context, const uint8_t *in, uint8_t *out, size_t bytes,
                           size_t calls)
 {
+    if (opened <= sound_contexts)
+        return bench_evp_api.repeat(context, in, out, bytes, calls);
     if (fault == IDLE || calls == 0)
         return true;
     CHECK(bench_evp_api.repeat(context, in, out, fault == LAST_BLOCK_UNWRITTEN ? bytes - 16 : bytes,
@@ -31,10 +45,48 @@ static void try_faults(struct bench_data *data, struct bench_contender *contende
     }
 }
 
+/* The contender passes its check, which takes `contexts`, and goes wrong only when it is timed. */
+static void try_late_faults(struct bench_data *data, struct bench_contender *contender,
+                            struct bench_work work, unsigned contexts)
+{
+    work.runs = work.slow_runs = 1;
+    work.run_seconds = 1e-4;
+    for (fault = NONE; fault <= LAST_BLOCK_UNWRITTEN; fault++) {
+        struct bench_trial trial = {"faulty", .contender = contender};
+
+        test_note("late: shape %d, %zu bytes, fault %d", work.shape, work.bytes, fault);
+        sound_contexts = opened + contexts;
+        CHECK_EQUAL(bench_measure(data, &work, &trial, 1), fault == NONE);
+        CHECK(opened > sound_contexts);
+    }
+}
+
+static bool slow_repeat(void *context, const uint8_t *in, uint8_t *out, size_t bytes, size_t calls)
+{
+    nanosleep(&(struct timespec){.tv_nsec = 15000000}, NULL);
+    return bench_evp_api.repeat(context, in, out, bytes, calls);
+}
+
+static void the_check_of_a_slow_rival_is_no_timed_run(struct bench_data *data,
+                                                      struct bench_contender contender,
+                                                      const struct claes_cipher *cipher)
+{
+    const struct bench_api slow = {counted_open, slow_repeat, bench_evp_api.close};
+    const struct bench_work work = {cipher, .bytes = MIB, .runs = 2, .slow_runs = 2,
+                                    .deadline = INFINITY};
+    struct bench_trial trial = {"slow", .contender = &contender};
+
+    contender.api = &slow;
+    opened = 0;
+    CHECK(bench_measure(data, &work, &trial, 1));
+    CHECK_EQUAL(trial.result.runs, 2);
+    CHECK_EQUAL(opened, 3);
+}
+
 int main(void)
 {
     const struct claes_cipher *cipher = &claes_ciphers[CLAES_AES_128_CTR];
-    const struct bench_api faulty = {bench_evp_api.open, faulty_repeat, bench_evp_api.close};
+    const struct bench_api faulty = {counted_open, faulty_repeat, bench_evp_api.close};
     struct bench_contender contender = {"faulty", .kind = BENCH_DEFAULT};
     struct bench_options options = {0};
     struct bench_data data;
@@ -48,6 +100,16 @@ int main(void)
                (struct bench_work){cipher, BENCH_UPDATES, MIB, .in_place = true});
     try_faults(&data, &contender, (struct bench_work){cipher, BENCH_NEW_CONTEXTS, .bytes = 64});
     try_faults(&data, &contender, (struct bench_work){cipher, BENCH_MANY_CALLERS, .bytes = 4096});
+    try_late_faults(&data, &contender, (struct bench_work){cipher, BENCH_UPDATES, .bytes = 64}, 1);
+    try_late_faults(&data, &contender, (struct bench_work){cipher, BENCH_UPDATES, .bytes = 9 * MIB},
+                    1);
+    try_late_faults(&data, &contender,
+                    (struct bench_work){cipher, BENCH_UPDATES, MIB, .in_place = true}, 1);
+    try_late_faults(&data, &contender, (struct bench_work){cipher, BENCH_NEW_CONTEXTS, .bytes = 64},
+                    2);
+    try_late_faults(&data, &contender,
+                    (struct bench_work){cipher, BENCH_MANY_CALLERS, .bytes = 4096}, BENCH_CALLERS);
+    the_check_of_a_slow_rival_is_no_timed_run(&data, contender, cipher);
     bench_contender_close(&contender);
     bench_data_free(&data);
     return 0;

@@ -60,6 +60,7 @@ class Usage(InFolder):
             ("--threads 0", "threads"), ("--memory swap", "swap"), ("--time-limit -1", "-1"),
             ("--contender cla", "host=ttable"), ("--targets=smal", "smal"),
             ("--targets small --sizes 1M", "no target"), ("--targets --svg x.svg", "--svg"),
+            ("--baseline claes.so", "--targets"),
         ]:
             with self.subTest(arguments):
                 done = bench(*QUICK, *arguments.split(), status=2)
@@ -153,6 +154,69 @@ class Sweep(InFolder):
         self.assertEqual((row["seconds"], row["runs"]), ("", "0"))
         self.assertIn("--time-limit", row["skipped"])
 
+    def test_default_and_claes_come_first_when_time_is_short(self):
+        rows = measure("--device", "none", "--runs", "20", "--sizes", "16-1040K", "--time-limit", "1")
+        largest = {row["contender"]: row["skipped"] for row in rows if row["bytes"] == "1064960"}
+        self.assertEqual([name for name, skipped in largest.items() if not skipped],
+                         ["default", "claes"])
+        self.assertIn("--time-limit", largest["route=host"])
+
+    def test_summary_ends_the_table_and_shows_the_worst_size(self):
+        table = self.folder / "out.csv"
+        text = bench(*QUICK, "--sizes", "16-1M", "--contender", "claes", "--csv", table).stdout
+        head, *lines, last = text[text.index("Summary of"):].splitlines()
+        self.assertIn("AES-128-CTR: claes over default", head)
+        self.assertLessEqual(len(lines), 5)
+        rows = parse(table.read_text())
+        speedups = [float(row["speedup"]) for row in rows[1::2]]
+        for mark, expected in ("(worst)", min(speedups)), ("(best)", max(speedups)):
+            [line] = [line for line in lines if line.endswith(mark)]
+            self.assertAlmostEqual(float(line.split()[2].rstrip("x")), expected,
+                                   delta=0.01 * expected + 1e-5)
+        fastest = min(rows[-2:], key=lambda row: float(row["seconds"]))
+        self.assertIn(f"Fastest at 1 MiB: {fastest['contender']},", last)
+
+
+class Busy(unittest.TestCase):
+    def test_processes_pauses_and_busy_cores(self):
+        rows = measure(*QUICK, "--targets=busy", "--sizes", "160K,1M")
+        crowds = [(f"{count} processes / {rival}", size) for count in (4, 16, 32)
+                  for size in ("163840", "1048576") for rival in ("threads=1", "default")]
+        self.assertEqual([(row["case"], row["bytes"]) for row in rows], [
+            *crowds, ("every 2 ms / default", "1048576"), ("CPU time over default's", "1048576"),
+            ("busy p99 over threads=1's", "163840")])
+        for row in rows:
+            figure, goal = float(row["figure"]), float(row["goal"])
+            met = figure >= goal if row["relation"] == ">=" else figure <= goal
+            self.assertEqual(row["verdict"], "met" if met else "MISSED")
+            self.assertGreaterEqual(float(row["threads"]), 0)
+            self.assertEqual(row["device_share"], "0")
+        for row in rows[:13]:
+            self.assertAlmostEqual(
+                float(row["figure"]) * float(row["rival_gb_per_s"]) / float(row["gb_per_s"]), 1, 3)
+
+    def test_baseline_is_loaded_from_a_relative_path(self):
+        module = os.path.relpath(CLAES.with_name("claes.so"))
+        [row] = measure(*QUICK, "--targets=busy", "--sizes", "4M", "--baseline", module)
+        self.assertEqual((row["case"], row["skipped"]), ("one caller / baseline", ""))
+        self.assertGreater(float(row["rival_gb_per_s"]), 0)
+
+    def test_rows_without_a_baseline_are_skipped_visibly(self):
+        self.assertRegex(bench(*QUICK, "--targets=busy", "--sizes", "4M").stdout,
+                         "one caller / baseline +skipped: it needs --baseline")
+
+    def test_bad_baseline_is_named(self):
+        for path in "no-such.so", __file__:
+            done = bench(*QUICK, "--targets=busy", "--sizes", "4M", "--baseline", path, status=1)
+            self.assertRegex(done.stderr, "--baseline: cannot .*" + Path(path).name)
+
+    def test_wrong_output_in_another_process_fails_the_run(self):
+        for sound, message in ("0", "WRONG OUTPUT\n"), ("1", "WRONG OUTPUT in a timed run"):
+            done = bench(*QUICK, "--targets=busy", "--sizes", "16M", "--baseline",
+                         os.environ["BENCH_WRONG_MODULE"], status=1, BENCH_SOUND_UPDATES=sound)
+            self.assertIn("baseline, AES-128-CTR, 16 MiB in a process of its own: " + message,
+                          done.stderr)
+
 
 class Targets(unittest.TestCase):
     def test_verdicts_follow_the_figures(self):
@@ -194,7 +258,7 @@ class Device(unittest.TestCase):
 
     def test_forced_device_does_all_the_work(self):
         rows = measure("--device", self.choice, "--runs", "1", "--sizes", "64,256K",
-                       "--contender", "route,kernel=ttable")
+                       "--contender", "route,kernel=ttable", "--time-limit", "0")
         shares = {(row["contender"].split("@")[0], row["memory"], row["bytes"]): row["device_share"]
                   for row in rows}
         for memory in "ordinary", "pinned":
@@ -213,6 +277,11 @@ class Device(unittest.TestCase):
         self.assertEqual([row["group"] for row in rows], ["callers", "predict", "predict"])
         self.assertEqual(rows[0]["threads"], "16")
         self.assertEqual([row["device_share"] for row in rows[1:]], ["1", "1"])
+
+    def test_baseline_beside_a_device(self):
+        rows = measure("--device", self.choice, "--runs", "1", "--targets=busy", "--sizes", "4M",
+                       "--baseline", CLAES.with_name("claes.so"), CLAES_ROUTE="device")
+        self.assertEqual([row["device_share"] for row in rows], ["1"])
 
     def test_paired_rows_agree_with_their_rates(self):
         rows = measure("--device", self.choice, "--runs", "1", "--cipher", "aes-128-ctr",

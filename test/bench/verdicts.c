@@ -6,8 +6,8 @@
 #include <string.h>
 
 struct sample {
-    double subject, rivals[2]; /* Seconds. */
-    double predicted, cpu_per_gb;
+    double subject, rivals[2];                  /* Seconds. */
+    double predicted, cpu_per_gb, tail_seconds; /* The first rival's last two are 2. */
     double paired; /* The first rival's time over the subject's, or 0 for no pairs. */
 };
 
@@ -32,10 +32,12 @@ static bool is_met(const char *label, enum claes_cipher_id cipher, const struct 
         struct bench_trial subject = {.contender = &contender,
                                       .result = {.seconds = samples[i].subject,
                                                  .predicted = samples[i].predicted,
-                                                 .cpu_per_gb = samples[i].cpu_per_gb}};
+                                                 .cpu_per_gb = samples[i].cpu_per_gb,
+                                                 .tail_seconds = samples[i].tail_seconds}};
         struct bench_trial rivals[] = {{.result.seconds = samples[i].rivals[0]},
                                        {.result.seconds = samples[i].rivals[1]}};
 
+        rivals[0].result.cpu_per_gb = rivals[0].result.tail_seconds = 2;
         rivals[0].result.pairs = samples[i].paired > 0 ? 10 : 0;
         rivals[0].result.paired = samples[i].paired;
         by_role[goal->subject] = &subject;
@@ -92,6 +94,16 @@ static void less_cpu_time_is_better(void)
     CHECK(!is_met("  its CPU s/GB", CLAES_AES_128_CTR, &(struct sample){1, .cpu_per_gb = 0.05}, 1));
 }
 
+static void costs_count_against_the_rivals(void)
+{
+    const char *cpu = "  CPU time over default's", *tail = "busy p99 over threads=1's";
+
+    CHECK(is_met(cpu, CLAES_AES_128_CTR, &(struct sample){1, .cpu_per_gb = 2.9}, 1));
+    CHECK(!is_met(cpu, CLAES_AES_128_CTR, &(struct sample){1, .cpu_per_gb = 3.1}, 1));
+    CHECK(is_met(tail, CLAES_AES_128_CTR, &(struct sample){1, .tail_seconds = 2.4}, 1));
+    CHECK(!is_met(tail, CLAES_AES_128_CTR, &(struct sample){1, .tail_seconds = 2.6}, 1));
+}
+
 int main(void)
 {
     bounds_follow_the_mode();
@@ -99,5 +111,6 @@ int main(void)
     pairs_overrule_medians_either_way();
     predictions_count_by_their_median_error();
     less_cpu_time_is_better();
+    costs_count_against_the_rivals();
     return 0;
 }

@@ -124,7 +124,11 @@ static void call(void *argument, unsigned index)
         for (size_t at = 0; at < runner->span && done; at += runner->work->bytes)
             done = make_calls(runner, caller->context, in + at, out + at, 1);
     } else {
-        done = done && make_calls(runner, caller->context, in, out, pass->calls);
+        done = done && make_calls(runner, caller->context, in, out, pass->calls - 1);
+        double paused = claes_now();
+        bench_samples_reset(runner->data, out, runner->work->bytes, runner->work->in_place);
+        caller->start += claes_now() - paused;
+        done = done && make_calls(runner, caller->context, in, out, 1);
     }
     caller->end = claes_now();
     caller->done = done;
@@ -145,6 +149,29 @@ static void let_workers_rest(const struct runner *runner)
     if ((contender->kind == BENCH_CLAES || contender->kind == BENCH_BASELINE) &&
         (contender->device != NULL || runner->work->bytes >= CLAES_LEAST_AUTO_THRESHOLD))
         nanosleep(&(struct timespec){.tv_nsec = 300000}, NULL);
+}
+
+/* A checked pass is compared in full. Of a timed one, samples of the last update are. */
+static bool check_output(const struct pass *pass)
+{
+    const struct runner *runner = pass->runner;
+    const struct bench_work *work = runner->work;
+    uint64_t before = work->shape == BENCH_NEW_CONTEXTS ? 0 : pass->warm + pass->calls - 1;
+
+    for (unsigned i = 0; i < runner->callers; i++) {
+        const uint8_t *out = output_of(runner, i);
+        size_t wrong = pass->advance ? bench_first_wrong(runner->data, out, runner->span)
+                                     : bench_samples_first_wrong(runner->data, out, work->bytes,
+                                                                 before * work->bytes);
+        char what[64];
+
+        if (wrong != SIZE_MAX) {
+            snprintf(what, sizeof what, "WRONG OUTPUT %s byte %zu",
+                     pass->advance ? "from" : "in a timed run, near", wrong);
+            return fail_trial(runner, what);
+        }
+    }
+    return true;
 }
 
 static bool run_pass(struct pass *pass)
@@ -179,6 +206,11 @@ static bool run_pass(struct pass *pass)
     return done || fail_trial(runner, "the call failed");
 }
 
+static bool run_and_check(struct pass *pass)
+{
+    return run_pass(pass) && check_output(pass);
+}
+
 static bool check(struct runner *runner)
 {
     struct pass pass = {runner, .calls = runner->span / runner->work->bytes, .advance = true};
@@ -194,17 +226,8 @@ static bool check(struct runner *runner)
         return false;
     for (unsigned i = 0; i < runner->callers; i++)
         bench_poison(runner->data, output_of(runner, i), runner->span, runner->work->in_place);
-    if (!run_pass(&pass))
+    if (!run_and_check(&pass))
         return false;
-    for (unsigned i = 0; i < runner->callers; i++) {
-        size_t wrong = bench_first_wrong(runner->data, output_of(runner, i), runner->span);
-        char what[64];
-
-        if (wrong != SIZE_MAX) {
-            snprintf(what, sizeof what, "WRONG OUTPUT from byte %zu", wrong);
-            return fail_trial(runner, what);
-        }
-    }
     runner->call_seconds = pass.seconds / (double)pass.calls;
     return true;
 }
@@ -232,7 +255,7 @@ static bool time_batch(struct runner *runner, double *seconds)
                         .calls = 1 + (size_t)(runner->work->run_seconds / runner->call_seconds)};
 
     pass.warm = pass.calls / 8 + calls_to_fill_caches(runner->call_seconds);
-    if (!run_pass(&pass))
+    if (!run_and_check(&pass))
         return false;
     runner->call_seconds = pass.seconds / (double)pass.calls;
     runner->cpu_seconds += pass.cpu_seconds;
@@ -390,7 +413,7 @@ static bool time_pairs(const struct runner *runner, const struct runner *versus)
             for (unsigned i = 0; i < 2; i++) {
                 struct pass pass = {sides[first ^ i], .warm = warm, .calls = calls};
 
-                if (!run_pass(&pass))
+                if (!run_and_check(&pass))
                     return false;
                 seconds[first ^ i] = pass.seconds;
             }

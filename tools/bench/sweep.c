@@ -4,6 +4,7 @@
 #include "tools/bench/machine.h"
 #include "tools/bench/progress.h"
 #include "tools/bench/report.h"
+#include "tools/bench/summary.h"
 #include "tools/common/messages.h"
 
 #include <math.h>
@@ -18,19 +19,23 @@ enum { DEFAULT, GCRYPT, GOSTPROV, CLAES };
 /* From this size on, time grows in step with bytes. */
 static const size_t pilot_bytes = CLAES_MIB;
 
+static const char too_slow[] = "it would pass --time-limit";
+
 struct sweep {
     struct bench *bench;
     struct bench_contender roster[MAX_CONTENDERS];
     size_t contenders;
     struct bench_series series[CLAES_CIPHERS * MAX_TRIALS];
     size_t series_count;
+    struct bench_summary summaries[CLAES_CIPHERS];
 
     /* For the cipher at hand. The first trial is the baseline. */
     struct bench_trial trials[MAX_TRIALS];
-    double seconds_per_byte[MAX_TRIALS]; /* At the largest size so far. */
+    double seconds_per_byte[MAX_TRIALS]; /* At the largest size so far, from pilot_bytes on. */
     size_t count;
-    size_t measured_bytes;
     double deadline;
+    double last_round; /* The deadline, put off by the time that starting the contenders took. */
+    double leaders_budget; /* The seconds of the limit that their own bulk_cost has left. */
 };
 
 static void enter(struct sweep *sweep, struct bench_contender contender)
@@ -167,7 +172,7 @@ static bool line_up(struct sweep *sweep, const struct claes_cipher *cipher)
 
     if (baseline == NULL)
         return false;
-    sweep->count = sweep->measured_bytes = 0;
+    sweep->count = 0;
     add_trial(sweep, cipher, baseline, false);
     bench_note(sweep->bench, "%s", "");
     bench_note(sweep->bench, "%s, with speed-ups over %s", bench_title(cipher, options).text,
@@ -180,6 +185,12 @@ static bool line_up(struct sweep *sweep, const struct claes_cipher *cipher)
         if (!takes_part(contender, cipher)) {
             if (options->contenders.count > 0)
                 bench_note(sweep->bench, "Skipped %s: it has no %s", contender->name, cipher->name);
+            continue;
+        }
+        /* Starting a device may take seconds, so none does in the limit's second half. */
+        if (i != CLAES && contender->device != NULL &&
+            claes_now() > sweep->deadline - options->time_limit / 2.0) {
+            bench_note(sweep->bench, "Skipped %s: %s", contender->name, too_slow);
             continue;
         }
         if (!bench_contender_prepare(contender, options, cipher))
@@ -203,50 +214,86 @@ static double handling(unsigned buffers)
     return buffers * 0.8e-9 / sqrt(bench_cores());
 }
 
-/* The timed runs, the checks and the work on its buffers. */
-static double expected_cost(const struct sweep *sweep, size_t index, const struct bench_work *work)
+/* The baseline and claes, who come first when time is short. */
+static bool leads(const struct sweep *sweep, size_t index)
 {
-    bool pinned = sweep->trials[index].pinner != NULL;
-
-    return (double)work->bytes *
-           (sweep->seconds_per_byte[index] * (work->slow_runs + (pinned ? 2 : 1)) +
-            handling(pinned ? 3 : 1));
+    return index == 0 || sweep->trials[index].contender == &sweep->roster[CLAES];
 }
 
-/* Admits the baseline and claes, and then the others from the quickest on, while this size's part
- * of the time left lasts. Larger sizes get larger parts. */
+/* Seconds that grow with the size: the timed runs, the checks and the work on its buffers. */
+static double bulk_cost(const struct sweep *sweep, size_t index, const struct bench_work *work,
+                        size_t bytes)
+{
+    bool pinned = sweep->trials[index].pinner != NULL;
+    unsigned buffers = (pinned ? 3U : 1U) + (index == 0 ? 5U : 0U); /* Five are shared by all. */
+
+    return (double)bytes * (sweep->seconds_per_byte[index] * (work->slow_runs + (pinned ? 2 : 1)) +
+                            handling(buffers));
+}
+
+static double expected_cost(const struct sweep *sweep, size_t index, const struct bench_work *work,
+                            size_t bytes)
+{
+    return bulk_cost(sweep, index, work, bytes) + work->runs * work->run_seconds;
+}
+
+/* Admits the leaders while their own costs keep within the limit, whatever the others have taken.
+ * Returns the seconds that they will need for this size and for the larger ones that fit. */
+static double admit_leaders(struct sweep *sweep, const struct bench_work *work)
+{
+    const struct bench_options *options = &sweep->bench->options;
+    double budget = sweep->leaders_budget, needed = 0;
+
+    for (const size_t *size = options->sizes; size < options->sizes + options->size_count; size++) {
+        for (size_t i = 0; i < sweep->count && *size >= work->bytes; i++) {
+            if (!leads(sweep, i) || sweep->trials[i].skipped != NULL)
+                continue;
+            double cost = bulk_cost(sweep, i, work, *size);
+            if (cost <= budget) {
+                budget -= cost;
+                needed += expected_cost(sweep, i, work, *size);
+            } else if (*size == work->bytes) {
+                sweep->trials[i].skipped = too_slow;
+            }
+        }
+        if (*size == work->bytes)
+            sweep->leaders_budget = budget;
+    }
+    return needed;
+}
+
+/* Admits the others, from the quickest on, to the time that the leaders will leave. Large sizes
+ * share it out, and the larger get the larger parts. */
 static void admit(struct sweep *sweep, const struct bench_work *work)
 {
     const struct bench_options *options = &sweep->bench->options;
+    double allowance = sweep->deadline - claes_now() - admit_leaders(sweep, work), parts = 0;
     bool decided[MAX_TRIALS] = {false};
-    double parts = 0;
 
     for (size_t i = 0; i < options->size_count; i++)
         parts += options->sizes[i] >= work->bytes ? cbrt((double)options->sizes[i]) : 0;
-    double allowance = (sweep->deadline - claes_now()) * cbrt((double)work->bytes) / parts;
-    allowance -= (double)work->bytes * handling(5); /* The shared buffers are new to the process. */
+    if (work->bytes > pilot_bytes)
+        allowance *= cbrt((double)work->bytes) / parts;
 
     for (size_t turn = 0; turn < sweep->count; turn++) {
-        double best_rank = INFINITY;
+        double least = INFINITY;
         size_t best = 0;
 
         for (size_t i = 0; i < sweep->count; i++) {
-            bool leading = i == 0 || sweep->trials[i].contender == &sweep->roster[CLAES];
-            double rank = leading ? 0 : expected_cost(sweep, i, work);
+            double cost = expected_cost(sweep, i, work, work->bytes);
 
-            if (!decided[i] && rank < best_rank) {
-                best_rank = rank;
+            if (!decided[i] && cost < least) {
+                least = cost;
                 best = i;
             }
         }
         decided[best] = true;
-        if (sweep->trials[best].skipped != NULL)
+        if (leads(sweep, best) || sweep->trials[best].skipped != NULL)
             continue;
-        double cost = expected_cost(sweep, best, work);
-        if (cost <= allowance)
-            allowance -= cost;
+        if (least <= allowance)
+            allowance -= least;
         else
-            sweep->trials[best].skipped = "it would pass --time-limit";
+            sweep->trials[best].skipped = too_slow;
     }
 }
 
@@ -254,8 +301,7 @@ static bool measure(struct sweep *sweep, const struct bench_work *work)
 {
     if (!bench_measure(&sweep->bench->data, work, sweep->trials, sweep->count))
         return false;
-    sweep->measured_bytes = work->bytes;
-    for (size_t i = 0; i < sweep->count; i++)
+    for (size_t i = 0; i < sweep->count && work->bytes >= pilot_bytes; i++)
         sweep->seconds_per_byte[i] = sweep->trials[i].skipped == NULL
                                          ? sweep->trials[i].result.seconds / (double)work->bytes
                                          : 0;
@@ -275,14 +321,15 @@ static bool run_size(struct sweep *sweep, const struct claes_cipher *cipher, siz
                               .runs = options->runs != 0 ? options->runs : 7,
                               .slow_runs = options->runs != 0 ? options->runs : 3,
                               .run_seconds = 0.003,
-                              .deadline = sweep->deadline};
+                              .deadline = sweep->last_round};
 
-    if (options->time_limit != 0 && work.bytes > pilot_bytes) {
+    if (options->time_limit != 0) {
         struct bench_work pilot = work;
 
         pilot.bytes = pilot_bytes;
         pilot.runs = pilot.slow_runs = 1;
-        if (sweep->measured_bytes < pilot_bytes && !measure(sweep, &pilot))
+        if (index == 0 && options->sizes[options->size_count - 1] > pilot_bytes &&
+            !measure(sweep, &pilot))
             return false;
         admit(sweep, &work);
     }
@@ -290,6 +337,8 @@ static bool run_size(struct sweep *sweep, const struct claes_cipher *cipher, siz
         return false;
     bench_table_rows(bench, &work, sweep->trials, sweep->count, sweep->trials);
     bench_csv_rows(bench, &work, sweep->trials, sweep->count, sweep->trials);
+    bench_summary_add(&sweep->summaries[cipher->id], work.bytes, sweep->trials, sweep->count,
+                      &sweep->roster[CLAES]);
     for (size_t i = 0; i < sweep->count; i++) {
         const struct bench_trial *trial = &sweep->trials[i];
 
@@ -306,10 +355,13 @@ static bool run_size(struct sweep *sweep, const struct claes_cipher *cipher, siz
 static bool run_cipher(struct sweep *sweep, const struct claes_cipher *cipher)
 {
     const struct bench_options *options = &sweep->bench->options;
+    double limit = options->time_limit != 0 ? options->time_limit : (double)INFINITY;
 
-    sweep->deadline = options->time_limit != 0 ? claes_now() + options->time_limit : INFINITY;
+    sweep->deadline = claes_now() + limit;
+    sweep->leaders_budget = limit;
     if (!line_up(sweep, cipher))
         return false;
+    sweep->last_round = claes_now() + limit;
     bench_progress_clear();
     bench_table_head(sweep->bench);
     for (size_t i = 0; i < options->size_count; i++) {
@@ -336,6 +388,9 @@ int bench_sweep(struct bench *bench)
               "prediction from nominal rates. thr: threads at work on one update. device: its\n"
               "share of the bytes. A GB is 10^9 bytes. Every contender's output was checked.\n",
               bench->table);
+    for (size_t i = 0; i < CLAES_CIPHERS && done && bench->table != NULL; i++)
+        bench_summary_print(bench->table, bench_title(&claes_ciphers[i], &bench->options).text,
+                            &sweep->summaries[i]);
     if (done && bench->svg != NULL)
         bench_chart(bench, sweep->series, sweep->series_count);
     for (size_t i = 0; i < sweep->contenders; i++)

@@ -276,7 +276,7 @@ int bench_targets(struct bench *bench)
     for (size_t i = 0; i < CLAES_CIPHERS && done; i++)
         done = run_cipher(&targets, &claes_ciphers[i]);
     if (done)
-        bench_note(bench, "%u met, %u missed, %u skipped, in %s. All output was checked.",
+        bench_note(bench, "%u met, %u missed, %u skipped, in %s. Every run's output was checked.",
                    targets.tally.met, targets.tally.missed, targets.tally.skipped,
                    claes_format_seconds(claes_now() - start).text);
     for (size_t i = 0; i < ROLE_COUNT; i++)
