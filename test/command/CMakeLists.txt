@@ -1,4 +1,4 @@
-foreach(name usage devices doctor_healthy doctor_faults predict worksheet)
+foreach(name usage config run samples devices doctor_healthy doctor_faults predict worksheet)
   claes_test(NAME command.${name} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh)
 endforeach()
 # Rates are stored only from a quiet machine.

@@ -34,11 +34,12 @@ hide_drivers() {
     unset OCL_ICD_FILENAMES
 }
 
-# edited SED-SCRIPT [LINE...]: makes $config from the build's sample, edited and with lines added to
-# claes's section, which is the last.
+# edited SED-SCRIPT [LINE...]: makes $config from standalone.cnf and the section for claes in the
+# build's sample, edited and with lines added to that section, which is the last.
 config=$scratch/edited.cnf
 edited() {
-    sed -E "$1" "$build/openssl.cnf" >"$config"
+    sed -n '/^\[claes_sect/,$p' "$build/openssl.cnf" |
+        cat "$(dirname "${BASH_SOURCE[0]}")/standalone.cnf" - | sed -E "$1" >"$config"
     shift
     printf '%s\n' "$@" >>"$config"
 }

@@ -49,13 +49,18 @@ static int examine(const char *path)
         return claes_complain("out of memory");
     claes_sample_read(&doctor.sample);
     claes_config_read(&doctor.config, path);
+    doctor.policy = claes_config_policy(&doctor.config, doctor.config.init_section);
 
     report("claes %s on %s", CLAES_VERSION, OpenSSL_version(OPENSSL_VERSION));
     report("%-14s %s (%s)", "Configuration", doctor.config.path,
            path != NULL       ? "from --config"
            : variable != NULL ? "from OPENSSL_CONF"
                               : "the system's");
-    check_wiring(&doctor);
+    /* Each cure for the wiring would bring claes in, which FIPS rules out. */
+    if (doctor.policy.fips == NULL)
+        check_wiring(&doctor);
+    if (doctor.wired)
+        check_system_kept(&doctor);
     check_settings(&doctor);
     check_serving(&doctor);
     if (doctor.settings_valid)

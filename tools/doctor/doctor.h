@@ -48,6 +48,7 @@ struct doctor {
     struct findings findings;
     struct claes_config config;
     struct claes_config sample; /* The one built or installed with this command, if it is found. */
+    struct claes_policy policy; /* That of `config`. */
     bool system_config;         /* Neither --config nor OPENSSL_CONF chose the file. */
     bool on_request; /* The system's file leaves claes out: programs have to ask for it. */
     bool wired;      /* The file leads from `openssl_conf` to a section for claes. */
@@ -61,6 +62,10 @@ void give_advice(struct doctor *doctor);
 
 /* Records, as the cure of the last finding, how to have all programs use claes. */
 void cure_by_sample(struct doctor *doctor);
+
+/* policy.c: what the file has lost of the system's, and why claes stands aside under FIPS. */
+void check_system_kept(struct doctor *doctor);
+void explain_fips(struct doctor *doctor, unsigned served);
 
 /* settings.c: each setting with its origin, and keys and variables that claes would not see. */
 void check_settings(struct doctor *doctor);

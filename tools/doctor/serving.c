@@ -130,14 +130,23 @@ static bool check_module(struct doctor *doctor, const char *path)
 
 static void cure_by_preference(struct doctor *doctor)
 {
-    const char *section =
-        claes_config_module(&doctor->config, doctor->config.init_section, "alg_section", 0);
+    const struct claes_config *config = &doctor->config;
+    const char *section = claes_config_module(config, config->init_section, "alg_section", 0);
 
     if (section == NULL)
         section = "algorithm_sect";
-    cure(&doctor->findings,
-         "Have `alg_section = %s` in [%s], and `default_properties = ?provider=claes` in [%s].",
-         section, doctor->config.init_section, section);
+    if (doctor->policy.properties == NULL)
+        cure(&doctor->findings,
+             "Have `alg_section = %s` in [%s], and `default_properties = ?provider=claes` in [%s].",
+             section, config->init_section, section);
+    else if (doctor->policy.clause == CLAES_CLAUSE_NONE)
+        cure(&doctor->findings,
+             "Start programs with `claes run`, which adds `?provider=claes` to `%s`.",
+             doctor->policy.properties);
+    else
+        cure(&doctor->findings,
+             "If the `provider` clause of `%s` is not needed, make it `?provider=claes`.",
+             doctor->policy.properties);
 }
 
 static void explain_not_loaded(struct doctor *doctor, const char *module,
@@ -158,13 +167,13 @@ static void judge_active(struct doctor *doctor, const struct outcome *plain)
 {
     const struct claes_config *config = &doctor->config;
     struct findings *findings = &doctor->findings;
-    const char *properties = claes_config_policy(config, config->init_section).properties;
+    const char *properties = doctor->policy.properties;
     bool names_claes = properties != NULL && strcasestr(properties, "claes") != NULL;
 
     if (!plain->has_digest && names_claes && strchr(properties, '?') == NULL) {
         finding(findings, FAULT, "`default_properties = %s` shuts out every other algorithm.",
                 properties);
-        cure(findings, "Make it a preference: `default_properties = ?provider=claes`.");
+        cure(findings, "Make that clause a preference: `?provider=claes`.");
     } else if (!plain->has_digest) {
         finding(findings, FAULT,
                 "The default provider is missing: programs have no digest, KDF or random bytes.");
@@ -174,7 +183,9 @@ static void judge_active(struct doctor *doctor, const struct outcome *plain)
              config->provider_section);
     } else if (plain->random_error.text[0] != '\0') {
         finding(findings, FAULT, "OpenSSL's random generator fails: %s.", plain->random_error.text);
-        cure(findings, "Let the `random` section hold `properties = provider=default` alone.");
+        cure(findings,
+             "In the `random` section's `properties`, name no provider that is missing: "
+             "`provider!=claes` will do, as will `provider=default` where FIPS is never used.");
     }
 
     if (plain->served < CLAES_CIPHERS) {
@@ -239,6 +250,10 @@ void check_serving(struct doctor *doctor)
         finding(findings, FAULT, "OpenSSL stops partway through the file: %s.",
                 outcomes[PLAIN].config_error.text);
         cure(findings, "Correct the line that it names; config(5) has the syntax.");
+    }
+    if (doctor->policy.fips != NULL) {
+        explain_fips(doctor, outcomes[PLAIN].served);
+        return;
     }
     if (doctor->on_request && outcomes[WITH_CLAES].loaded) {
         finding(findings, WARNING,

@@ -10,11 +10,12 @@ void cure_by_sample(struct doctor *doctor)
 {
     if (doctor->sample.conf != NULL)
         cure(&doctor->findings,
-             "Set OPENSSL_CONF to %s, or merge that sample into the file in use.",
+             "Start programs with `claes run`, or set OPENSSL_CONF to %s or to a file that "
+             "`claes config` has printed.",
              doctor->sample.path);
     else
-        cure(&doctor->findings, "Set OPENSSL_CONF to claes's sample openssl.cnf, or merge that "
-                                "into the file in use. See provider-claes(7).");
+        cure(&doctor->findings, "Start programs with `claes run`, or set OPENSSL_CONF to a file "
+                                "that `claes config` has printed.");
 }
 
 /* The first section with a line whose key is `key` in any letter case, or NULL. */
@@ -42,8 +43,10 @@ static const char *section_named_for_claes(const struct claes_config *config)
     const char *found = NULL;
 
     for (int i = 0; found == NULL && i < sk_OPENSSL_CSTRING_num(names); i++) {
-        if (strcasestr(sk_OPENSSL_CSTRING_value(names, i), "claes") != NULL)
-            found = sk_OPENSSL_CSTRING_value(names, i);
+        const char *name = sk_OPENSSL_CSTRING_value(names, i);
+
+        if (strcasestr(name, "claes") != NULL && strcmp(name, CLAES_ORIGIN_SECTION) != 0)
+            found = name;
     }
     sk_OPENSSL_CSTRING_free(names);
     return found;
@@ -99,6 +102,14 @@ static bool check_links(struct doctor *doctor)
     }
     if (!check_section_exists(doctor, "openssl_conf", config->init_section))
         return false;
+    if (config->provider == NULL && claes_config_has_section(config, "claes_once")) {
+        finding(findings, FAULT,
+                "The sample adds claes to [openssl_init], but the system's file starts from [%s].",
+                config->init_section);
+        cure(findings,
+             "Start programs with `claes run`, or use a file that `claes config` prints.");
+        return false;
+    }
     if (config->provider_section == NULL) {
         finding(findings, FAULT, "[%s] has no `providers` line, so no provider's section is read.",
                 config->init_section);
@@ -176,8 +187,10 @@ void give_advice(struct doctor *doctor)
         (strcasestr(properties, "claes") != NULL && strstr(properties, "!=") == NULL)) {
         finding(findings, WARNING,
                 "On OpenSSL 3.0 the random generator takes its AES from claes, as no `random` "
-                "section keeps it to the default provider.");
-        cure(findings, "Have `random = %s` in [%s], and `properties = provider=default` in [%s].",
+                "section keeps it from claes.");
+        cure(findings,
+             "Have `random = %s` in [%s], and `properties = provider!=claes` in [%s]. Unlike "
+             "`provider=default`, that also works in a program that turns FIPS on.",
              random != NULL ? random : "random_sect", config->init_section,
              random != NULL ? random : "random_sect");
     }

@@ -96,9 +96,14 @@ static void activate_claes(struct writer *writer, const char *init,
         /* A query has room for one `provider` clause. Among equals, the first loaded is chosen. */
         bool first = policy->clause == CLAES_CLAUSE_ALLOWS;
 
-        fprintf(add_module(writer, first ? BEFORE : AFTER, init, "providers"), "claes = %s\n",
-                unused_name(writer->base, "claes", "sect").text);
-        writer->needs_module = true;
+        FILE *stream = add_module(writer, first ? BEFORE : AFTER, init, "providers");
+        const char *section = writer->base->section; /* Node.js shares the others' settings. */
+        struct name made = unused_name(writer->base, "claes", "sect");
+
+        fputs("claes = ", stream);
+        put_quoted(stream, section != NULL ? section : made.text);
+        fputc('\n', stream);
+        writer->needs_module = section == NULL;
         writer->loads_first |= first;
     } else if (!claes_config_activates(writer->base, listed->value)) {
         put_header(writer->parts[AFTER], listed->value);
@@ -164,13 +169,11 @@ static bool put_claes_section(struct writer *writer)
 
     claes_sample_read(&sample);
     snprintf(standard, sizeof standard, "%s/claes.so", OPENSSL_info(OPENSSL_INFO_MODULES_DIR));
-    const char *module = claes_config_get(writer->base, writer->base->section, "module");
-    if (module == NULL)
-        module = claes_config_get(&sample, sample.section, "module");
+    const char *module = claes_config_get(&sample, sample.section, "module");
     if (module == NULL)
         module = standard;
 
-    bool found = module[0] != '/' || access(module, R_OK) == 0;
+    bool found = access(module, R_OK) == 0;
     if (!found)
         claes_complain("cannot open the module %s: %s", module, strerror(errno));
     put_header(stream, unused_name(writer->base, "claes", "sect").text);
