@@ -63,7 +63,8 @@ works
 grep -qxF 'default_properties = "?colour=blue",?provider=claes' "$config" || fail "a property is lost"
 site init 'alg_section = algorithms' '[algorithms]' 'default_properties ='
 works
-site init 'alg_section = algorithms' '[algorithms]' 'default_properties = ?provider=tpm2'
+site init 'alg_section = algorithms' '[algorithms]' 'default_properties = ?provider=tpm2' \
+    'default::nodejs_conf = init'
 extend
 uses_claes "$config"
 keeps_policy "$config"
@@ -98,6 +99,17 @@ says '^FAULT +claes stands aside'
 never_says 'cure .*provider=claes'
 edited 's/\?provider=claes/?fips=yes,&/'
 exits 1 "$claes" doctor --config "$config"
+says '^FAULT .*not FIPS-validated, but serves'
+
+# The manual's way to turn claes on for every program, and FIPS turned on after that.
+site init 'alg_section = algorithms' '[algorithms]'
+extend
+grep -v '^\.include' "$config" >>"$site"
+keeps_policy "$site"
+uses_claes "$site"
+exits 0 "$claes" doctor --config "$site"
+echo 'algorithms::default_properties = fips=yes' >>"$site"
+exits 1 "$claes" doctor --config "$site"
 says '^FAULT .*not FIPS-validated, but serves'
 
 # A saved file follows the site's later policy, or doctor says that it does not.

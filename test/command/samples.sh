@@ -31,7 +31,7 @@ for sample in openssl.cnf gpu-ttable.cnf; do
     says 'cure .*claes run'
 
     # The system's file may include the sample.
-    site openssl_init '[default]' ".include $config"
+    site openssl_init '[default]' ".include $config" '[claes_origin]' "file = $site"
     keeps_policy "$site"
     exits 0 "$claes" doctor --config "$config"
     never_says 'skips an .\.include'

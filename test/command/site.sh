@@ -31,7 +31,7 @@ keeps_fips() {
 }
 
 uses_claes() {
-    OPENSSL_CONF=$1 claes_does_the_aes || fail "claes is bypassed under: $(cat "$1")"
+    OPENSSL_CONF=$1 claes_does_the_aes -e || fail "claes is bypassed under: $(cat "$1")"
 }
 
 # providers_are FILE NAME...: these providers are active under FILE, in alphabetical order.

@@ -85,6 +85,11 @@ struct claes_policy claes_config_policy(const struct claes_config *config, const
         policy.fips = "the FIPS provider is activated in place of the default one";
     if (fips_mode != NULL && strspn(fips_mode, "yYtT") > 0)
         policy.fips = "`fips_mode` sets `fips=yes`";
+    /* Properties replace earlier ones, but a site that asked for FIPS anywhere meant it. */
+    const char *section;
+    for (int n = 0; (section = claes_config_module(config, init, "alg_section", n)) != NULL; n++)
+        read_clauses(&policy, claes_config_get(config, section, "default_properties"));
+    policy.clause = CLAES_CLAUSE_NONE;
     read_clauses(&policy, policy.properties);
     return policy;
 }
