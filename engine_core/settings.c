@@ -78,6 +78,9 @@ static bool parse_device(struct claes_settings *settings, const char *value)
 
     int word = find_word(value, words, CLAES_COUNT_OF(words));
     choice->kind = word >= 0 ? (enum claes_device_kind)word : CLAES_DEVICE_NAME;
+    /* One or two digits are meant as an index, yet as a name "1" would match "H100". */
+    if (strlen(value) <= 2 && value[strspn(value, "0123456789")] == '\0')
+        return false;
     if (strchr(value, ':') == NULL || value[strspn(value, "0123456789:- ")] != '\0')
         return true;
 
@@ -200,7 +203,8 @@ static bool parse_log(struct claes_settings *settings, const char *value)
 }
 
 const struct claes_setting claes_setting_table[CLAES_SETTINGS] = {
-    {"device", "CLAES_DEVICE", "auto", "auto, none, gpu, cpu, P:D or part of a device's name",
+    {"device", "CLAES_DEVICE", "auto",
+     "auto, none, gpu, cpu, P:D (such as 1:0; see `claes devices`) or part of a device's name",
      parse_device},
     {"route", "CLAES_ROUTE", "auto", "auto, device or host", parse_route},
     {"offload_threshold", "CLAES_OFFLOAD_THRESHOLD", "auto", "auto or a size such as 0, 64K or 1M",

@@ -1,7 +1,7 @@
 #include "engine_core/process/tasks.h"
 
 #include "engine_core/process/gate.h"
-#include "engine_core/process/signals.h"
+#include "engine_core/process/shield.h"
 #include "engine_core/process/threads.h"
 
 #include <limits.h>
@@ -15,10 +15,10 @@ static void run(struct claes_task *task)
 {
     if (!claes_gate_enter())
         return;
-    struct claes_handlers handlers;
-    claes_handlers_save(&handlers);
+    struct claes_shield shield;
+    claes_shield_raise(&shield);
     task->run(task);
-    claes_handlers_restore(&handlers);
+    claes_shield_lower(&shield);
     claes_gate_leave();
 }
 

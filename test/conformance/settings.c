@@ -24,6 +24,9 @@ static const struct row good[] = {
     {"device", "cpu", "cpu"},
     {"device", "1:12", "index 1 12"},
     {"device", "GeForce RTX 4090", "name GeForce RTX 4090"},
+    {"device", "4090", "name 4090"},
+    {"device", "580", "name 580"},
+    {"device", "T4", "name T4"},
     {"route", "Auto", "auto"},
     {"route", "device", "device"},
     {"route", "HOST", "host"},
@@ -86,6 +89,9 @@ static const struct row defaults[] = {
 };
 
 static const struct row bad[] = {
+    {"device", "0", "P:D"},
+    {"device", "1", "P:D"},
+    {"device", "12", "P:D"},
     {"route", "gpu", "device"},
     {"route", "hosts", "auto"},
     {"route", "%s%n", "auto"},

@@ -30,6 +30,7 @@ if(NOT "$ENV{OCL_ICD_FILENAMES}" STREQUAL "")
   endforeach()
   list(APPEND with_layer OCL_ICD_VENDORS=${vendors})
 endif()
+set(with_layer ${with_layer} PARENT_SCOPE)
 claes_test(NAME safety.same_device LABELS safety
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/same_device.sh ${with_layer})
 

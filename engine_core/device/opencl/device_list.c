@@ -2,7 +2,7 @@
 #include "engine_core/base/util.h"
 #include "engine_core/device/opencl/api.h"
 #include "engine_core/process/gate.h"
-#include "engine_core/process/signals.h"
+#include "engine_core/process/shield.h"
 
 #include <openssl/crypto.h>
 #include <stdio.h>
@@ -105,6 +105,7 @@ static enum claes_status enumerate(struct claes_device_list *list, struct claes_
 {
     if (claes_cl_load(err) != CLAES_OK)
         return err->status;
+    claes_shield_extend();
 
     cl_platform_id ids[MAX_PLATFORMS];
     cl_uint found = 0;
@@ -135,13 +136,16 @@ enum claes_status claes_device_list_read(struct claes_device_list *list, struct 
     if (!claes_gate_enter())
         return claes_gate_refusal(err);
 
-    struct claes_handlers handlers;
+    struct claes_shield shield;
     claes_gate_claim();
     claes_gate_begin_loading();
-    claes_handlers_save(&handlers);
+    claes_shield_raise(&shield);
     enum claes_status status = enumerate(list, err);
-    claes_handlers_note_drivers(&handlers);
-    claes_handlers_restore(&handlers);
+    claes_handlers_note_drivers(&shield.handlers);
+    /* Every driver defines this. Intel's destructor waits for threads that a child does not have.
+     */
+    claes_skip_destructors_in_children("clGetExtensionFunctionAddress");
+    claes_shield_lower(&shield);
     claes_gate_end_loading();
     claes_gate_leave();
     return status;

@@ -1,4 +1,5 @@
 #include "engine_core/device/opencl/inside.h"
+#include "engine_core/device/opencl/preflight.h"
 
 #include <openssl/crypto.h>
 #include <stdio.h>
@@ -7,7 +8,8 @@ static enum claes_status choose(const struct claes_device_choice *choice,
                                 struct claes_device_info *info, struct claes_error *err)
 {
     struct claes_device_list list;
-    if (claes_device_list_read(&list, err) != CLAES_OK)
+    if (claes_preflight_load(choice, err) != CLAES_OK ||
+        claes_device_list_read(&list, err) != CLAES_OK)
         return err->status;
     const struct claes_device_info *chosen = claes_device_list_choose(&list, choice);
     bool found = chosen != NULL;
@@ -15,7 +17,7 @@ static enum claes_status choose(const struct claes_device_choice *choice,
         *info = *chosen;
     claes_device_list_free(&list);
     if (found)
-        return CLAES_OK;
+        return claes_preflight_compiler(info, err);
     return claes_fail(err, CLAES_E_NO_DEVICE,
                       "no usable OpenCL %s matches device = %s; `claes devices` lists the choices",
                       choice->kind == CLAES_DEVICE_AUTO ? "GPU" : "device", choice->text);

@@ -1,0 +1,15 @@
+add_library(claes_rude_layer MODULE rude_layer.c)
+set_target_properties(claes_rude_layer PROPERTIES C_VISIBILITY_PRESET default)
+target_include_directories(claes_rude_layer SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
+target_link_libraries(claes_rude_layer PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
+# Its imports are read-only once it is loaded, as a hardened driver's are.
+target_link_options(claes_rude_layer PRIVATE LINKER:-z,relro,-z,now)
+
+foreach(topic preflight state children)
+  add_executable(driver_${topic} ${topic}.c)
+  target_link_libraries(driver_${topic} PRIVATE claes_test_harness m)
+  claes_test(NAME driver.${topic} COMMAND driver_${topic} LABELS driver ENVIRONMENT ${with_layer})
+endforeach()
+target_link_libraries(driver_preflight PRIVATE claes_core)
+target_compile_definitions(driver_state PRIVATE RUDE_LAYER="$<TARGET_FILE:claes_rude_layer>")
+add_dependencies(driver_state claes_rude_layer)
