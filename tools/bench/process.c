@@ -66,6 +66,23 @@ static bool check(const struct process *process, const struct bench_contender *c
                     fail(process, contender, "WRONG OUTPUT"));
 }
 
+/* PoCL crashes if one thread lists its devices while another makes the first such call. claes has a
+ * lock against that, but two builds of it do not share one, so the first call is made here. */
+static void load_drivers(const struct process *process)
+{
+    for (size_t i = 0; i < process->setup.count; i++) {
+        const struct claes_engine *engine = process->contenders[i].builtin.engine;
+        struct claes_device_list list;
+        struct claes_error err;
+
+        if (engine == NULL || claes_engine_settings(engine)->device.kind == CLAES_DEVICE_NONE)
+            continue;
+        if (claes_device_list_read(&list, &err) == CLAES_OK)
+            claes_device_list_free(&list);
+        return;
+    }
+}
+
 static bool set_up(struct process *process)
 {
     const struct bench_setup *setup = &process->setup;
@@ -91,7 +108,11 @@ static bool set_up(struct process *process)
             return false;
         if (contender->absence != NULL)
             return fail(process, contender, contender->absence);
-        if (!check(process, contender))
+    }
+    for (size_t i = 0; i < setup->count; i++) {
+        if (process->contenders[i].kind == BENCH_BASELINE)
+            load_drivers(process);
+        if (!check(process, &process->contenders[i]))
             return false;
     }
     return true;
