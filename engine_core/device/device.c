@@ -145,6 +145,9 @@ static void fail(struct claes_device *device, const struct claes_generation *gen
         if (device->settings->device.kind == CLAES_DEVICE_AUTO)
             level = CLAES_LOG_INFO;
     }
+    /* The process's limits have kept the driver out, which is no error. */
+    if (why->status == CLAES_E_SHORTAGE && generation == NULL)
+        level = CLAES_LOG_INFO;
     claes_generation_release(leave_service(device, generation, state, why, level));
 }
 

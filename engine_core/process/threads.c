@@ -53,7 +53,8 @@ void claes_use_all_cpus(void)
     cpu_set_t all[8];
     cpu_set_t own[8];
     if (sched_getaffinity(getpid(), sizeof all, all) == 0 &&
-        sched_getaffinity(0, sizeof own, own) == 0 && !CPU_EQUAL_S(sizeof all, all, own))
+        sched_getaffinity(0, sizeof own, own) == 0 && !CPU_EQUAL_S(sizeof all, all, own) &&
+        may_reschedule())
         (void)sched_setaffinity(0, sizeof all, all);
 }
 

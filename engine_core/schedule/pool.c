@@ -54,16 +54,17 @@ static unsigned usable_workers(struct claes_pool *pool)
 
 static void *work(void *argument);
 
-static void start_worker(struct claes_pool *pool, struct claes_worker *worker)
+/* `starter` is NULL for a caller. */
+static void start_worker(struct claes_pool *pool, struct claes_worker *worker,
+                         const struct claes_worker *starter)
 {
     if (pthread_mutex_trylock(&pool->workers_lock) != 0)
         return;
-    if (worker->state == ENDED) {
-        pthread_join(worker->thread, NULL);
+    if (worker->state == ENDED && pthread_tryjoin_np(worker->thread, NULL) == 0)
         worker->state = NO_THREAD;
-    }
     if (worker->state == NO_THREAD && !pool->stopping) {
         worker->pool = pool;
+        worker->end = starter != NULL ? starter->end : INFINITY;
         worker->state = AWAKE;
         pool->looking++;
         if (!claes_start_thread(&worker->thread, work, worker)) {
@@ -87,8 +88,10 @@ static bool wake(struct claes_worker *worker)
 }
 
 /* Gets more workers on their way to the offer's lanes. Those who come do the same. */
-static void wake_workers(struct claes_pool *pool, struct claes_offer *offer, bool may_start)
+static void wake_workers(struct claes_pool *pool, struct claes_offer *offer,
+                         const struct claes_worker *waker)
 {
+    bool may_start = true;
     /* Both counts fall as lanes are taken. Read in this order they show no false shortage. */
     int looking = (int)pool->looking;
     int wanted = (int)((offer->state & OFFERED_MASK) / OFFERED) - looking;
@@ -101,7 +104,7 @@ static void wake_workers(struct claes_pool *pool, struct claes_offer *offer, boo
         if (state == ASLEEP) {
             wanted -= wake(&pool->workers[i]);
         } else if (state != AWAKE && may_start) {
-            start_worker(pool, &pool->workers[i]);
+            start_worker(pool, &pool->workers[i], waker);
             may_start = false;
             wanted--;
         }
@@ -109,7 +112,7 @@ static void wake_workers(struct claes_pool *pool, struct claes_offer *offer, boo
 }
 
 /* Runs one lane from `offer`, if it offers any. */
-static bool serve(struct claes_worker *worker, struct claes_offer *offer, bool may_start)
+static bool serve(struct claes_worker *worker, struct claes_offer *offer)
 {
     struct claes_pool *pool = worker->pool;
     unsigned state = atomic_load(&offer->state);
@@ -121,7 +124,7 @@ static bool serve(struct claes_worker *worker, struct claes_offer *offer, bool m
     unsigned offered = (state & OFFERED_MASK) / OFFERED;
     atomic_store_explicit(&worker->serving, offer, memory_order_relaxed);
     pool->looking--;
-    wake_workers(pool, offer, may_start);
+    wake_workers(pool, offer, worker);
     offer->run(offer->argument, offer->lanes - offered);
     pool->looking++;
     atomic_store_explicit(&worker->serving, NULL, memory_order_relaxed);
@@ -155,7 +158,7 @@ static bool was_preempted(struct claes_thread_usage *before)
 
 /* Serves offers for as long as they keep coming and its CPU is free. Returns the count of offers
  * that it has seen. */
-static unsigned serve_while_needed(struct claes_worker *worker, double end, bool may_start)
+static unsigned serve_while_needed(struct claes_worker *worker)
 {
     struct claes_pool *pool = worker->pool;
     struct claes_thread_usage usage = claes_thread_usage();
@@ -166,7 +169,7 @@ static unsigned serve_while_needed(struct claes_worker *worker, double end, bool
         unsigned seen = pool->offer_count;
         bool served = false;
         for (size_t i = 0; i < CLAES_COUNT_OF(pool->offers); i++)
-            served |= serve(worker, &pool->offers[i], may_start);
+            served |= serve(worker, &pool->offers[i]);
         misses = served ? 0 : misses + 1;
         if (worker->pulled && atomic_exchange(&worker->pulled, false))
             claes_use_all_cpus();
@@ -174,7 +177,8 @@ static unsigned serve_while_needed(struct claes_worker *worker, double end, bool
             crowded = true;
             report_crowding(pool);
         }
-        if (crowded || usage.at > end || (size_t)(worker - pool->workers) >= usable_workers(pool))
+        if (crowded || usage.at > worker->end ||
+            (size_t)(worker - pool->workers) >= usable_workers(pool))
             return pool->offer_count;
         bool spins = pool->in_a_row != 0 && misses <= MOST_MISSES;
         if (!served && !(spins && spin_on(&pool->offer_count, seen, spin_seconds)))
@@ -214,11 +218,11 @@ static void *work(void *argument)
     worker->woken_at = worker->woken_at + (claes_now() - began);
     pthread_mutex_unlock(&pool->workers_lock);
 
-    double end = demoted ? began + demoted_seconds : INFINITY;
+    worker->end = demoted ? fmin(worker->end, began + demoted_seconds) : INFINITY;
     unsigned seen;
     do {
-        seen = serve_while_needed(worker, end, !demoted);
-    } while (sleep_until_woken(worker, seen, fmin(end, claes_now() + idle_seconds)));
+        seen = serve_while_needed(worker);
+    } while (sleep_until_woken(worker, seen, fmin(worker->end, claes_now() + idle_seconds)));
     return NULL;
 }
 
@@ -284,7 +288,8 @@ static struct claes_offer *take_offer(struct claes_pool *pool)
  * idle. So those that are not running are moved here. */
 static void pull_preempted(struct claes_pool *pool, struct claes_offer *offer)
 {
-    pthread_mutex_lock(&pool->workers_lock);
+    if (pthread_mutex_trylock(&pool->workers_lock) != 0)
+        return;
     for (size_t i = 0; i + 1 < pool->threads; i++) {
         struct claes_worker *worker = &pool->workers[i];
         if (worker->serving != offer || worker->pulled)
@@ -331,7 +336,7 @@ void claes_pool_run(struct claes_pool *pool, unsigned lanes, bool lanes_sleep, c
         atomic_fetch_add(&pool->demand, lanes - 1);
         atomic_store(&offer->state, (lanes - 1) * OFFERED);
         atomic_fetch_add(&pool->offer_count, 1);
-        wake_workers(pool, offer, true);
+        wake_workers(pool, offer, NULL);
     }
     run(argument, 0);
     if (offer != NULL) {

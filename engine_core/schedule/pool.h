@@ -28,9 +28,10 @@ struct claes_worker {
     pthread_t thread;
     atomic_uint state; /* It sleeps on this. */
     _Atomic double woken_at;
+    double end; /* For one with too low a priority, and those that it starts. */
     const struct claes_offer *_Atomic serving;
     atomic_bool pulled; /* A caller has moved it to its own CPU. */
-    char own_cache_line[88];
+    char own_cache_line[80];
 };
 
 struct claes_pool {

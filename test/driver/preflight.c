@@ -70,7 +70,7 @@ static void expect_no_driver_under(__rlimit_resource_t resource, rlim_t most, co
 {
     struct rlimit before;
     layer_disguise((struct layer_disguise){.gpu = true});
-    struct test_claes automatic = load_on_device("device = auto");
+    struct test_claes automatic = load_on_device("device = auto\ndevice_retry = 1");
     struct test_claes chosen = load_on_device("");
     CHECK(getrlimit(resource, &before) == 0);
     CHECK(setrlimit(resource, &(struct rlimit){most, before.rlim_max}) == 0);
@@ -86,15 +86,19 @@ static void expect_no_driver_under(__rlimit_resource_t resource, rlim_t most, co
     CHECK(was_logged(advice) && !opencl_is_loaded());
 
     CHECK(setrlimit(resource, &before) == 0 && (!root || setresuid(0, 0, 0) == 0));
+    if (resource == RLIMIT_NOFILE) {
+        usleep(1100000);
+        expect_on_device(&automatic, STAGED_CTR);
+    }
     test_unload(&chosen);
     test_unload(&automatic);
 }
 
-/* Sanitizers need more than any such limit. */
 static void little_memory(__rlimit_resource_t resource)
 {
-    if (!CLAES_SANITIZED)
-        expect_no_driver_under(resource, 500 * MIB, "ulimit -v, -d");
+    if (CLAES_SANITIZED)
+        test_skip("the sanitizers need more than any such limit");
+    expect_no_driver_under(resource, 500 * MIB, "ulimit -v, -d");
 }
 
 static void little_address_space(void)

@@ -4,6 +4,7 @@
 #include "engine_core/process/threads.h"
 #include "test/support/support.h"
 
+#include <math.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -76,25 +77,28 @@ static void stalled_worker_gets_the_callers_cpu(void)
     claes_pool_stop(&pool);
 }
 
-static void meeting_lane(void *arrived, unsigned lane)
+/* Notes the worker's CPU time. */
+static void meeting_lane(void *worked, unsigned lane)
 {
-    *(atomic_uint *)arrived += lane;
-    for (double end = claes_now() + 0.1; *(atomic_uint *)arrived == 0 && claes_now() < end;)
+    if (lane > 0)
+        *(_Atomic double *)worked = claes_cpu_time(pthread_self());
+    for (double end = claes_now() + 0.01; *(_Atomic double *)worked == 0 && claes_now() < end;)
         usleep(100);
 }
 
-/* Only calls in a row leave their workers spinning. */
+/* A spin takes 100 us of CPU time. The least of many calls is free of noise. */
 static void sparse_calls_leave_nobody_spinning(void)
 {
+    double least = 1;
     claes_pool_init(&pool, 2);
-    for (int call = 0; call < 5; call++) {
-        atomic_uint arrived = 0;
+    for (int call = 0; call < 100; call++) {
+        _Atomic double worked = 0;
+        claes_pool_run(&pool, 2, true, meeting_lane, &worked);
         usleep(2000);
-        claes_pool_run(&pool, 2, true, meeting_lane, &arrived);
-        CHECK_EQUAL(pool.in_a_row, 0);
+        if (worked > 0)
+            least = fmin(least, claes_cpu_time(pool.workers[0].thread) - worked);
     }
-    for (double end = claes_now() + 60; pool.in_a_row == 0; CHECK(claes_now() < end))
-        claes_pool_run(&pool, 2, false, short_lane, NULL);
+    CHECK(least < 80e-6);
     claes_pool_stop(&pool);
 }
 

@@ -163,19 +163,30 @@ static void large_updates_in_sshd(void)
     }
 }
 
-/* As systemd's `SystemCallFilter=~@resources`. */
-static void scheduling_calls_kill(void)
+/* As systemd's `SystemCallFilter=~@resources`, on a thread that is bound to one CPU. */
+static void *forbid_scheduling_calls(void *unused)
 {
+    cpu_set_t here;
+    CPU_ZERO(&here);
+    CPU_SET((size_t)sched_getcpu(), &here);
+    CHECK(sched_setaffinity(0, sizeof here, &here) == 0);
+
     static const uint32_t fatal[] = {SYS_sched_setaffinity, SYS_sched_setscheduler,
                                      SYS_setpriority};
-    if (CLAES_SANITIZED)
-        test_skip("the sanitizers make system calls of their own");
     confine(fatal, COUNT(fatal), SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
     size_t threads = thread_count();
     struct test_claes claes = test_load("route = host\nthreads = 8");
     use_lightly(&claes, "AES-128-CTR", 8 * MIB, 256 * MIB);
     CHECK(thread_count() > threads);
     test_unload(&claes);
+    return unused;
+}
+
+static void scheduling_calls_kill(void)
+{
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, forbid_scheduling_calls, NULL) == 0);
+    CHECK(pthread_join(thread, NULL) == 0);
 }
 
 static void *do_nothing(void *argument)

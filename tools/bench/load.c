@@ -126,7 +126,7 @@ static bool start(struct processes *all, const struct bench_options *options,
 static bool take_turn(struct processes *all, const struct bench_work *work, size_t contender,
                       struct record *record, unsigned run)
 {
-    double start = claes_now() + warm_seconds, updates = 0, median = 0;
+    double start = claes_now() + warm_seconds, updates = 0, mean = 0;
     struct bench_turn turn = {contender, start, start + work->run_seconds};
 
     for (size_t i = 0; i < all->count; i++)
@@ -137,7 +137,7 @@ static bool take_turn(struct processes *all, const struct bench_work *work, size
         const struct bench_reply *reply = &all->replies[i];
 
         updates += reply->updates;
-        median = fmax(median, reply->median);
+        mean = fmax(mean, reply->mean);
         record->tails[run] = fmax(record->tails[run], reply->tail);
         record->cpu_seconds += reply->cpu_seconds;
         record->wall_seconds += reply->wall_seconds;
@@ -145,7 +145,7 @@ static bool take_turn(struct processes *all, const struct bench_work *work, size
         record->device_bytes += (double)reply->counted.device_bytes;
         record->host_bytes += (double)reply->counted.host_bytes;
     }
-    record->seconds[run] = work->load.period > 0 ? median : work->run_seconds / updates;
+    record->seconds[run] = work->load.period > 0 ? mean : work->run_seconds / updates;
     return true;
 }
 

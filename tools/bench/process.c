@@ -182,7 +182,10 @@ static bool take_turn(struct process *process, const struct bench_turn *turn,
     /* A device that is still starting would disturb the next contender's turn. */
     if (contender->builtin.engine != NULL)
         claes_engine_settle(contender->builtin.engine);
-    reply->median = claes_median(process->latencies, reply->latencies);
+    (void)claes_median(process->latencies, reply->latencies); /* Sorts them. */
+    reply->mean = 0;
+    for (size_t i = 0; i < reply->latencies; i++)
+        reply->mean += process->latencies[i] / (double)reply->latencies;
     reply->tail = process->latencies[reply->latencies * 99 / 100];
     reply->counted = bench_contender_counters(contender);
     reply->counted.device_bytes -= before.device_bytes;

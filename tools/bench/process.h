@@ -38,9 +38,9 @@ struct bench_turn {
 };
 
 struct bench_reply {
-    double updates;      /* One that lies partly in the timed span counts by that part. */
-    size_t latencies;    /* How many updates the next two come from. */
-    double median, tail; /* Seconds for one update; `tail` is the 99th percentile. */
+    double updates;    /* One that lies partly in the timed span counts by that part. */
+    size_t latencies;  /* How many updates the next two come from. */
+    double mean, tail; /* Seconds for one update; `tail` is the 99th percentile. */
     double cpu_seconds, wall_seconds, bytes; /* Of the updates that begin in the timed span. */
     struct claes_counters counted;           /* Of the whole turn. */
 };

@@ -85,13 +85,11 @@ static bool has_memory(uint64_t bytes)
 
 static bool has_descriptors(void)
 {
-    int held[SPARE_DESCRIPTORS];
-    size_t count = 0;
-    while (count < SPARE_DESCRIPTORS && (held[count] = open("/", O_PATH | O_CLOEXEC)) >= 0)
-        count++;
-    for (size_t i = 0; i < count; i++)
-        close(held[i]);
-    return count == SPARE_DESCRIPTORS;
+    uint64_t limit = limit_of(RLIMIT_NOFILE);
+    size_t spare = 0;
+    for (int number = 0; (uint64_t)number < limit && spare < SPARE_DESCRIPTORS; number++)
+        spare += fcntl(number, F_GETFD) < 0;
+    return spare == SPARE_DESCRIPTORS;
 }
 
 static void *wait_for_release(void *hold)
@@ -116,9 +114,11 @@ static bool has_threads(size_t wanted)
     return count == wanted;
 }
 
-static const char *what_is_short(void)
+/* Only a CPU driver needs room for each CPU. A device that was asked for gets the benefit of the
+ * doubt on a large machine. */
+static const char *what_is_short(bool automatic)
 {
-    size_t cpus = claes_min((size_t)sysconf(_SC_NPROCESSORS_ONLN), MOST_CPUS);
+    size_t cpus = claes_min((size_t)sysconf(_SC_NPROCESSORS_ONLN), automatic ? MOST_CPUS : 16);
     if (!has_memory((uint64_t)(BASE_MIB + MIB_PER_CPU * cpus) * CLAES_MIB))
         return "memory (ulimit -v, -d)";
     if (!has_descriptors())
@@ -138,9 +138,9 @@ enum claes_status claes_preflight_load(const struct claes_device_choice *choice,
                           "no usable OpenCL GPU matches device = auto, as /dev shows no GPU; "
                           "`claes devices` lists the choices");
 
-    const char *shortage = had_room ? NULL : what_is_short();
+    const char *shortage = had_room ? NULL : what_is_short(automatic);
     if (shortage != NULL)
-        return claes_fail(err, automatic ? CLAES_E_NO_DEVICE : CLAES_E_DEVICE,
+        return claes_fail(err, automatic ? CLAES_E_SHORTAGE : CLAES_E_DEVICE,
                           "the limit on %s leaves too little for an OpenCL driver", shortage);
     had_room = true;
     return CLAES_OK;
