@@ -6,13 +6,15 @@
 #include "provider/usage_table.h"
 
 #include <errno.h>
-#include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 static struct claes_usage_table *table;
@@ -44,14 +46,56 @@ static struct claes_usage_table *map_table(int file)
     return NULL;
 }
 
+/* Returns -1 and sets errno on failure. */
+static int receive_file(int peer)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
+    int file = -1;
+    if (recvmsg(peer, &message, MSG_CMSG_CLOEXEC) < 0)
+        return -1;
+    const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+    if (header != NULL && header->cmsg_type == SCM_RIGHTS &&
+        header->cmsg_len == CMSG_LEN(sizeof file))
+        memcpy(&file, CMSG_DATA(header), sizeof file);
+    else
+        errno = ENOMSG;
+    return file;
+}
+
+/* Asks the command, which may be stopped, for the table. Returns -1 and sets errno on failure. */
+static int request_file(const char *path)
+{
+    enum { PATIENCE_MS = 5000, STEP_MS = 10 };
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+    int peer = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (peer < 0)
+        return -1;
+    int file = -1;
+    if (connect(peer, (struct sockaddr *)&address, sizeof address) == 0) {
+        double deadline = claes_now() + PATIENCE_MS * 1e-3;
+        while ((file = receive_file(peer)) < 0 && errno == EAGAIN && claes_now() < deadline)
+            poll(&(struct pollfd){peer, POLLIN, 0}, 1, STEP_MS);
+    }
+    int cause = errno;
+    close(peer);
+    errno = cause;
+    return file;
+}
+
 static void attach(void)
 {
     const char *path = secure_getenv(CLAES_USAGE_VARIABLE);
     if (path == NULL)
         return;
-    int file = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY);
+    int file = request_file(path);
     if (file < 0) {
-        if (errno != ENOENT) /* The file goes when the report is printed; daemons run on. */
+        /* The socket goes when the report is printed; daemons run on. */
+        if (errno != ENOENT && errno != ECONNRESET)
             claes_log(CLAES_LOG_ERROR, CLAES_LOG_ERROR, "process %d is left out of the report: %s",
                       (int)getpid(), strerror(errno));
         return;

@@ -8,7 +8,8 @@
 
 #include <stdatomic.h>
 
-/* Holds the file's path. It is no setting, and so does not begin with CLAES_. */
+/* Holds the path of a socket that sends the file's descriptor to whoever connects. It is no
+ * setting, and so does not begin with CLAES_. */
 #define CLAES_USAGE_VARIABLE "_CLAES_REPORT"
 #define CLAES_USAGE_MAGIC "claes usage " CLAES_VERSION
 

@@ -37,13 +37,14 @@ PidFile none
 Ciphers aes128-ctr
 EOF
 
+# start_server [WRAPPER...]
 # sshd cannot pick a port, so this offers it random ones. The client goes only to one that it holds.
 start_server() {
     local tries
     for ((tries = 0; tries < 10; tries++)); do
         port=$((20000 + RANDOM % 10000))
         rm -f server.log
-        "$(command -v sshd)" -D -e -f "$scratch/sshd_config" -p $port 2>server.log &
+        "$@" "$(command -v sshd)" -D -e -f "$scratch/sshd_config" -p $port 2>server.log &
         server=$!
         await $server server.log '^Server listening on 127.0.0.1' && return
         server=''
@@ -90,6 +91,12 @@ for settings in CLAES_THREADS=auto CLAES_OFFLOAD_THRESHOLD=0 'CLAES_OFFLOAD_THRE
         OPENSSL_CONF=/dev/null echo_through 1000
     )
 done
+
+# The sandboxed process is counted, and lives.
+start_server "$build/claes" run --report
+OPENSSL_CONF=/dev/null echo_through 1000
+stop_server
+grep -Eq '^  AES-128-CTR .* 13[0-9] KiB .*%' server.log || fail "no banner in the report: $(cat server.log)"
 sed -i /^Banner/d sshd_config
 
 # Each end on the device, against the default provider, with new keys in mid-stream.

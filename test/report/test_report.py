@@ -89,13 +89,22 @@ class Counts(unittest.TestCase):
             self.assertIn(words, advice(run(SUBJECT, step)))
 
     def test_another_file_is_left_alone(self):
-        for size in '0', '"$(stat -c %s "$_CLAES_REPORT")"':
-            with tempfile.NamedTemporaryFile() as other:
-                script = f'truncate -s {size} "$0" && _CLAES_REPORT=$0 exec "$@"'
-                result = run("sh", "-c", script, other.name, SUBJECT, SMALL)
-                self.assertEqual(result.returncode, 0)
-                self.assertIn("is left out of the report", result.stderr)
-                self.assertFalse(any(other.read()))
+        with tempfile.NamedTemporaryFile() as other:
+            other.truncate(1 << 20)
+            result = run("env", f"_CLAES_REPORT={other.name}", SUBJECT, SMALL)
+            self.assertEqual(result.returncode, 0)
+            self.assertIn("is left out of the report", result.stderr)
+            self.assertFalse(any(other.read()))
+
+    def test_the_table_cannot_be_cut_short(self):
+        script = ("import os, socket, sys\n"
+                  "path = os.environ['_CLAES_REPORT']\n"
+                  "assert path not in open('/proc/net/unix').read()\n"
+                  "peer = socket.socket(socket.AF_UNIX); peer.connect(path)\n"
+                  "try: os.ftruncate(socket.recv_fds(peer, 1, 1)[1][0], 0)\n"
+                  "except PermissionError: os.execv(sys.argv[1], sys.argv[1:])")
+        result = run(sys.executable, "-c", script, SUBJECT, SMALL)
+        self.assertEqual([rows for _, rows in processes(result)], [SMALL_ROW])
 
 
 class Device(unittest.TestCase):

@@ -3,11 +3,13 @@
 #include "tools/common/messages.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -42,16 +44,27 @@ static void act_on(int number)
     sigprocmask(SIG_BLOCK, &only, NULL);
 }
 
+/* Gives out the table until a signal comes. `signals` is a signalfd for `all`. */
+static int next_signal(int signals, const sigset_t *all, const struct claes_table_file *table,
+                       siginfo_t *signal)
+{
+    struct pollfd ready[] = {{signals, POLLIN, 0}, {table->listener, POLLIN, 0}};
+    while (signals >= 0 && poll(ready, 2, -1) > 0 && ready[0].revents == 0)
+        claes_table_give(table);
+    return sigwaitinfo(all, signal);
+}
+
 /* This process stops once it has been asked to and the child has stopped. Whoever stops the child
  * alone will also continue it alone. */
-static int wait_for(pid_t child, const sigset_t *all)
+static int wait_for(pid_t child, const sigset_t *all, int signals,
+                    const struct claes_table_file *table)
 {
     int stop_signal = 0;
     bool child_stopped = false;
     for (;;) {
         siginfo_t signal;
         int status;
-        int number = sigwaitinfo(all, &signal);
+        int number = next_signal(signals, all, table, &signal);
         if (number < 0)
             continue;
         if (should_pass_on(&signal, child))
@@ -73,7 +86,8 @@ static int wait_for(pid_t child, const sigset_t *all)
     }
 }
 
-struct claes_child_end claes_run_child(claes_exec_fn *exec, char **argv)
+struct claes_child_end claes_run_child(claes_exec_fn *exec, char **argv,
+                                       const struct claes_table_file *table)
 {
     struct claes_child_end end = {.status = W_EXITCODE(CLAES_EXIT_NOT_STARTED, 0)};
     sigset_t all, mask;
@@ -105,7 +119,10 @@ struct claes_child_end claes_run_child(claes_exec_fn *exec, char **argv)
     /* The other end of a pipe must see it close when the program closes it. */
     close(STDIN_FILENO);
     close(STDOUT_FILENO);
-    end.status = wait_for(child, &all);
+    int signals = signalfd(-1, &all, 0);
+    end.status = wait_for(child, &all, signals, table);
+    if (signals >= 0)
+        close(signals);
     end.started = !*exec_failed;
     munmap(exec_failed, sizeof *exec_failed);
     return end;

@@ -2,6 +2,8 @@
 #ifndef CLAES_TOOLS_CHILD_H
 #define CLAES_TOOLS_CHILD_H
 
+#include "tools/run/table_file.h"
+
 #include <stdbool.h>
 
 /* As env(1) has it, to be told from the program's own. */
@@ -16,8 +18,10 @@ struct claes_child_end {
 };
 
 /* Passes signals on until the child ends. The child has this process's signal mask, dispositions
- * and descriptors. Afterwards all signals are blocked, and standard input and output closed. */
-struct claes_child_end claes_run_child(claes_exec_fn *exec, char **argv);
+ * and descriptors. Meanwhile `table` goes to whoever asks. Afterwards all signals are blocked, and
+ * standard input and output closed. */
+struct claes_child_end claes_run_child(claes_exec_fn *exec, char **argv,
+                                       const struct claes_table_file *table);
 
 /* Dies of the child's signal, without a core dump, or returns its exit status. */
 int claes_end_like_child(struct claes_child_end end);

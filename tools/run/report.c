@@ -3,60 +3,13 @@
 #include "provider/usage_table.h"
 #include "tools/common/format.h"
 #include "tools/common/messages.h"
+#include "tools/run/table_file.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
-#include <sys/stat.h>
 #include <unistd.h>
-
-/* A process of the program may have become any user before it loads claes. So anyone may write the
- * file, but its name is random, and its folder cannot be listed. */
-struct table_file {
-    char folder[sizeof "/dev/shm/claes-report-XXXXXX"];
-    char path[80];
-    int descriptor;
-};
-
-/* Leaves the cause of a failure in errno. */
-static bool create_table(struct table_file *file)
-{
-    uint64_t name[2];
-    *file = (struct table_file){.folder = "/dev/shm/claes-report-XXXXXX", .descriptor = -1};
-    if (getentropy(name, sizeof name) != 0 || mkdtemp(file->folder) == NULL)
-        return false;
-    snprintf(file->path, sizeof file->path, "%s/%016" PRIx64 "%016" PRIx64, file->folder, name[0],
-             name[1]);
-    int first = open(file->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (first < 0)
-        return false;
-    /* A standard stream that is closed must not become the table. */
-    file->descriptor = fcntl(first, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    close(first);
-    if (file->descriptor < 0)
-        return false;
-    /* Reserved now, as a full file system would otherwise be a SIGBUS in the program. */
-    sighandler_t on_limit = signal(SIGXFSZ, SIG_IGN);
-    errno = posix_fallocate(file->descriptor, 0, sizeof(struct claes_usage_table));
-    signal(SIGXFSZ, on_limit);
-    return errno == 0 &&
-           pwrite(file->descriptor, CLAES_USAGE_MAGIC, sizeof CLAES_USAGE_MAGIC, 0) > 0 &&
-           fchmod(file->descriptor, 0666) == 0 && chmod(file->folder, 0711) == 0 &&
-           setenv(CLAES_USAGE_VARIABLE, file->path, 1) == 0;
-}
-
-static void remove_table(const struct table_file *file)
-{
-    if (file->path[0] == '\0')
-        return;
-    unlink(file->path);
-    rmdir(file->folder);
-}
 
 struct totals {
     uint64_t calls, bytes, large_bytes, device_bytes;
@@ -161,12 +114,12 @@ static void print_advice(bool loaded, const struct totals *totals)
 }
 
 /* Works on a copy, since processes that outlive the program go on counting. */
-static void print_report(const struct table_file *file)
+static void print_report(const struct claes_table_file *file)
 {
     static struct claes_usage_table table;
     struct totals totals = {0};
     if (pread(file->descriptor, &table, sizeof table, 0) != (ssize_t)sizeof table) {
-        claes_warn("there is no report: the program cut short %s", file->path);
+        claes_warn("cannot read the report: %s", strerror(errno));
         return;
     }
     fputs("claes report\n", stderr);
@@ -179,15 +132,16 @@ static void print_report(const struct table_file *file)
 
 int claes_run_with_report(claes_exec_fn *exec, char **argv)
 {
-    struct table_file file;
-    if (!create_table(&file)) {
+    struct claes_table_file file;
+    if (!claes_table_create(&file)) {
         int cause = errno;
-        remove_table(&file);
-        claes_warn("cannot make the report's file in /dev/shm: %s", strerror(cause));
+        claes_table_withdraw(&file);
+        claes_warn("cannot make the report's table, or its socket in /dev/shm: %s",
+                   strerror(cause));
         return CLAES_EXIT_NOT_STARTED;
     }
-    struct claes_child_end end = claes_run_child(exec, argv);
-    remove_table(&file);
+    struct claes_child_end end = claes_run_child(exec, argv, &file);
+    claes_table_withdraw(&file);
     if (end.started)
         print_report(&file);
     close(file.descriptor);
