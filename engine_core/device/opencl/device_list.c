@@ -71,6 +71,7 @@ static void describe(struct claes_device_info *info)
     info->type = (type & CL_DEVICE_TYPE_CPU)   ? CLAES_TYPE_CPU
                  : (type & CL_DEVICE_TYPE_GPU) ? CLAES_TYPE_GPU
                                                : CLAES_TYPE_OTHER;
+    info->nvidia = info->type == CLAES_TYPE_GPU && claes_begins_with(info->platform_name, "NVIDIA");
     if (!ask_whether(info, CL_DEVICE_AVAILABLE) || !ask_whether(info, CL_DEVICE_ENDIAN_LITTLE) ||
         !ask_whether(info, CL_DEVICE_COMPILER_AVAILABLE) || strcmp(info->version, "OpenCL 1.2") < 0)
         info->usable = false;

@@ -17,6 +17,7 @@ struct claes_device_info {
     char driver[CLAES_NAME_BYTES];
     bool usable;        /* Available, little-endian, with a compiler, and OpenCL 1.2 or later. */
     bool shares_memory; /* Integrated: it has no memory of its own. */
+    bool nvidia;        /* A GPU under NVIDIA's own driver. */
     unsigned compute_units;
     unsigned clock_mhz;
     uint64_t global_bytes;

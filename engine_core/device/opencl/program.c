@@ -25,7 +25,7 @@ static unsigned copies_shift(const struct claes_device_info *info)
 static bool has_dp4a(const struct claes_device_info *info)
 {
     cl_uint major = 0;
-    return info->type == CLAES_TYPE_GPU && claes_begins_with(info->platform_name, "NVIDIA") &&
+    return info->nvidia &&
            claes_cl.clGetDeviceInfo(info->handle, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV,
                                     sizeof major, &major, NULL) == CL_SUCCESS &&
            major >= 7;
