@@ -47,9 +47,15 @@ static bool ask_whether(struct claes_device_info *info, cl_device_info what)
     return answer != CL_FALSE;
 }
 
+static bool is_gpu_of(const struct claes_device_info *info, const char *vendor)
+{
+    return info->type == CLAES_TYPE_GPU && claes_begins_with(info->platform_name, vendor);
+}
+
 static void describe(struct claes_device_info *info)
 {
     cl_device_type type = 0;
+    cl_device_local_mem_type local_type = CL_GLOBAL;
     size_t item_sizes[16] = {0};
     info->usable = true;
     ask(info, CL_DEVICE_TYPE, &type, sizeof type);
@@ -62,6 +68,8 @@ static void describe(struct claes_device_info *info)
     ask(info, CL_DEVICE_MAX_MEM_ALLOC_SIZE, &info->max_allocation_bytes,
         sizeof info->max_allocation_bytes);
     ask(info, CL_DEVICE_LOCAL_MEM_SIZE, &info->local_bytes, sizeof info->local_bytes);
+    ask(info, CL_DEVICE_LOCAL_MEM_TYPE, &local_type, sizeof local_type);
+    info->dedicated_local = local_type == CL_LOCAL;
     ask(info, CL_DEVICE_MAX_WORK_GROUP_SIZE, &info->max_group_size, sizeof info->max_group_size);
     ask(info, CL_DEVICE_MAX_WORK_ITEM_SIZES, item_sizes, sizeof item_sizes);
     memcpy(info->max_item_sizes, item_sizes, sizeof info->max_item_sizes);
@@ -71,7 +79,9 @@ static void describe(struct claes_device_info *info)
     info->type = (type & CL_DEVICE_TYPE_CPU)   ? CLAES_TYPE_CPU
                  : (type & CL_DEVICE_TYPE_GPU) ? CLAES_TYPE_GPU
                                                : CLAES_TYPE_OTHER;
-    info->nvidia = info->type == CLAES_TYPE_GPU && claes_begins_with(info->platform_name, "NVIDIA");
+    info->nvidia = is_gpu_of(info, "NVIDIA");
+    info->amd = is_gpu_of(info, "AMD");
+    info->intel = is_gpu_of(info, "Intel");
     if (!ask_whether(info, CL_DEVICE_AVAILABLE) || !ask_whether(info, CL_DEVICE_ENDIAN_LITTLE) ||
         !ask_whether(info, CL_DEVICE_COMPILER_AVAILABLE) || strcmp(info->version, "OpenCL 1.2") < 0)
         info->usable = false;

@@ -15,9 +15,11 @@ struct claes_device_info {
     char name[CLAES_NAME_BYTES];
     char version[CLAES_NAME_BYTES];
     char driver[CLAES_NAME_BYTES];
-    bool usable;        /* Available, little-endian, with a compiler, and OpenCL 1.2 or later. */
-    bool shares_memory; /* Integrated: it has no memory of its own. */
-    bool nvidia;        /* A GPU under NVIDIA's own driver. */
+    bool usable;          /* Available, little-endian, with a compiler, and OpenCL 1.2 or later. */
+    bool shares_memory;   /* Integrated: it has no memory of its own. */
+    bool nvidia;          /* A GPU under NVIDIA's own driver. */
+    bool amd, intel;      /* Likewise. */
+    bool dedicated_local; /* Local memory is on the chip, and no part of global memory. */
     unsigned compute_units;
     unsigned clock_mhz;
     uint64_t global_bytes;

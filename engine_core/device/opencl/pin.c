@@ -1,10 +1,17 @@
-/* A pin is a buffer over the range. No command names it: that it exists is enough for the driver to
- * keep the pages resident, and to use DMA when a read or write is given a pointer into them. */
+/* A pin is a buffer over the range. No transfer names it: the driver keeps the pages resident, and
+ * uses DMA when a read or write is given a pointer into them. For NVIDIA's driver it is enough that
+ * the buffer exists, and a map would allocate a copy on the device. AMD's and Intel's look for such
+ * a pointer only in buffers that are mapped. Other drivers get no map, as some, PoCL among them,
+ * never free a buffer that is released while mapped. */
 #include "engine_core/device/opencl/pin.h"
 
 #include "engine_core/device/opencl/inside.h"
 
 #include <openssl/crypto.h>
+
+/* Of cl_intel_mem_force_host_memory, which older headers lack. Without it, Intel's driver copies
+ * the range into a discrete GPU's memory as it creates the buffer. */
+#define FORCE_HOST_MEMORY_INTEL ((cl_mem_flags)1 << 20)
 
 struct claes_pin {
     struct claes_cl_context *context;
@@ -14,15 +21,40 @@ struct claes_pin {
     struct claes_command command;
 };
 
+/* The program may be writing the range, so nothing may be copied in either direction. Any other
+ * kind of map may download the buffer, and an unmap may upload it, so the buffer stays mapped until
+ * it is released. The queue is the map's own, so that it waits behind no transfer. */
+static enum claes_status map(const struct claes_pin *pin, struct claes_error *err)
+{
+    const struct claes_device_info *info = &pin->context->info;
+    cl_int rc;
+    cl_command_queue queue =
+        claes_cl.clCreateCommandQueue(pin->context->handle, info->handle, 0, &rc);
+    if (queue == NULL)
+        return claes_cl_shortage(err, "clCreateCommandQueue, to pin host memory,", info->name, rc);
+    (void)claes_cl.clEnqueueMapBuffer(queue, pin->buffer, CL_TRUE, CL_MAP_WRITE_INVALIDATE_REGION,
+                                      0, pin->bytes, 0, NULL, NULL, &rc);
+    (void)claes_cl.clReleaseCommandQueue(queue);
+    if (rc != CL_SUCCESS)
+        return claes_cl_shortage(err, "clEnqueueMapBuffer, to pin host memory,", info->name, rc);
+    return CLAES_OK;
+}
+
 static bool create(struct claes_command *command)
 {
     struct claes_pin *pin = command->object;
+    const struct claes_device_info *info = &pin->context->info;
+    cl_mem_flags flags = CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR;
+    if (info->intel && !info->shares_memory)
+        flags |= FORCE_HOST_MEMORY_INTEL;
+
     cl_int rc;
-    pin->buffer = claes_cl.clCreateBuffer(
-        pin->context->handle, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, pin->bytes, pin->base, &rc);
+    pin->buffer = claes_cl.clCreateBuffer(pin->context->handle, flags, pin->bytes, pin->base, &rc);
     if (pin->buffer == NULL)
         command->error.status = claes_cl_shortage(
-            &command->error, "clCreateBuffer, to pin host memory,", pin->context->info.name, rc);
+            &command->error, "clCreateBuffer, to pin host memory,", info->name, rc);
+    else if ((info->amd || info->intel) && map(pin, &command->error) != CLAES_OK)
+        (void)claes_cl.clReleaseMemObject(pin->buffer);
     return true;
 }
 

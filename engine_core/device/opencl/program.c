@@ -10,11 +10,13 @@
 enum { TABLE_BYTES = 1024, BANKS = 32 };
 
 /* The base-2 logarithm of how many copies of the table a work-group keeps. With one in each bank of
- * local memory, no two lookups collide. A CPU has no banks, and a small cache. */
+ * local memory, no two lookups collide. A CPU has no banks, nor has a GPU whose local memory is
+ * part of global memory: there, copies only fill the cache. */
 static unsigned copies_shift(const struct claes_device_info *info)
 {
+    bool banked = info->dedicated_local && info->type != CLAES_TYPE_CPU;
     unsigned shift = 0;
-    while (info->type != CLAES_TYPE_CPU && 1U << shift < BANKS &&
+    while (banked && 1U << shift < BANKS &&
            (uint64_t)TABLE_BYTES << (shift + 1) < info->local_bytes)
         shift++;
     return shift;

@@ -118,6 +118,13 @@ static cl_int upload(cl_command_queue queue, cl_mem buffer, cl_bool blocking, si
                event);
 }
 
+static atomic_uint_fast64_t kernel_local_bytes;
+
+uint64_t layer_kernel_local_bytes(void)
+{
+    return atomic_load_explicit(&kernel_local_bytes, memory_order_relaxed);
+}
+
 static cl_int check_limits(cl_command_queue queue, cl_kernel kernel, const size_t *group)
 {
     cl_device_id device = NULL;
@@ -130,6 +137,7 @@ static cl_int check_limits(cl_command_queue queue, cl_kernel kernel, const size_
     layer_driver.clGetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof(cl_device_id), &device, NULL);
     layer_driver.clGetKernelWorkGroupInfo(kernel, device, CL_KERNEL_LOCAL_MEM_SIZE,
                                           sizeof local_bytes, &local_bytes, NULL);
+    atomic_store_explicit(&kernel_local_bytes, local_bytes, memory_order_relaxed);
     return local_bytes > layer_looks.local_bytes ? CL_OUT_OF_RESOURCES : CL_SUCCESS;
 }
 

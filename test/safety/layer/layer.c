@@ -32,6 +32,7 @@ static const char *const call_names[LAYER_CALLS] = {
     [LAYER_FLUSH] = "clFlush",
     [LAYER_EVENT_INFO] = "clGetEventInfo",
     [LAYER_RELEASE] = "clRelease*",
+    [LAYER_MAP] = "clEnqueueMapBuffer",
 };
 
 static const char *const effect_names[LAYER_EFFECTS] = {

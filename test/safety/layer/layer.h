@@ -34,6 +34,7 @@ enum layer_call {
     LAYER_FLUSH,
     LAYER_EVENT_INFO,
     LAYER_RELEASE, /* Of any object. It is counted but never made to fail. */
+    LAYER_MAP,     /* It goes no further than the layer. */
     LAYER_CALLS
 };
 
@@ -82,8 +83,11 @@ void layer_disarm(void);
  * both reported and enforced. */
 struct layer_disguise {
     bool gpu;
-    bool miscomputes; /* Every kernel gets a key with one bit flipped. */
-    bool renamed;     /* The name gains a suffix, so a `device` setting still matches it. */
+    bool miscomputes;     /* Every kernel gets a key with one bit flipped. */
+    bool renamed;         /* The name gains a suffix, so a `device` setting still matches it. */
+    bool discrete;        /* It has memory of its own. */
+    bool local_is_global; /* Otherwise a `gpu` has dedicated local memory. */
+    const char *platform;
     const char *driver;
     uint64_t local_bytes;
     size_t group_size;
@@ -107,6 +111,18 @@ struct layer_census {
 };
 
 struct layer_census layer_census(void);
+
+/* What has been done with pins since the process began, in bytes. */
+struct layer_pin_totals {
+    uint64_t created, mapped;
+    /* What Intel's driver would have copied to or from a `discrete` device. */
+    uint64_t copied;
+};
+
+struct layer_pin_totals layer_pin_totals(void);
+
+/* The local memory of the last kernel launched under a disguise with `local_bytes`. */
+uint64_t layer_kernel_local_bytes(void);
 
 /* Whether `address` lies in a live pin that was made after the last clCreateContext. */
 bool layer_is_pinned(const void *address);

@@ -214,6 +214,46 @@ static bool fits(size_t size)
            layer_census().device_bytes + size <= layer_looks.free_bytes;
 }
 
+static atomic_long pins_created, pins_mapped, pins_copied;
+
+struct layer_pin_totals layer_pin_totals(void)
+{
+    return (struct layer_pin_totals){(uint64_t)pins_created, (uint64_t)pins_mapped,
+                                     (uint64_t)pins_copied};
+}
+
+/* Counts a pin, and returns its flags without Intel's, which the real driver may not know. */
+static cl_mem_flags count_pin(cl_mem_flags flags, size_t size)
+{
+    const cl_mem_flags force_host_memory = 1 << 20;
+
+    count(&pins_created, (long)size);
+    if (layer_looks.platform == NULL || strncmp(layer_looks.platform, "Intel", 5) != 0)
+        return flags;
+    if (layer_looks.discrete && (flags & force_host_memory) == 0)
+        count(&pins_copied, (long)size);
+    return flags & ~force_host_memory;
+}
+
+static void *map_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, cl_map_flags flags,
+                        size_t offset, size_t size, cl_uint waits, const cl_event *wait_list,
+                        cl_event *event, cl_int *code)
+{
+    uint8_t *host = NULL;
+
+    (void)queue;
+    (void)wait_list;
+    if (!blocking || waits > 0 || event != NULL)
+        abort();
+    if (layer_refuses(LAYER_MAP, code))
+        return NULL;
+    count(&pins_mapped, (long)size);
+    if (flags != CL_MAP_WRITE_INVALIDATE_REGION)
+        count(&pins_copied, (long)size);
+    *code = layer_driver.clGetMemObjectInfo(buffer, CL_MEM_HOST_PTR, sizeof host, &host, NULL);
+    return host + offset;
+}
+
 static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size, void *host,
                             cl_int *code)
 {
@@ -226,6 +266,8 @@ static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size,
             *code = CL_MEM_OBJECT_ALLOCATION_FAILURE;
         return NULL;
     }
+    if (pinned)
+        flags = count_pin(flags, size);
     /* A CPU device's buffers are recycled heap, which may hold a test's own copies of its secrets.
      * A watched buffer starts blank, so that all that is found there was put there. */
     void *blank = release_viewer != NULL && host == NULL ? calloc(1, size) : NULL;
@@ -326,6 +368,7 @@ void layer_install_objects(cl_icd_dispatch *table)
     table->clCreateContext = create_context;
     table->clCreateCommandQueue = create_queue;
     table->clCreateBuffer = create_buffer;
+    table->clEnqueueMapBuffer = map_buffer;
     table->clCreateProgramWithSource = program_from_source;
     table->clCreateProgramWithBinary = program_from_binary;
     table->clBuildProgram = build;

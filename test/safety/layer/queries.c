@@ -34,6 +34,8 @@ static cl_int platform_info(cl_platform_id platform, cl_platform_info what, size
 {
     if (layer_refuses(LAYER_PLATFORM_INFO, NULL))
         return CL_OUT_OF_HOST_MEMORY;
+    if (what == CL_PLATFORM_NAME && layer_looks.platform != NULL)
+        return answer(layer_looks.platform, strlen(layer_looks.platform) + 1, room, value, needed);
     return layer_driver.clGetPlatformInfo(platform, what, room, value, needed);
 }
 
@@ -60,12 +62,18 @@ static cl_int device_info(cl_device_id device, cl_device_info what, size_t room,
 {
     const struct layer_disguise *looks = &layer_looks;
     const cl_device_type gpu = CL_DEVICE_TYPE_GPU;
+    const cl_device_local_mem_type local_type = looks->local_is_global ? CL_GLOBAL : CL_LOCAL;
+    const cl_bool no = CL_FALSE;
     const size_t items[3] = {looks->group_size, looks->group_size, looks->group_size};
 
     if (layer_refuses(LAYER_DEVICE_INFO, NULL))
         return CL_OUT_OF_RESOURCES;
     if (what == CL_DEVICE_TYPE && looks->gpu)
         return answer(&gpu, sizeof gpu, room, value, needed);
+    if (what == CL_DEVICE_LOCAL_MEM_TYPE && (looks->gpu || looks->local_is_global))
+        return answer(&local_type, sizeof local_type, room, value, needed);
+    if (what == CL_DEVICE_HOST_UNIFIED_MEMORY && looks->discrete)
+        return answer(&no, sizeof no, room, value, needed);
     if (what == CL_DEVICE_NAME && looks->renamed)
         return longer_name(device, room, value, needed);
     if (what == CL_DRIVER_VERSION && looks->driver != NULL)
