@@ -5,9 +5,15 @@
 #include "engine_core/schedule/scheduler.h"
 
 #include <errno.h>
+#include <string.h>
 
 /* How far the engine's counters may lag behind a stream that reads ahead. */
 #define COUNT_EVERY (64 * CLAES_KIB)
+
+/* A larger update does not repay the copying of keystream into the reserve. */
+enum { LARGEST_FROM_RESERVE = 512 };
+
+typedef uint8_t one_block __attribute__((vector_size(CLAES_MAX_BLOCK)));
 
 /* What a call that may block, or start threads, must leave as it found it. */
 struct caller {
@@ -52,6 +58,7 @@ static void stop_reading_ahead(struct claes_stream *stream)
 {
     claes_readahead_stop(stream->ahead);
     stream->ahead = NULL;
+    stream->reserve_bytes = 0;
 }
 
 static void leave_device(struct claes_stream *stream)
@@ -112,6 +119,7 @@ static void restart(struct claes_stream *stream)
 void claes_stream_separate(struct claes_stream *copy)
 {
     copy->ahead = NULL;
+    copy->reserve_bytes = 0;
     copy->lease = (struct claes_lease){0};
     copy->host_bytes = copy->device_bytes = 0;
     restart(copy);
@@ -198,10 +206,65 @@ static enum claes_status route(struct claes_stream *stream, struct claes_request
     return CLAES_OK;
 }
 
+static void fill_reserve(struct claes_stream *stream)
+{
+    uint64_t blocks =
+        claes_readahead_reserve(stream->ahead, stream->counter.low, &stream->reserve) >>
+        stream->block_shift;
+    if (blocks > blocks_left(stream))
+        blocks = blocks_left(stream);
+    if (blocks > UINT64_MAX - stream->counter.low)
+        blocks = UINT64_MAX - stream->counter.low;
+    stream->reserve_bytes = (size_t)blocks << stream->block_shift;
+}
+
+/* Moves the stream past whole blocks of the reserve and returns them, or NULL. After a failure of
+ * the device, or a fork, the update takes the full route, which decides whether it fails. */
+static inline const uint8_t *take_reserve(struct claes_stream *stream, size_t bytes)
+{
+    if (bytes == 0 || bytes > stream->reserve_bytes ||
+        !claes_generation_sound(stream->lease.generation))
+        return NULL;
+    const uint8_t *keystream = stream->reserve;
+    stream->reserve += bytes;
+    stream->reserve_bytes -= bytes;
+    stream->counter.low += bytes >> stream->block_shift;
+    return keystream;
+}
+
+static inline __attribute__((always_inline)) bool
+xor_reserve(struct claes_stream *stream, const uint8_t *in, uint8_t *out, size_t bytes)
+{
+    const uint8_t *keystream = take_reserve(stream, bytes);
+    if (keystream == NULL)
+        return false;
+    if (bytes == sizeof(one_block)) { /* The calls would cost more than the work. */
+        one_block text;
+        one_block mask;
+        memcpy(&text, in, sizeof text);
+        memcpy(&mask, keystream, sizeof mask);
+        text ^= mask;
+        memcpy(out, &text, sizeof text);
+    } else {
+        claes_xor(out, in, keystream, bytes, false);
+    }
+    stream->device_bytes += bytes;
+    if (stream->device_bytes >= COUNT_EVERY)
+        settle_counters(stream);
+    return true;
+}
+
+bool claes_stream_from_reserve(struct claes_stream *stream, const uint8_t *in, uint8_t *out,
+                               size_t bytes)
+{
+    return (bytes & (((size_t)1 << stream->block_shift) - 1)) == 0 &&
+           !claes_stream_is_large(stream, bytes) && xor_reserve(stream, in, out, bytes);
+}
+
 /* Routes the blocks, in two runs where the counter's low half wraps. This is the one place where
  * it carries. The counter moves on after a failure too, so that no keystream is used twice. */
 static enum claes_status transform(struct claes_stream *stream, const uint8_t *in, uint8_t *out,
-                                   size_t bytes, bool large, size_t *device_bytes,
+                                   size_t bytes, size_t update_bytes, size_t *device_bytes,
                                    struct claes_error *err)
 {
     const struct claes_algorithm *algorithm = stream->cipher->algorithm;
@@ -209,9 +272,11 @@ static enum claes_status transform(struct claes_stream *stream, const uint8_t *i
                                     .routine = stream->scheduler->routines[algorithm->id],
                                     .mode = stream->mode,
                                     .key = &stream->key};
+    bool large = claes_stream_is_large(stream, update_bytes);
     struct caller caller = begin_blocking();
     enum claes_status status = CLAES_OK;
     stream->small_bytes += stream->granted - stream->allowance;
+    stream->reserve_bytes = 0;
     *device_bytes = 0;
     for (size_t done = 0; done < bytes; done += request.bytes) {
         uint64_t blocks =
@@ -234,6 +299,8 @@ static enum claes_status transform(struct claes_stream *stream, const uint8_t *i
     grant(stream);
     if (status != CLAES_OK)
         stream->allowance = stream->granted = 0; /* The next update must not slip past. */
+    else if (stream->ahead != NULL && update_bytes <= LARGEST_FROM_RESERVE)
+        fill_reserve(stream);
     end_blocking(caller);
     return status;
 }
@@ -246,8 +313,10 @@ enum claes_status claes_stream_update(struct claes_stream *stream, const uint8_t
         claes_stream_inline(stream, in, out, bytes);
         return CLAES_OK;
     }
+    if (!large && xor_reserve(stream, in, out, bytes))
+        return CLAES_OK;
     size_t device_bytes;
-    if (transform(stream, in, out, bytes, large, &device_bytes, err) != CLAES_OK)
+    if (transform(stream, in, out, bytes, update_bytes, &device_bytes, err) != CLAES_OK)
         return err->status;
     stream->device_bytes += device_bytes;
     stream->host_bytes += bytes - device_bytes;
@@ -263,10 +332,14 @@ enum claes_status claes_stream_pad(struct claes_stream *stream, uint8_t *pad, si
     size_t block = (size_t)1 << stream->block_shift;
     bool large = claes_stream_is_large(stream, update_bytes);
     size_t device_bytes = 0;
+    const uint8_t *keystream;
     if (block < stream->allowance && !large) {
         claes_stream_inline(stream, zeros, pad, block);
         stream->host_bytes -= block;
-    } else if (transform(stream, zeros, pad, block, large, &device_bytes, err) != CLAES_OK) {
+    } else if (!large && (keystream = take_reserve(stream, block)) != NULL) {
+        memcpy(pad, keystream, block);
+        device_bytes = block;
+    } else if (transform(stream, zeros, pad, block, update_bytes, &device_bytes, err) != CLAES_OK) {
         return err->status;
     }
     stream->pad_by_device = device_bytes > 0;

@@ -26,6 +26,10 @@ struct claes_stream {
     uint64_t first_low;            /* The counter's low half at the IV. */
     uint64_t settled_device_bytes; /* Already added to the engine's. */
     struct claes_readahead *ahead;
+    /* The device's keystream from `counter` on, in memory of `ahead`. It ends before a carry and
+     * within the cipher's limit. */
+    const uint8_t *reserve;
+    size_t reserve_bytes;
     struct claes_lease lease;
     bool pad_by_device;
 };
@@ -67,6 +71,11 @@ static inline void claes_stream_inline(struct claes_stream *stream, const uint8_
     stream->counter.low = counter.low + blocks;
     stream->run(&stream->key, in, out, blocks, counter);
 }
+
+/* Does a whole update from the reserve, if it is whole blocks and the reserve can serve it. `out`
+ * must not lie ahead of `in` within the input. */
+CLAES_CHECKED bool claes_stream_from_reserve(struct claes_stream *stream, const uint8_t *in,
+                                             uint8_t *out, size_t bytes);
 
 /* Whole blocks that are part of an update of `update_bytes`, which decides their route. `out` must
  * not lie ahead of `in` within the input. */

@@ -115,13 +115,26 @@ static __attribute__((noinline)) int general_update(struct ctr_context *ctr, uin
            claes_take_record_mac(&ctr->base, &ctr->params, out, out_bytes);
 }
 
+static __attribute__((noinline)) int reserve_update(struct ctr_context *ctr, uint8_t *out,
+                                                    size_t *out_bytes, size_t room,
+                                                    const uint8_t *in, size_t bytes)
+{
+    if (bytes > room || claes_overruns(in, out, bytes, 0) ||
+        !claes_stream_from_reserve(&ctr->base.stream, in, out, bytes))
+        return general_update(ctr, out, out_bytes, room, in, bytes);
+    *out_bytes = bytes;
+    return 1;
+}
+
 static int ctr_update(void *cctx, unsigned char *out, size_t *outl, size_t outsize,
                       const unsigned char *in, size_t inl)
 {
     struct ctr_context *ctr = cctx;
     size_t mode_state = ctr->keystream_used | ctr->params.tls_version | ctr->iv_shared;
     if (!claes_can_run_inline(&ctr->base, mode_state, in, out, inl, outsize))
-        return general_update(ctr, out, outl, outsize, in, inl);
+        return ctr->base.stream.reserve_bytes > 0 && mode_state == 0
+                   ? reserve_update(ctr, out, outl, outsize, in, inl)
+                   : general_update(ctr, out, outl, outsize, in, inl);
     *outl = inl;
     claes_stream_inline(&ctr->base.stream, in, out, inl);
     return 1;

@@ -6,12 +6,14 @@
 #include "engine_core/process/gate.h"
 
 #include <openssl/crypto.h>
+#include <string.h>
 
 /* One window is read while the other is made. They start small, as the stream may end soon, and
  * stop growing while they still fit the CPU's cache. */
 enum { WINDOWS = 2 };
 #define FIRST_WINDOW (64 * CLAES_KIB)
 #define LARGEST_WINDOW CLAES_MIB
+#define RESERVE_BYTES (8 * CLAES_KIB)
 
 struct window {
     struct claes_slot *slot;
@@ -27,6 +29,7 @@ struct claes_readahead {
     bool exhausted;
     struct window windows[WINDOWS];
     size_t count, head;
+    uint8_t *reserve; /* NULL until it is first needed. */
 };
 
 /* `low` is where the stream stands, which may be past what was ordered. */
@@ -145,6 +148,29 @@ enum claes_status claes_readahead_serve(struct claes_readahead *ahead,
     return status;
 }
 
+size_t claes_readahead_reserve(struct claes_readahead *ahead, uint64_t low, const uint8_t **reserve)
+{
+    const struct window *window = &ahead->windows[ahead->head];
+    size_t block = ahead->next.algorithm->block_bytes;
+    uint64_t used = low - window->request.counter.low;
+    if (window->in_flight || used >= window->request.bytes / block)
+        return 0;
+    if (ahead->reserve == NULL)
+        ahead->reserve = OPENSSL_malloc(RESERVE_BYTES);
+    if (ahead->reserve == NULL || !claes_generation_acquire(ahead->generation))
+        return 0;
+
+    size_t bytes = 0;
+    if (claes_generation_sound(ahead->generation)) {
+        size_t offset = (size_t)used * block;
+        bytes = claes_min(RESERVE_BYTES, window->request.bytes - offset);
+        memcpy(ahead->reserve, window->slot->staging + offset, bytes);
+    }
+    claes_generation_release(ahead->generation);
+    *reserve = ahead->reserve;
+    return bytes;
+}
+
 void claes_readahead_stop(struct claes_readahead *ahead)
 {
     if (ahead == NULL)
@@ -160,5 +186,6 @@ void claes_readahead_stop(struct claes_readahead *ahead)
         }
         claes_generation_release(ahead->generation);
     }
+    OPENSSL_clear_free(ahead->reserve, RESERVE_BYTES);
     OPENSSL_clear_free(ahead, sizeof *ahead);
 }

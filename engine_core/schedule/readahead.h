@@ -23,6 +23,12 @@ CLAES_CHECKED enum claes_status claes_readahead_serve(struct claes_readahead *ah
                                                       bool wait, size_t *served,
                                                       struct claes_error *err);
 
+/* Copies the checked keystream that is ready from counter `low` on, a few KiB at most, and returns
+ * how many bytes. Unlike a slot, the copy can be read without acquiring the generation. It lasts
+ * until the next call of this function, or the stop, which wipes it. */
+size_t claes_readahead_reserve(struct claes_readahead *ahead, uint64_t low,
+                               const uint8_t **reserve);
+
 /* Waits for the transfers and gives the slots back, still to be wiped. Takes NULL. */
 void claes_readahead_stop(struct claes_readahead *ahead);
 

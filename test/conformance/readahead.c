@@ -3,6 +3,8 @@
 
 #include <openssl/core_names.h>
 #include <openssl/params.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define THRESHOLD (8 * KIB)
 #define WINDOW (16 * KIB)
@@ -14,10 +16,14 @@ static struct test_claes load(const char *route, const char *readahead)
                      test_device(), route, readahead, THRESHOLD, WINDOW);
 }
 
+/* Half of the updates are of up to 16 units of 16 bytes, which the stream's reserve serves. */
 static void trickle(struct test_stream *stream, size_t total, struct test_random *random)
 {
-    for (uint64_t end = stream->offset + total; stream->offset < end;)
-        test_stream_feed(stream, test_random_below(random, 1500), test_random_below(random, 2));
+    for (uint64_t end = stream->offset + total; stream->offset < end;) {
+        size_t bytes = test_random_below(random, 2) ? 16 * test_random_below(random, 17)
+                                                    : test_random_below(random, 1500);
+        test_stream_feed(stream, bytes, test_random_below(random, 2));
+    }
 }
 
 /* Leaves the stream inside a block, with keystream waiting. */
@@ -170,6 +176,52 @@ static void check_growing_windows(struct test_random *random)
     test_unload(&claes);
 }
 
+/* The counter's low half wraps in keystream that is already on the host. */
+static void check_tiny_updates(const struct test_claes *claes, struct test_random *random)
+{
+    static const size_t sizes[] = {5, 16, 17, 64, 100, 256};
+    for (size_t i = 0; i < COUNT(sizes); i++) {
+        struct test_keying keying = test_keying("AES-128-CTR", random);
+        counter_before_carry(keying.iv, 64, (THRESHOLD + WINDOW) / 16 + 100);
+        test_note("updates of %zu bytes", sizes[i]);
+        struct test_counters before = test_counters(claes);
+        struct test_stream stream = test_stream_open(claes, keying);
+        while (stream.offset < THRESHOLD + 2 * WINDOW)
+            test_stream_feed(&stream, sizes[i], i % 2 == 0);
+        uint64_t total = stream.offset;
+        test_stream_close(&stream);
+
+        struct test_counters after = test_counters(claes);
+        uint64_t by_host = after.host_bytes - before.host_bytes;
+        CHECK(by_host <= 2 * (THRESHOLD + sizes[i] + 16)); /* At the start and after the wrap. */
+        CHECK_EQUAL(after.device_bytes - before.device_bytes, total - by_host);
+    }
+}
+
+/* Keystream that is already on the host must not hide that a child has no device. */
+static void check_child_is_refused(struct test_random *random)
+{
+    struct test_claes claes = test_load("device = %s\nroute = device\non_device_error = fail\n"
+                                        "offload_threshold = %zu",
+                                        test_device(), THRESHOLD);
+    struct test_stream stream = test_stream_open(&claes, test_keying("AES-128-CTR", random));
+    test_note("a fork between tiny updates");
+    while (stream.offset < THRESHOLD + KIB)
+        test_stream_feed(&stream, 16, false);
+
+    int status;
+    pid_t child = fork();
+    if (child == 0) {
+        uint8_t block[16] = {0};
+        _exit(EVP_CipherUpdate(stream.context, block, &status, block, sizeof block));
+    }
+    CHECK(child > 0 && waitpid(child, &status, 0) == child);
+    CHECK_EQUAL(status, 0);
+    test_stream_feed(&stream, 16, false);
+    test_stream_close(&stream);
+    test_unload(&claes);
+}
+
 static void check_never_reads_ahead(const char *route, const char *readahead)
 {
     struct test_claes claes = load(route, readahead);
@@ -186,6 +238,7 @@ int main(void)
     CHECK(test_device_name(&claes)[0] == '\0');
     CHECK(count_stream(&claes, 16 * WINDOW + KIB).host_bytes <= THRESHOLD + KIB);
 
+    check_tiny_updates(&claes, &random);
     check_events(&claes, "AES-128-CTR", &random);
     check_events(&claes, "AES-256-CTR", &random);
     check_events(&claes, "MAGMA-CTR", &random);
@@ -193,6 +246,7 @@ int main(void)
     test_unload(&claes);
 
     check_growing_windows(&random);
+    check_child_is_refused(&random);
     check_never_reads_ahead("device", "off");
     check_never_reads_ahead("host", "on");
     return 0;
