@@ -1,5 +1,6 @@
 /* A measurement must fail for a contender that is wrong anywhere, however slightly. */
 #include "test/support/support.h"
+#include "tools/bench/fresh.h"
 #include "tools/bench/measure.h"
 
 #include <stdatomic.h>
@@ -41,7 +42,9 @@ static void try_faults(struct bench_data *data, struct bench_contender *contende
         struct bench_trial trial = {"faulty", .contender = contender};
 
         test_note("shape %d, %zu bytes, fault %d", work.shape, work.bytes, fault);
-        CHECK_EQUAL(bench_measure(data, &work, &trial, 1), fault == NONE);
+        CHECK_EQUAL((work.shape >= BENCH_FRESH_BUFFERS ? bench_measure_fresh
+                                                       : bench_measure)(data, &work, &trial, 1),
+                    fault == NONE);
     }
 }
 
@@ -100,6 +103,8 @@ int main(void)
                (struct bench_work){cipher, BENCH_UPDATES, MIB, .in_place = true});
     try_faults(&data, &contender, (struct bench_work){cipher, BENCH_NEW_CONTEXTS, .bytes = 64});
     try_faults(&data, &contender, (struct bench_work){cipher, BENCH_MANY_CALLERS, .bytes = 4096});
+    try_faults(&data, &contender, (struct bench_work){cipher, BENCH_FRESH_BUFFERS, .bytes = MIB});
+    try_faults(&data, &contender, (struct bench_work){cipher, BENCH_FRESH_STREAK, .bytes = MIB});
     try_late_faults(&data, &contender, (struct bench_work){cipher, BENCH_UPDATES, .bytes = 64}, 1);
     try_late_faults(&data, &contender, (struct bench_work){cipher, BENCH_UPDATES, .bytes = 9 * MIB},
                     1);

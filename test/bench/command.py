@@ -283,6 +283,27 @@ class Device(unittest.TestCase):
                        "--baseline", CLAES.with_name("claes.so"), CLAES_ROUTE="device")
         self.assertEqual([row["device_share"] for row in rows], ["1"])
 
+    def test_reused_and_fresh_buffers(self):
+        rows = measure("--device", self.choice, "--runs", "1", "--cipher", "aes-128-ctr",
+                       "--targets=reused", "--sizes", "128K,1M,16M", CLAES_ROUTE="device")
+        self.assertEqual([row["case"] for row in rows], [
+            "threads=1 / host, 1 thr", "fresh auto / route=host", "fresh threads=1 / host"])
+        self.assertEqual(rows[0]["device_share"], "1")
+        for row in rows[1:]:
+            self.assertRegex(row["by_size"], r"^128K:\S+ 1M:\S+ 16M:\S+$")
+
+    def test_a_started_device_misses_the_goal_for_fresh_buffers(self):
+        for route, started, verdict in ("host", "0", "met"), ("device", "1", "MISSED"):
+            rows = measure("--device", self.choice, "--runs", "1", "--cipher", "aes-128-ctr",
+                           "--targets=reused", "--sizes", "64M", CLAES_ROUTE=route)
+            self.assertEqual([(row["case"], row["figure"], row["verdict"]) for row in rows[1::2]],
+                             [("devices started", started, verdict)] * 2)
+
+    def test_summary_shows_one_thread(self):
+        text = bench("--device", self.choice, "--runs", "1", "--sizes", "1M", "--contender",
+                     "threads=1", CLAES_ROUTE="device").stdout
+        self.assertRegex(text, r"With threads = 1.*\n +1 MiB .* 100% on the device, .* CPU s/GB")
+
     def test_paired_rows_agree_with_their_rates(self):
         rows = measure("--device", self.choice, "--runs", "1", "--cipher", "aes-128-ctr",
                        "--targets=auto", "--sizes", "256K")

@@ -14,9 +14,9 @@ int main(int argc, char **argv)
         return bench_process_main();
     CHECK(setenv("CLAES_DEVICE", test_device(), 1) == 0);
 
-    const struct bench_work work = {&claes_ciphers[CLAES_AES_128_CTR], .bytes = MIB, .runs = 2,
-                                    .run_seconds = 0.02,
-                                    .load = {.processes = 2, .neighbours = 1, .cores = 2}};
+    struct bench_work work = {&claes_ciphers[CLAES_AES_128_CTR], .bytes = MIB, .runs = 2,
+                              .run_seconds = 0.02,
+                              .load = {.processes = 2, .neighbours = 1, .cores = 2}};
     struct bench_contender contenders[] = {
         {"device", .fixed = {{"route", "device"}, {"on_device_error", "fail"}}},
         {"host", .fixed = {{"route", "host"}}},
@@ -33,6 +33,9 @@ int main(int argc, char **argv)
         CHECK_EQUAL(trials[i].result.runs, 2);
         CHECK(trials[i].result.seconds > 0 && trials[i].result.tail_seconds > 0);
     }
+    work.load = (struct bench_load){.processes = 1, .neighbours = 1, .reused = true};
+    CHECK(bench_measure_load(&(struct bench_options){0}, &work, trials, 1));
+    CHECK(trials[0].result.device_share == 1);
     CHECK(wait(NULL) == -1 && errno == ECHILD);
     return 0;
 }

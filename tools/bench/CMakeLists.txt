@@ -1,5 +1,5 @@
 add_library(claes_bench STATIC
-  api_aes_encrypt.c api_evp.c api_gcrypt.c chart.c contender.c data.c goals.c load.c machine.c
+  api_aes_encrypt.c api_evp.c api_gcrypt.c chart.c contender.c data.c fresh.c goals.c load.c machine.c
   measure.c options.c oracle.c process.c progress.c report.c summary.c sweep.c targets.c verdict.c)
 target_link_libraries(claes_bench PUBLIC claes_tools_common ${CMAKE_DL_LIBS})
 

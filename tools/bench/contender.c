@@ -160,6 +160,16 @@ bool bench_contender_prepare(struct bench_contender *contender, const struct ben
     return true;
 }
 
+uint64_t bench_contender_direct_bytes(const struct bench_contender *contender)
+{
+    uint64_t bytes = 0;
+    OSSL_PARAM query[] = {OSSL_PARAM_uint64("direct-bytes", &bytes), OSSL_PARAM_END};
+
+    if (contender->builtin.provider != NULL)
+        OSSL_PROVIDER_get_params(contender->builtin.provider, query);
+    return bytes;
+}
+
 struct claes_counters bench_contender_counters(const struct bench_contender *contender)
 {
     struct claes_counters counters = {0};
@@ -176,6 +186,7 @@ struct claes_counters bench_contender_counters(const struct bench_contender *con
 void bench_contender_close(struct bench_contender *contender)
 {
     bench_pinned_free(&contender->pinned);
+    bench_ordinary_free(&contender->reused);
     for (size_t i = 0; i < CLAES_CIPHERS; i++)
         EVP_CIPHER_free(contender->fetched[i]);
     claes_builtin_unload(&contender->builtin);

@@ -32,6 +32,7 @@ struct bench_contender {
     struct claes_builtin builtin; /* Of other providers too, without an engine. */
     EVP_CIPHER *fetched[CLAES_CIPHERS];
     struct bench_pair pinned; /* claes.h memory is pinned for one instance only. */
+    struct bench_pair reused; /* So is ordinary memory that comes back. */
 };
 
 bool bench_contender_offers(const struct bench_contender *contender,
@@ -42,6 +43,9 @@ bool bench_contender_offers(const struct bench_contender *contender,
  */
 bool bench_contender_prepare(struct bench_contender *contender, const struct bench_options *options,
                              const struct claes_cipher *cipher);
+
+/* Of `device_bytes`, those that moved by DMA on the caller's own pages. */
+uint64_t bench_contender_direct_bytes(const struct bench_contender *contender);
 
 /* All zero for those that are no build of claes. */
 struct claes_counters bench_contender_counters(const struct bench_contender *contender);

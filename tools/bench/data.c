@@ -18,6 +18,21 @@ struct job {
     const uint8_t *read;
 };
 
+void bench_ordinary_free(struct bench_pair *pair)
+{
+    free(pair->in);
+    free(pair->out);
+    *pair = (struct bench_pair){0};
+}
+
+static bool allocate(struct bench_pair *pair, size_t capacity)
+{
+    *pair = (struct bench_pair){.in = malloc(capacity), .out = malloc(capacity + BENCH_GUARD)};
+    if (pair->in == NULL || pair->out == NULL)
+        bench_ordinary_free(pair);
+    return pair->in != NULL;
+}
+
 bool bench_data_init(struct bench_data *data, size_t capacity)
 {
     *data = (struct bench_data){.capacity = capacity};
@@ -25,10 +40,8 @@ bool bench_data_init(struct bench_data *data, size_t capacity)
         RAND_bytes(data->key.iv, sizeof data->key.iv) != 1 ||
         RAND_bytes((unsigned char *)&data->seed, sizeof data->seed) != 1)
         return bench_fail("cannot draw a random key");
-    data->ordinary.in = malloc(capacity);
-    data->ordinary.out = malloc(capacity + BENCH_GUARD);
     data->expected = malloc(capacity);
-    if (data->ordinary.in == NULL || data->ordinary.out == NULL || data->expected == NULL)
+    if (!allocate(&data->ordinary, capacity) || data->expected == NULL)
         return bench_fail("cannot allocate three buffers of %s; ask for smaller --sizes",
                           claes_format_size(capacity).text);
     return true;
@@ -36,8 +49,7 @@ bool bench_data_init(struct bench_data *data, size_t capacity)
 
 void bench_data_free(struct bench_data *data)
 {
-    free(data->ordinary.in);
-    free(data->ordinary.out);
+    bench_ordinary_free(&data->ordinary);
     free(data->expected);
     OPENSSL_cleanse(data, sizeof *data);
 }
@@ -91,6 +103,18 @@ static bool touch_slice(const void *argument, size_t offset, size_t bytes)
     return true;
 }
 
+bool bench_ordinary_reserve(struct bench_pair *pair, const struct bench_data *data, size_t bytes)
+{
+    if (bytes <= pair->filled)
+        return true;
+    if (!bench_memory_holds(2 * (bytes - pair->filled)) ||
+        (pair->in == NULL && !allocate(pair, data->capacity)))
+        return false;
+    bench_sliced(pair->filled, bytes, touch_slice, &(struct job){data, pair->out, NULL});
+    fill(pair, data, bytes);
+    return true;
+}
+
 bool bench_pinned_reserve(struct bench_pair *pair, const struct bench_data *data,
                           const OSSL_PROVIDER *provider, size_t bytes)
 {
@@ -134,12 +158,17 @@ static bool invert_slice(const void *argument, size_t offset, size_t bytes)
     return true;
 }
 
+void bench_set_guard(uint8_t *out, size_t bytes)
+{
+    memset(out + bytes, GUARD_BYTE, BENCH_GUARD);
+}
+
 void bench_poison(const struct bench_data *data, uint8_t *out, size_t bytes, bool in_place)
 {
     struct job job = {data, out, in_place ? data->ordinary.in : data->expected};
 
     bench_sliced(0, bytes, in_place ? copy_slice : invert_slice, &job);
-    memset(out + bytes, GUARD_BYTE, BENCH_GUARD);
+    bench_set_guard(out, bytes);
 }
 
 static bool compare_slice(const void *argument, size_t offset, size_t bytes)

@@ -30,6 +30,11 @@ void bench_data_free(struct bench_data *data);
 bool bench_data_prepare(struct bench_data *data, const struct claes_cipher *cipher, bool decrypt,
                         size_t bytes);
 
+/* Makes `pair` a second ordinary pair, with `bytes` ready. It never moves as it grows. False where
+ * memory is short. */
+bool bench_ordinary_reserve(struct bench_pair *pair, const struct bench_data *data, size_t bytes);
+void bench_ordinary_free(struct bench_pair *pair);
+
 /* Makes `pair` at least `bytes` of claes.h memory. False where memory is short. */
 bool bench_pinned_reserve(struct bench_pair *pair, const struct bench_data *data,
                           const OSSL_PROVIDER *provider, size_t bytes);
@@ -38,6 +43,7 @@ void bench_pinned_free(struct bench_pair *pair);
 /* Readies `out` for a checked run: with the input for one in place, else with bytes that are all
  * wrong. Sets the guard too. */
 void bench_poison(const struct bench_data *data, uint8_t *out, size_t bytes, bool in_place);
+void bench_set_guard(uint8_t *out, size_t bytes);
 
 /* The offset of the first wrong byte in `out` or its guard, or SIZE_MAX where there is none. */
 size_t bench_first_wrong(const struct bench_data *data, const uint8_t *out, size_t bytes);

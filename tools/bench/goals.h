@@ -12,11 +12,16 @@ enum bench_role {
     ROLE_GOSTPROV,
     ROLE_AES_ENCRYPT,
     ROLE_AUTO,
-    ROLE_AUTO_ONE, /* threads = 1 */
-    ROLE_BASELINE, /* --baseline */
+    ROLE_AUTO_ONE,    /* threads = 1 */
+    ROLE_BASELINE,    /* --baseline */
+    ROLE_AUTO_STAGED, /* pin = never */
+    ROLE_COLD,        /* Its device is not started for it, and it gets fresh buffers only. */
+    ROLE_COLD_ONE,
     ROLE_HOST,
+    ROLE_HOST_ONE,
     ROLE_TTABLE,
-    ROLE_DEVICE,
+    ROLE_DEVICE, /* pin = never */
+    ROLE_DEVICE_REUSED,
     ROLE_AUTO_PINNED,
     ROLE_HOST_PINNED,
     ROLE_DEVICE_PINNED,
@@ -35,6 +40,7 @@ enum bench_figure {
     FIGURE_ERROR,      /* Of the prediction, in percent. Judged by its median over the sizes. */
     FIGURE_PINNED_MIB, /* What the instance holds after the runs, beyond the caller's buffers. */
     FIGURE_DEVICE_MIB,
+    FIGURE_STARTED, /* 1 if the instance has started its device, else 0. */
 };
 
 /* Where a row has several sizes, the worst one counts. */
@@ -43,7 +49,7 @@ struct bench_goal {
     const char *label;
     unsigned ciphers;   /* A bit for each claes_cipher_id that the bound applies to. */
     unsigned reported;  /* And for each that is measured without one. */
-    size_t first, last; /* Sizes, in steps of 4x. A `last` of 0 means `first` alone. */
+    size_t first, last; /* `first`, and the larger powers of 4 up to `last`, if that is not 0. */
     enum bench_role subject, rivals[2];
     enum bench_figure figure;
     double bound;

@@ -17,6 +17,7 @@ enum { MAX_PROCESSES = 128 };
 
 /* Untimed, at the start of each turn: every process wakes, and claes finds the cores taken. */
 static const double warm_seconds = 0.06;
+static const double reused_warm_seconds = 0.2; /* Its updates are longer, and may have to pin. */
 /* What a process takes beyond its three buffers, if it starts no driver. */
 static const size_t process_bytes = 16 * CLAES_MIB;
 
@@ -126,7 +127,8 @@ static bool start(struct processes *all, const struct bench_options *options,
 static bool take_turn(struct processes *all, const struct bench_work *work, size_t contender,
                       struct record *record, unsigned run)
 {
-    double start = claes_now() + warm_seconds, updates = 0, mean = 0;
+    double start = claes_now() + (work->load.reused ? reused_warm_seconds : warm_seconds),
+           updates = 0, mean = 0;
     struct bench_turn turn = {contender, start, start + work->run_seconds};
 
     for (size_t i = 0; i < all->count; i++)

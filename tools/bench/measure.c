@@ -13,6 +13,7 @@ static const size_t long_stream = CLAES_MIB;
 
 static const double warm_below = 0.01; /* Longer calls gain nothing from a warm-up. */
 static const double slow_above = 0.1;
+static const double pins_last = 4; /* Seconds. claes releases a pin that has been idle for 5. */
 
 /* The slower rival is not paired if its fastest run took this many times the subject's median. */
 static const double far_behind = 1.3;
@@ -37,6 +38,8 @@ struct runner {
     unsigned predictions;
     double cpu_seconds, bytes; /* Summed over the runs, as the CPU clock may be coarse. */
     struct claes_counters counted;
+    double last_turn; /* When it last used its `reused` pair, or 0. */
+    bool direct;      /* Its last batch found its buffers pinned. */
 };
 
 /* One go of all callers: `warm` updates, and then `calls` timed ones. */
@@ -77,6 +80,12 @@ size_t bench_capacity(size_t bytes)
     size_t many = BENCH_CALLERS * (CLAES_MIB + BENCH_GUARD);
 
     return bytes > many ? bytes : many;
+}
+
+bool bench_reuses(const struct bench_trial *trial, enum bench_shape shape, size_t bytes)
+{
+    return trial->pinner == NULL && trial->owner != NULL && trial->owner->device != NULL &&
+           shape == BENCH_UPDATES && bytes >= CLAES_LEAST_AUTO_THRESHOLD;
 }
 
 static uint8_t *output_of(const struct runner *runner, unsigned caller)
@@ -211,6 +220,26 @@ static bool run_and_check(struct pass *pass)
     return run_pass(pass) && check_output(pass);
 }
 
+/* Lets an instance pin its own ordinary buffers: at first, and again after a long wait. */
+static bool warm_pins(struct runner *runner)
+{
+    const struct bench_contender *contender = runner->trial->contender;
+    struct pass pass = {runner, .calls = 1};
+
+    if (runner->pair != &contender->reused ||
+        (runner->last_turn > 0 && claes_now() < runner->last_turn + pins_last))
+        return true;
+
+    uint64_t before = bench_contender_direct_bytes(contender);
+    for (unsigned i = 0; i < BENCH_PINNING_UPDATES; i++) {
+        if (!run_pass(&pass))
+            return false;
+    }
+    runner->direct = bench_contender_direct_bytes(contender) > before;
+    runner->last_turn = claes_now();
+    return true;
+}
+
 static bool check(struct runner *runner)
 {
     struct pass pass = {runner, .calls = runner->span / runner->work->bytes, .advance = true};
@@ -221,6 +250,8 @@ static bool check(struct runner *runner)
         claes_engine_prepare(runner->engine, runner->work->cipher, false, CLAES_RATED, &err) !=
             CLAES_OK)
         return fail_trial(runner, err.text);
+    if (!warm_pins(runner))
+        return false;
     /* The first update pins claes.h memory, and only later ones take the path that is timed. */
     if (trial->pinner != NULL && trial->contender->device != NULL && !run_pass(&pass))
         return false;
@@ -278,11 +309,24 @@ static void predict(struct runner *runner)
     result->calibrated = trial->contender->device != NULL;
     struct claes_plan plan =
         claes_engine_plan(runner->engine, work->cipher, !work->decrypt, work->bytes,
-                          trial->pinner != NULL && result->calibrated);
+                          runner->direct || (trial->pinner != NULL && result->calibrated));
     if (plan.host_lanes + plan.device_lanes > 1)
         result->threads = plan.host_lanes + plan.device_lanes;
     if (plan.device_lanes > 0 || work->bytes >= CLAES_LEAST_AUTO_THRESHOLD)
         runner->predicted[runner->predictions++] = plan.seconds;
+}
+
+static bool reserve(const struct runner *runner)
+{
+    const struct bench_trial *trial = runner->trial;
+    size_t bytes = runner->work->bytes;
+
+    if (trial->pinner != NULL)
+        return bench_pinned_reserve(&trial->pinner->pinned, runner->data,
+                                    trial->pinner->builtin.provider,
+                                    bytes > long_stream ? bytes : long_stream);
+    return runner->pair == &runner->data->ordinary ||
+           bench_ordinary_reserve(&trial->owner->reused, runner->data, runner->span);
 }
 
 /* Everything before the rounds. The kernel alone takes no turns, so that is all done here. */
@@ -303,9 +347,7 @@ static bool start(struct runner *runner)
                                         work->runs, runner->seconds, &err) == CLAES_OK ||
                fail_trial(runner, err.text);
     }
-    if (trial->pinner != NULL &&
-        !bench_pinned_reserve(&trial->pinner->pinned, runner->data, trial->pinner->builtin.provider,
-                              work->bytes > long_stream ? work->bytes : long_stream)) {
+    if (!reserve(runner)) {
         trial->skipped = "memory is short";
         return true;
     }
@@ -340,14 +382,19 @@ static bool take_turn(struct runner *runner)
     if (runner->engine == NULL)
         return time_batch(runner, seconds);
 
+    if (!warm_pins(runner))
+        return false;
     predict(runner);
     /* Trials may share an engine, so the counters are read around each turn. */
     struct claes_counters before = claes_engine_counters(runner->engine);
+    uint64_t direct = bench_contender_direct_bytes(runner->trial->contender);
     bool done = time_batch(runner, seconds);
     struct claes_counters after = claes_engine_counters(runner->engine);
 
     runner->counted.device_bytes += after.device_bytes - before.device_bytes;
     runner->counted.host_bytes += after.host_bytes - before.host_bytes;
+    runner->direct = bench_contender_direct_bytes(runner->trial->contender) > direct;
+    runner->last_turn = claes_now();
     return done;
 }
 
@@ -503,7 +550,9 @@ bool bench_measure(struct bench_data *data, const struct bench_work *work,
             work,
             trial,
             trial->contender->builtin.engine,
-            trial->pinner != NULL ? &trial->pinner->pinned : &data->ordinary,
+            trial->pinner != NULL                           ? &trial->pinner->pinned
+            : bench_reuses(trial, work->shape, work->bytes) ? &trial->owner->reused
+                                                            : &data->ordinary,
             work->shape == BENCH_MANY_CALLERS ? BENCH_CALLERS : 1,
             .span = span_of(trial->contender, work),
         };

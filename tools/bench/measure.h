@@ -8,11 +8,19 @@
 
 enum { BENCH_CALLERS = 16 };
 
+/* claes pins an ordinary buffer during its third large update, and later ones find it pinned. */
+enum { BENCH_PINNING_UPDATES = 4 };
+
 enum bench_shape {
     BENCH_UPDATES,      /* One update after another on one context. */
     BENCH_NEW_CONTEXTS, /* Each update with a new context, key and free. */
     BENCH_MANY_CALLERS, /* BENCH_CALLERS threads with a context each, on ordinary memory. */
     BENCH_KERNEL_ALONE, /* From device buffer to device buffer. */
+    /* Each update on new mappings, whose pages are present. Rounds beyond `slow_runs` stop after
+     * `run_seconds`. */
+    BENCH_FRESH_BUFFERS,
+    /* The same with the output's pages still absent, until the updates have taken `run_seconds`. */
+    BENCH_FRESH_STREAK,
     BENCH_SHAPES
 };
 
@@ -22,6 +30,7 @@ struct bench_load {
     unsigned neighbours; /* Further processes, which only keep a core busy. */
     unsigned cores;      /* How many all of them share; 0 for all that there are. */
     double period;       /* Seconds from the start of one update to the next; 0 for no pause. */
+    bool reused; /* Out of place, with the device started and rated before the load begins. */
 };
 
 struct bench_work {
@@ -63,11 +72,17 @@ struct bench_trial {
      * faster and this one far behind after the rounds, the two are then timed in pairs. */
     const struct bench_trial *versus;
     bool brief; /* Only its pairs count, so `slow_runs` rounds do. */
+    /* If it has a device, large updates on ordinary memory use its `reused` pair. One instance at a
+     * time can pin a range, so each that may do so is its own `owner`. */
+    struct bench_contender *owner;
     struct bench_result result;
 };
 
 /* The capacity that bench_data needs for any work with updates of up to `bytes`. */
 size_t bench_capacity(size_t bytes);
+
+/* Whether the trial's updates are on its owner's `reused` pair. */
+bool bench_reuses(const struct bench_trial *trial, enum bench_shape shape, size_t bytes);
 
 /* False for wrong output and any other failure, which the user was told of. */
 bool bench_measure(struct bench_data *data, const struct bench_work *work,

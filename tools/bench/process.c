@@ -47,10 +47,11 @@ static void *open_context(const struct process *process, const struct bench_cont
 static bool update(const struct process *process, const struct bench_contender *contender,
                    void *context)
 {
-    uint8_t *buffer = process->data.ordinary.out;
+    const struct bench_pair *pair = &process->data.ordinary;
+    const uint8_t *in = process->setup.load.reused ? pair->in : pair->out;
 
     return (context != NULL &&
-            contender->api->repeat(context, buffer, buffer, process->setup.bytes, 1)) ||
+            contender->api->repeat(context, in, pair->out, process->setup.bytes, 1)) ||
            fail(process, contender, "the call failed");
 }
 
@@ -59,11 +60,32 @@ static bool check(const struct process *process, const struct bench_contender *c
     const struct bench_data *data = &process->data;
     void *context = open_context(process, contender);
 
-    bench_poison(data, data->ordinary.out, process->setup.bytes, true);
+    bench_poison(data, data->ordinary.out, process->setup.bytes, !process->setup.load.reused);
     bool done = update(process, contender, context);
     contender->api->close(context);
     return done && (bench_first_wrong(data, data->ordinary.out, process->setup.bytes) == SIZE_MAX ||
                     fail(process, contender, "WRONG OUTPUT"));
+}
+
+/* Starts and rates the device while the cores are idle, and lets it pin the buffers. */
+static bool warm_device(const struct process *process, const struct bench_contender *contender)
+{
+    struct claes_engine *engine = contender->builtin.engine;
+    struct claes_error err;
+
+    if (engine == NULL || claes_engine_settings(engine)->route == CLAES_ROUTE_HOST)
+        return true;
+    if (claes_engine_prepare(engine, process->data.key.cipher, !process->setup.decrypt, CLAES_RATED,
+                             &err) != CLAES_OK)
+        return fail(process, contender, err.text);
+    claes_engine_settle(engine);
+
+    void *context = open_context(process, contender);
+    bool done = true;
+    for (unsigned i = 0; i < BENCH_PINNING_UPDATES && done; i++)
+        done = update(process, contender, context);
+    contender->api->close(context);
+    return done;
 }
 
 /* PoCL crashes if one thread lists its devices while another makes the first such call. claes has a
@@ -112,7 +134,8 @@ static bool set_up(struct process *process)
     for (size_t i = 0; i < setup->count; i++) {
         if (process->contenders[i].kind == BENCH_BASELINE)
             load_drivers(process);
-        if (!check(process, &process->contenders[i]))
+        if ((setup->load.reused && !warm_device(process, &process->contenders[i])) ||
+            !check(process, &process->contenders[i]))
             return false;
     }
     return true;
@@ -151,6 +174,7 @@ static bool time_updates(struct process *process, const struct bench_turn *turn,
         began = period > 0 ? sleep_until(tick) : ended;
         if (first == 0 && began >= turn->start) {
             first = began;
+            reply->counted = bench_contender_counters(&process->contenders[turn->contender]);
             cpu_first = bench_cpu_seconds();
         }
     }
@@ -166,13 +190,12 @@ static bool take_turn(struct process *process, const struct bench_turn *turn,
 {
     const struct bench_contender *contender = &process->contenders[turn->contender];
     const struct bench_data *data = &process->data;
-    struct claes_counters before = bench_contender_counters(contender);
     void *context = open_context(process, contender);
     size_t bytes = process->setup.bytes;
     uint64_t calls = 0;
     bool done = time_updates(process, turn, context, &calls, reply);
 
-    bench_samples_reset(data, data->ordinary.out, bytes, true);
+    bench_samples_reset(data, data->ordinary.out, bytes, !process->setup.load.reused);
     done = done && update(process, contender, context);
     contender->api->close(context);
     if (!done)
@@ -187,6 +210,8 @@ static bool take_turn(struct process *process, const struct bench_turn *turn,
     for (size_t i = 0; i < reply->latencies; i++)
         reply->mean += process->latencies[i] / (double)reply->latencies;
     reply->tail = process->latencies[reply->latencies * 99 / 100];
+
+    struct claes_counters before = reply->counted;
     reply->counted = bench_contender_counters(contender);
     reply->counted.device_bytes -= before.device_bytes;
     reply->counted.host_bytes -= before.host_bytes;

@@ -42,7 +42,7 @@ struct bench_reply {
     size_t latencies;  /* How many updates the next two come from. */
     double mean, tail; /* Seconds for one update; `tail` is the 99th percentile. */
     double cpu_seconds, wall_seconds, bytes; /* Of the updates that begin in the timed span. */
-    struct claes_counters counted;           /* Of the whole turn. */
+    struct claes_counters counted;           /* From the first of those to the turn's end. */
 };
 
 /* Each passes one whole message. False where the other side is gone. */

@@ -4,13 +4,19 @@
 
 void bench_summary_add(struct bench_summary *summary, size_t bytes,
                        const struct bench_trial *trials, size_t count,
-                       const struct bench_contender *claes)
+                       const struct bench_contender *claes,
+                       const struct bench_contender *one_thread)
 {
     const struct bench_trial *own = NULL;
 
     for (size_t i = 0; i < count; i++) {
         if (trials[i].contender == claes && own == NULL)
             own = &trials[i];
+        if (trials[i].contender == one_thread && trials[i].pinner == NULL &&
+            trials[i].skipped == NULL && trials[0].skipped == NULL) {
+            summary->one_thread = (struct bench_gain){
+                bytes, trials[0].result.seconds / trials[i].result.seconds, trials[i]};
+        }
         if (trials[i].skipped == NULL &&
             (summary->largest < bytes ||
              trials[i].result.seconds < summary->fastest.result.seconds)) {
@@ -66,6 +72,14 @@ void bench_summary_print(FILE *table, const char *title, const struct bench_summ
                    : i == best   ? " (best)"
                    : i == worst  ? " (worst)"
                                  : "");
+    }
+    if (summary->one_thread.bytes > 0) {
+        char cost[sizeof(struct claes_text) + 16];
+
+        fprintf(table, "  With threads = 1, on malloc buffers that are used again:\n");
+        snprintf(cost, sizeof cost, ", %s CPU s/GB",
+                 bench_figure(summary->one_thread.claes.result.cpu_per_gb, "").text);
+        print_gain(table, &summary->one_thread, cost);
     }
     fprintf(table, "  Fastest at %s: %s%s, with %s.\n", claes_format_size(summary->largest).text,
             summary->fastest.name, summary->fastest.pinner != NULL ? " on pinned memory" : "",

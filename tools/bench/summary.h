@@ -13,6 +13,7 @@ struct bench_summary {
         double speedup;
         struct bench_trial claes;
     } gains[BENCH_MAX_SIZES];
+    struct bench_gain one_thread; /* On ordinary memory, at the largest size that it ran. */
     size_t largest; /* The largest size that anybody ran, and who was fastest there. */
     struct bench_trial fastest;
 };
@@ -21,7 +22,8 @@ struct bench_summary {
  * counts, which is the one on ordinary memory if there is one. */
 void bench_summary_add(struct bench_summary *summary, size_t bytes,
                        const struct bench_trial *trials, size_t count,
-                       const struct bench_contender *claes);
+                       const struct bench_contender *claes,
+                       const struct bench_contender *one_thread);
 
 /* Prints nothing for an empty one. */
 void bench_summary_print(FILE *table, const char *title, const struct bench_summary *summary);

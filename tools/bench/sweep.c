@@ -14,7 +14,7 @@
 enum { MAX_CONTENDERS = 64, MAX_TRIALS = 2 * MAX_CONTENDERS };
 
 /* Where the first ones stand in the roster. */
-enum { DEFAULT, GCRYPT, GOSTPROV, CLAES };
+enum { DEFAULT, GCRYPT, GOSTPROV, CLAES, ONE_THREAD };
 
 /* From this size on, time grows in step with bytes. */
 static const size_t pilot_bytes = CLAES_MIB;
@@ -75,6 +75,9 @@ static struct sweep *sweep_new(struct bench *bench)
     enter(sweep, (struct bench_contender){"libgcrypt", .kind = BENCH_GCRYPT});
     enter(sweep, (struct bench_contender){"gostprov", .kind = BENCH_GOSTPROV});
     enter(sweep, (struct bench_contender){"claes", .device = bench->device});
+    enter(sweep, (struct bench_contender){"threads=1", .fixed = {{"threads", "1"}},
+                                          .device = bench->device,
+                                          .absence = bench->device != NULL ? NULL : bench_no_gpu});
     enter(sweep, (struct bench_contender){"route=host", .fixed = {{"route", "host"}}});
     enter(sweep,
           (struct bench_contender){
@@ -141,8 +144,8 @@ static void add_trial(struct sweep *sweep, const struct claes_cipher *cipher,
                       struct bench_contender *contender, bool pinned)
 {
     sweep->seconds_per_byte[sweep->count] = 0;
-    sweep->trials[sweep->count++] =
-        (struct bench_trial){contender->name, contender, .pinner = pinned ? contender : NULL};
+    sweep->trials[sweep->count++] = (struct bench_trial){
+        contender->name, contender, .pinner = pinned ? contender : NULL, .owner = contender};
     sweep->series[sweep->series_count++] = (struct bench_series){
         cipher, contender, (size_t)(contender - sweep->roster), .pinned = pinned};
 }
@@ -225,10 +228,13 @@ static double bulk_cost(const struct sweep *sweep, size_t index, const struct be
                         size_t bytes)
 {
     bool pinned = sweep->trials[index].pinner != NULL;
-    unsigned buffers = (pinned ? 3U : 1U) + (index == 0 ? 5U : 0U); /* Five are shared by all. */
+    bool reuses = bench_reuses(&sweep->trials[index], work->shape, bytes);
+    unsigned untimed = 1U + pinned + (reuses ? BENCH_PINNING_UPDATES : 0U);
+    unsigned buffers =
+        (pinned || reuses ? 3U : 1U) + (index == 0 ? 5U : 0U); /* Five are shared by all. */
 
-    return (double)bytes * (sweep->seconds_per_byte[index] * (work->slow_runs + (pinned ? 2 : 1)) +
-                            handling(buffers));
+    return (double)bytes *
+           (sweep->seconds_per_byte[index] * (work->slow_runs + untimed) + handling(buffers));
 }
 
 static double expected_cost(const struct sweep *sweep, size_t index, const struct bench_work *work,
@@ -338,7 +344,7 @@ static bool run_size(struct sweep *sweep, const struct claes_cipher *cipher, siz
     bench_table_rows(bench, &work, sweep->trials, sweep->count, sweep->trials);
     bench_csv_rows(bench, &work, sweep->trials, sweep->count, sweep->trials);
     bench_summary_add(&sweep->summaries[cipher->id], work.bytes, sweep->trials, sweep->count,
-                      &sweep->roster[CLAES]);
+                      &sweep->roster[CLAES], &sweep->roster[ONE_THREAD]);
     for (size_t i = 0; i < sweep->count; i++) {
         const struct bench_trial *trial = &sweep->trials[i];
 

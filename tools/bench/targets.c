@@ -1,5 +1,6 @@
 /* Measures what the chosen goals need, each contender once for each piece of work, and judges. */
 #include "tools/bench/bench.h"
+#include "tools/bench/fresh.h"
 #include "tools/bench/goals.h"
 #include "tools/bench/load.h"
 #include "tools/bench/machine.h"
@@ -23,7 +24,8 @@ static void cast(struct targets *targets)
 {
     const struct claes_device_info *device = targets->bench->device;
     const struct claes_override on_device = {"route", "device"}, on_host = {"route", "host"},
-                                strict = {"on_device_error", "fail"}, alone = {"threads", "1"};
+                                strict = {"on_device_error", "fail"}, alone = {"threads", "1"},
+                                staged = {"pin", "never"};
     struct bench_contender *all = targets->contenders;
     struct bench_trial *roles = targets->roles;
 
@@ -33,19 +35,30 @@ static void cast(struct targets *targets)
     all[ROLE_AES_ENCRYPT] = (struct bench_contender){"AES_encrypt", .kind = BENCH_AES_ENCRYPT};
     all[ROLE_AUTO] = (struct bench_contender){"claes", .device = device};
     all[ROLE_AUTO_ONE] = (struct bench_contender){"threads=1", .fixed = {alone}, .device = device};
+    all[ROLE_AUTO_STAGED] =
+        (struct bench_contender){"pin=never", .fixed = {staged}, .device = device};
+    all[ROLE_COLD] = (struct bench_contender){"cold", .unaided = true};
+    all[ROLE_COLD_ONE] =
+        (struct bench_contender){"cold, threads=1", .fixed = {alone}, .unaided = true};
     all[ROLE_BASELINE] = (struct bench_contender){"baseline", BENCH_BASELINE, .device = device};
     if (targets->bench->options.baseline == NULL)
         all[ROLE_BASELINE].absence = "it needs --baseline, an earlier claes.so";
     all[ROLE_HOST] = (struct bench_contender){"route=host", .fixed = {on_host}};
+    all[ROLE_HOST_ONE] = (struct bench_contender){"host, threads=1", .fixed = {on_host, alone}};
     all[ROLE_TTABLE] =
         (struct bench_contender){"host=ttable", .fixed = {{"host", "ttable"}, on_host, alone}};
-    all[ROLE_DEVICE] =
+    all[ROLE_DEVICE] = (struct bench_contender){
+        "device, pin=never", .fixed = {on_device, strict, staged}, .device = device};
+    all[ROLE_DEVICE_REUSED] =
         (struct bench_contender){"route=device", .fixed = {on_device, strict}, .device = device};
     all[ROLE_DEVICE_ONE_PINNED] = (struct bench_contender){
         "device, threads=1", .fixed = {on_device, strict, alone}, .device = device};
 
     for (size_t i = 0; i < ROLE_COUNT; i++)
         roles[i] = (struct bench_trial){all[i].name, .contender = &all[i]};
+    roles[ROLE_AUTO].owner = roles[ROLE_HOST].owner = &all[ROLE_AUTO];
+    roles[ROLE_AUTO_ONE].owner = roles[ROLE_HOST_ONE].owner = &all[ROLE_AUTO_ONE];
+    roles[ROLE_DEVICE_REUSED].owner = &all[ROLE_DEVICE_REUSED];
     roles[ROLE_AUTO_PINNED] = roles[ROLE_AUTO];
     roles[ROLE_AUTO_PINNED].pinner = &all[ROLE_AUTO];
     roles[ROLE_HOST_PINNED] = roles[ROLE_HOST];
@@ -60,13 +73,13 @@ static bool has_size(const struct bench_options *options, const struct bench_goa
                      size_t bytes)
 {
     bool named = options->size_count == 0;
-    size_t size = goal->first;
+    size_t size = 16;
 
     for (size_t i = 0; i < options->size_count; i++)
         named = named || options->sizes[i] == bytes;
     while (size < bytes && size < goal->last)
         size *= 4;
-    return named && size == bytes;
+    return named && (bytes == goal->first || (bytes > goal->first && size == bytes));
 }
 
 /* Whether the command line leaves anything of `goal` to be done for `cipher`. */
@@ -125,7 +138,8 @@ static bool prepare(struct targets *targets, const struct bench_goal *goal,
 static bool same_load(const struct bench_load *one, const struct bench_load *other)
 {
     return one->processes == other->processes && one->neighbours == other->neighbours &&
-           one->cores == other->cores && one->period == other->period;
+           one->cores == other->cores && one->period == other->period &&
+           one->reused == other->reused;
 }
 
 static bool needs(const struct targets *targets, size_t index, const struct bench_work *work)
@@ -153,6 +167,22 @@ static void pace(struct bench_work *work, unsigned runs)
         /* With pauses, a coarse CPU clock needs longer to gather enough steps. */
         work->run_seconds = work->load.period > 0 ? 0.7 : 0.2;
     }
+    if (work->shape == BENCH_FRESH_BUFFERS) {
+        work->runs = runs != 0 ? runs : BENCH_MAX_RUNS;
+        work->run_seconds = runs != 0 ? (double)INFINITY : 0.15;
+    }
+    if (work->shape == BENCH_FRESH_STREAK)
+        work->run_seconds = 1;
+}
+
+static bool measure(struct bench *bench, const struct bench_work *work, struct bench_trial *trials,
+                    size_t count)
+{
+    if (work->load.processes > 0)
+        return bench_measure_load(&bench->options, work, trials, count);
+    if (work->shape == BENCH_FRESH_BUFFERS || work->shape == BENCH_FRESH_STREAK)
+        return bench_measure_fresh(&bench->data, work, trials, count);
+    return bench_measure(&bench->data, work, trials, count);
 }
 
 static bool run_work(struct targets *targets, const struct bench_work *work)
@@ -185,12 +215,12 @@ static bool run_work(struct targets *targets, const struct bench_work *work)
     }
     if (count == 0)
         return true;
-    if (work->load.processes > 0 ? !bench_measure_load(&bench->options, work, trials, count)
-                                 : !bench_measure(&bench->data, work, trials, count))
+    if (!measure(bench, work, trials, count))
         return false;
     if (bench->options.verbose) {
-        static const char *const shapes[BENCH_SHAPES] = {NULL, "new contexts", "many callers",
-                                                         "kernel alone"};
+        static const char *const shapes[BENCH_SHAPES] = {
+            NULL,           "new contexts",  "many callers",
+            "kernel alone", "fresh buffers", "a second of fresh buffers"};
 
         if (work->shape != BENCH_UPDATES && bench->table != NULL)
             bench_note(bench, "%s%s:", shapes[work->shape], work->decrypt ? ", decrypting" : "");

@@ -9,7 +9,8 @@
 static const char *const units[] = {
     [FIGURE_RATIO] = "x", [FIGURE_RATE] = "",       [FIGURE_SHARE] = "%",
     [FIGURE_CPU] = "",    [FIGURE_CPU_RATIO] = "x", [FIGURE_TAIL_RATIO] = "x",
-    [FIGURE_ERROR] = "%", [FIGURE_PINNED_MIB] = "", [FIGURE_DEVICE_MIB] = ""};
+    [FIGURE_ERROR] = "%", [FIGURE_PINNED_MIB] = "", [FIGURE_DEVICE_MIB] = "",
+    [FIGURE_STARTED] = ""};
 
 static bool less_is_better(const struct bench_goal *goal)
 {
@@ -40,6 +41,8 @@ static double figure_of(enum bench_figure figure, const struct bench_point *poin
         return (double)claes_engine_footprint(engine).pinned / (double)CLAES_MIB;
     case FIGURE_DEVICE_MIB:
         return (double)claes_engine_footprint(engine).device / (double)CLAES_MIB;
+    case FIGURE_STARTED:
+        return *claes_engine_device_name(engine) != '\0';
     }
     return NAN;
 }

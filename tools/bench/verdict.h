@@ -5,12 +5,14 @@
 #include "tools/bench/bench.h"
 #include "tools/bench/goals.h"
 
-enum { BENCH_GOAL_SIZES = 15 };
+enum { BENCH_GOAL_SIZES = 16 };
 
-/* The sizes that goals may name: 16 B to 1 GiB, in steps of 4x, and then 160 KiB. */
+/* The sizes that goals may name, ascending: 16 B to 1 GiB in steps of 4x, 128 KiB and 160 KiB. */
 static inline size_t bench_goal_size(size_t index)
 {
-    return index < BENCH_GOAL_SIZES - 1 ? (size_t)16 << 2 * index : 160 * CLAES_KIB;
+    if (index == 7 || index == 8)
+        return (index == 7 ? 128 : 160) * CLAES_KIB;
+    return (size_t)16 << 2 * (index < 7 ? index : index - 2);
 }
 
 /* What was found for one goal and one cipher. */
