@@ -1,8 +1,11 @@
 /* What happens to a CTR stream while the device is making its keystream ahead. */
 #include "test/conformance/rig.h"
 
+#include "provider/context.h"
+
 #include <openssl/core_names.h>
 #include <openssl/params.h>
+#include <strings.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -222,6 +225,42 @@ static void check_child_is_refused(struct test_random *random)
     test_unload(&claes);
 }
 
+static const OSSL_DISPATCH *magma_function(const struct test_claes *claes, int id)
+{
+    int uncached;
+    const OSSL_ALGORITHM *row =
+        OSSL_PROVIDER_query_operation(claes->provider, OSSL_OP_CIPHER, &uncached);
+    for (; strncasecmp(row->algorithm_names, "MAGMA-CTR", 9) != 0; row++)
+        CHECK(row[1].algorithm_names != NULL);
+    const OSSL_DISPATCH *function = row->implementation;
+    for (; function->function_id != id; function++)
+        CHECK(function->function_id != 0);
+    return function;
+}
+
+/* The limit is 32 GiB away, so the context is told that its IV lies nearly that far back. */
+static void check_magma_limit(const struct test_claes *claes)
+{
+    static const uint8_t key[32] = {1};
+    const size_t left = THRESHOLD + 2 * KIB;
+    uint8_t data[16] = {0};
+    size_t length;
+    test_note("tiny updates up to Magma's limit");
+    struct claes_context *context = OSSL_FUNC_cipher_newctx(magma_function(
+        claes, OSSL_FUNC_CIPHER_NEWCTX))(OSSL_PROVIDER_get0_provider_ctx(claes->provider));
+    CHECK(context != NULL);
+    CHECK(OSSL_FUNC_cipher_encrypt_init(magma_function(claes, OSSL_FUNC_CIPHER_ENCRYPT_INIT))(
+        context, key, sizeof key, key, 4, NULL));
+    context->stream.first_low -= context->stream.cipher->max_blocks - left / 8;
+
+    for (size_t done = 0; done < left; done += sizeof data)
+        CHECK(context->type->update(context, data, &length, sizeof data, data, sizeof data));
+    CHECK(claes_stream_device_total(&context->stream) >= KIB);
+    CHECK(!context->type->update(context, data, &length, sizeof data, data, sizeof data));
+    CHECK(test_take_reason(CLAES_R_COUNTER_EXHAUSTED));
+    OSSL_FUNC_cipher_freectx(magma_function(claes, OSSL_FUNC_CIPHER_FREECTX))(context);
+}
+
 static void check_never_reads_ahead(const char *route, const char *readahead)
 {
     struct test_claes claes = load(route, readahead);
@@ -239,6 +278,7 @@ int main(void)
     CHECK(count_stream(&claes, 16 * WINDOW + KIB).host_bytes <= THRESHOLD + KIB);
 
     check_tiny_updates(&claes, &random);
+    check_magma_limit(&claes);
     check_events(&claes, "AES-128-CTR", &random);
     check_events(&claes, "AES-256-CTR", &random);
     check_events(&claes, "MAGMA-CTR", &random);
