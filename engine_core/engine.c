@@ -59,6 +59,9 @@ static void log_counters(struct claes_engine *engine)
     claes_log(engine->settings.log, CLAES_LOG_INFO,
               "device-bytes=%" PRIu64 " host-bytes=%" PRIu64 " device-errors=%" PRIu64,
               counters.device_bytes, counters.host_bytes, counters.device_errors);
+    if (counters.direct_bytes > 0)
+        claes_log(engine->settings.log, CLAES_LOG_INFO, "direct-bytes=%" PRIu64,
+                  counters.direct_bytes);
 }
 
 void claes_engine_free(struct claes_engine *engine)
@@ -69,6 +72,7 @@ void claes_engine_free(struct claes_engine *engine)
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     bool stopped = claes_device_stop(&engine->device);
     claes_pool_stop(&engine->pool);
+    claes_kept_leave(&engine->scheduler.keeper);
 
     pthread_mutex_lock(&list_lock);
     log_counters(engine);
@@ -105,7 +109,21 @@ const struct claes_routine *claes_engine_routine(const struct claes_engine *engi
 struct claes_counters claes_engine_counters(const struct claes_engine *engine)
 {
     return (struct claes_counters){engine->scheduler.device_bytes, engine->scheduler.host_bytes,
-                                   claes_device_failures(&engine->device)};
+                                   claes_device_failures(&engine->device),
+                                   engine->scheduler.direct_bytes};
+}
+
+const char *claes_engine_why_no_pins(struct claes_engine *engine)
+{
+    struct claes_generation *generation = claes_device_acquire(&engine->device, NULL);
+    const char *why = generation != NULL ? generation->why_no_pins : "no device is running";
+    claes_generation_release(generation);
+    return why;
+}
+
+const char *claes_engine_why_not_pinned(const struct claes_engine *engine)
+{
+    return engine->scheduler.keeper.why_not;
 }
 
 const char *claes_engine_device_name(const struct claes_engine *engine)

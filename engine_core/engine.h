@@ -16,6 +16,7 @@ struct claes_counters {
     uint64_t device_bytes;
     uint64_t host_bytes;
     uint64_t device_errors;
+    uint64_t direct_bytes; /* The part of device_bytes that moved by DMA on the caller's pages. */
 };
 
 /* Self-tests the host routines. Starts no thread and loads no driver. */
@@ -36,6 +37,12 @@ struct claes_counters claes_engine_counters(const struct claes_engine *engine);
 
 /* Empty until a device runs. Valid as long as the engine. */
 const char *claes_engine_device_name(const struct claes_engine *engine);
+
+/* NULL if the running device keeps pins on the program's own buffers, and otherwise why not. */
+const char *claes_engine_why_no_pins(struct claes_engine *engine);
+
+/* The last reason for which an update's buffer was not pinned, or NULL. A constant text. */
+const char *claes_engine_why_not_pinned(const struct claes_engine *engine);
 
 /* The bytes that the engine's slots hold, pinned on the host and on the device. */
 struct claes_footprint {

@@ -137,6 +137,19 @@ static bool parse_readahead(struct claes_settings *settings, const char *value)
     return word >= 0;
 }
 
+static bool parse_pin(struct claes_settings *settings, const char *value)
+{
+    static const char *const words[] = {"auto", "always", "never"};
+    int word = find_word(value, words, CLAES_COUNT_OF(words));
+    settings->pin = (enum claes_pin_use)word;
+    return word >= 0;
+}
+
+static bool parse_pin_limit(struct claes_settings *settings, const char *value)
+{
+    return parse_size_or_auto(value, 0, SIZE_MAX, &settings->pin_limit);
+}
+
 static bool parse_chunk_size(struct claes_settings *settings, const char *value)
 {
     if (!parse_size_or_auto(value, CLAES_KIB, 64 * CLAES_MIB, &settings->chunk_size))
@@ -215,6 +228,8 @@ const struct claes_setting claes_setting_table[CLAES_SETTINGS] = {
     {"kernel", "CLAES_KERNEL", "auto", "auto, ttable or reference", parse_kernel},
     {"threads", "CLAES_THREADS", "auto", "auto or 1 to 256", parse_threads},
     {"readahead", "CLAES_READAHEAD", "auto", "auto, on or off", parse_readahead},
+    {"pin", "CLAES_PIN", "auto", "auto, always or never", parse_pin},
+    {"pin_limit", "CLAES_PIN_LIMIT", "auto", "auto or a size such as 512M or 16G", parse_pin_limit},
     {"chunk_size", "CLAES_CHUNK_SIZE", "auto", "auto or a size from 1K to 64M", parse_chunk_size},
     {"cache_dir", "CLAES_CACHE_DIR", "auto", "auto, none or an absolute path", parse_cache_dir},
     {"on_device_error", "CLAES_ON_DEVICE_ERROR", "fallback", "fallback or fail",

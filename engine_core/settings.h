@@ -14,7 +14,7 @@ struct claes_setting {
     bool (*parse)(struct claes_settings *settings, const char *value);
 };
 
-enum { CLAES_SETTINGS = 13 };
+enum { CLAES_SETTINGS = 15 };
 extern const struct claes_setting claes_setting_table[CLAES_SETTINGS];
 
 enum claes_origin { CLAES_FROM_DEFAULT, CLAES_FROM_CONFIG, CLAES_FROM_ENVIRONMENT };

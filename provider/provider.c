@@ -35,6 +35,7 @@ static const OSSL_PARAM *gettable_params(void *provctx)
         OSSL_PARAM_int(OSSL_PROV_PARAM_STATUS, NULL),
         OSSL_PARAM_utf8_ptr("device-name", NULL, 0),
         OSSL_PARAM_uint64("device-bytes", NULL),
+        OSSL_PARAM_uint64("direct-bytes", NULL),
         OSSL_PARAM_uint64("host-bytes", NULL),
         OSSL_PARAM_uint64("device-errors", NULL),
         OSSL_PARAM_octet_ptr(CLAES_PARAM_MEMORY_V1, NULL, 0),
@@ -71,6 +72,7 @@ static int get_params(void *provctx, OSSL_PARAM params[])
         set_number(params, OSSL_PROV_PARAM_STATUS, 1) &&
         set_text(params, "device-name", claes_engine_device_name(provider->engine)) &&
         set_number(params, "device-bytes", counters.device_bytes) &&
+        set_number(params, "direct-bytes", counters.direct_bytes) &&
         set_number(params, "host-bytes", counters.host_bytes) &&
         set_number(params, "device-errors", counters.device_errors) &&
         (table == NULL || OSSL_PARAM_set_octet_ptr(table, &memory, sizeof memory)))

@@ -30,6 +30,7 @@ enum claes_kernel { CLAES_KERNEL_TTABLE, CLAES_KERNEL_REFERENCE, CLAES_KERNEL_CO
 
 enum claes_route { CLAES_ROUTE_AUTO, CLAES_ROUTE_DEVICE, CLAES_ROUTE_HOST };
 enum claes_readahead_use { CLAES_READAHEAD_AUTO, CLAES_READAHEAD_ON, CLAES_READAHEAD_OFF };
+enum claes_pin_use { CLAES_PIN_AUTO, CLAES_PIN_ALWAYS, CLAES_PIN_NEVER };
 enum claes_log_level { CLAES_LOG_OFF, CLAES_LOG_ERROR, CLAES_LOG_INFO, CLAES_LOG_DEBUG };
 
 enum claes_device_kind {
@@ -55,6 +56,8 @@ struct claes_settings {
     enum claes_kernel kernel;
     unsigned threads; /* 0 is auto. */
     enum claes_readahead_use readahead;
+    enum claes_pin_use pin;
+    size_t pin_limit;         /* Or CLAES_SIZE_AUTO. */
     size_t chunk_size;        /* Or CLAES_SIZE_AUTO. */
     char cache_dir[PATH_MAX]; /* Empty for no cache. */
     bool fail_on_device_error;

@@ -2,7 +2,7 @@
 
 #include <locale.h>
 #include <string.h>
-#include <sys/mman.h>
+#include <unistd.h>
 
 bool claes_begins_with(const char *text, const char *prefix)
 {
@@ -17,13 +17,9 @@ bool claes_same_word(const char *text, const char *word)
     return strlen(text) == strlen(word) && claes_begins_with(text, word);
 }
 
-uint8_t *claes_map(size_t bytes)
+size_t claes_page_bytes(void)
 {
-    void *base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (base == MAP_FAILED)
-        return NULL;
-    (void)madvise(base, bytes, MADV_HUGEPAGE);
-    return base;
+    return (size_t)sysconf(_SC_PAGESIZE);
 }
 
 void claes_fill(uint8_t *data, size_t bytes, uint64_t seed)

@@ -26,8 +26,7 @@ static inline size_t claes_clamp(size_t value, size_t least, size_t most)
 bool claes_begins_with(const char *text, const char *prefix);
 bool claes_same_word(const char *text, const char *word);
 
-/* A private, zeroed mapping on huge pages where the system gives them, or NULL. */
-uint8_t *claes_map(size_t bytes);
+size_t claes_page_bytes(void);
 
 /* Bytes for measurements, with no pattern that a table or a cache could gain from. A range is
  * continued by adding its length, a multiple of 8, to `seed`. */

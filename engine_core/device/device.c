@@ -118,6 +118,7 @@ void claes_generation_release(struct claes_generation *generation)
         claes_slots_wipe_all(&generation->slots);
     if (claes_gate_open()) {
         claes_memory_unpin_all(generation->context);
+        claes_kept_unpin_all(generation->context);
         claes_slots_release(&generation->slots);
         if (claes_cl_close(generation->context)) {
             claes_generation_forget(generation);
@@ -213,6 +214,7 @@ static struct claes_generation *begin_generation(struct claes_device *device)
     }
     generation->device = device;
     generation->references = 1;
+    generation->why_no_pins = claes_kept_test(device->settings, claes_cl_info(generation->context));
     claes_slots_init(&generation->slots, generation->context, device->settings->chunk_size);
 
     pthread_mutex_lock(&device->lock);

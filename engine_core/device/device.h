@@ -28,6 +28,7 @@ struct claes_generation {
     atomic_uint users;      /* Of the context and slots. The device is one, until the end. */
     atomic_uint references; /* To this struct: each lease, and the users together. */
     atomic_bool tested[CLAES_ALGORITHMS];
+    const char *why_no_pins; /* Or NULL, if it can keep them. Set before it is ready. */
     atomic_bool ended;
     struct claes_generation *next_unreleased;
 };

@@ -9,7 +9,9 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/queue.h>
-#include <unistd.h>
+
+/* Linux 5.18's MADV_DONTNEED_LOCKED, which older C libraries do not name. */
+enum { DONTNEED_LOCKED = 24 };
 
 struct claes_region {
     uint8_t *base;
@@ -124,7 +126,7 @@ static void end_change(struct claes_region *region)
 /* Writes only to pages that are in memory and hold something, so that it makes no new ones. */
 static void wipe(uint8_t *base, size_t bytes)
 {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t page = claes_page_bytes();
     unsigned char resident[512];
     for (size_t done = 0; done < bytes;) {
         size_t batch = claes_min(bytes - done, sizeof resident * page);
@@ -186,12 +188,21 @@ static enum claes_reach reach(const struct claes_cl_context *context, struct cla
     return CLAES_PINNABLE;
 }
 
+bool claes_memory_overlaps(const uint8_t *start, size_t bytes)
+{
+    if (region_count == 0)
+        return false;
+    pthread_mutex_lock(&lock);
+    bool found = tfind(&(struct claes_region){.base = (uint8_t *)start, .bytes = bytes}, &tree,
+                       by_address) != NULL;
+    pthread_mutex_unlock(&lock);
+    return found;
+}
+
 enum claes_reach claes_memory_hold(const struct claes_cl_context *context, const uint8_t *start,
                                    size_t bytes, struct claes_region **region)
 {
     *region = NULL;
-    if (region_count == 0)
-        return CLAES_ORDINARY;
     pthread_mutex_lock(&lock);
     struct claes_region *found = region_of(start, bytes);
     enum claes_reach result = reach(context, found);
@@ -277,10 +288,24 @@ void claes_memory_unpin_all(const struct claes_cl_context *context)
 
 void claes_memory_detach(uint8_t *start, size_t bytes)
 {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t page = claes_page_bytes();
     size_t lead = (0 - (uintptr_t)start) % page;
-    if (bytes >= lead + page)
-        (void)madvise(start + lead, (bytes - lead) / page * page, MADV_DONTNEED);
+    if (bytes < lead + page)
+        return;
+    bytes = (bytes - lead) / page * page;
+    if (madvise(start + lead, bytes, MADV_DONTNEED) != 0)
+        (void)madvise(start + lead, bytes, DONTNEED_LOCKED);
+}
+
+void claes_memory_replace_page(uint8_t *page)
+{
+    size_t bytes = claes_page_bytes();
+    uint8_t *contents = OPENSSL_memdup(page, bytes);
+    if (contents == NULL)
+        return;
+    claes_memory_detach(page, bytes);
+    memcpy(page, contents, bytes);
+    OPENSSL_clear_free(contents, bytes);
 }
 
 static void before_fork(void)

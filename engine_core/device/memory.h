@@ -4,20 +4,17 @@
 #ifndef CLAES_MEMORY_H
 #define CLAES_MEMORY_H
 
-#include "engine_core/device/opencl/context.h"
+#include "engine_core/device/kept.h"
 
 void *claes_memory_allocate(size_t bytes);
 void claes_memory_release(void *base);
 
 struct claes_region;
 
-enum claes_reach {
-    CLAES_ORDINARY, /* Not ours, or not for this context. */
-    CLAES_PINNABLE, /* It is now on the context's list for claes_memory_pin_wanted. */
-    CLAES_PINNED,
-};
+bool claes_memory_overlaps(const uint8_t *start, size_t bytes);
 
-/* How `context` reaches a range. CLAES_PINNED holds `*region` until claes_memory_drop. */
+/* How `context` reaches a range. CLAES_PINNABLE puts it on the context's list for
+ * claes_memory_pin_wanted, and CLAES_PINNED holds `*region` until claes_memory_drop. */
 enum claes_reach claes_memory_hold(const struct claes_cl_context *context, const uint8_t *start,
                                    size_t bytes, struct claes_region **region);
 
@@ -37,5 +34,8 @@ void claes_memory_unpin_all(const struct claes_cl_context *context);
 /* Gives the whole pages of a range fresh, zeroed memory. DMA that arrives late hits the old pages.
  */
 void claes_memory_detach(uint8_t *start, size_t bytes);
+
+/* The same for one page, whose contents it keeps. Nothing else may be writing there. */
+void claes_memory_replace_page(uint8_t *page);
 
 #endif

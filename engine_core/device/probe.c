@@ -1,6 +1,7 @@
 #include "engine_core/device/probe.h"
 
 #include "engine_core/base/util.h"
+#include "engine_core/device/kept.h"
 #include "engine_core/device/opencl/pin.h"
 #include "engine_core/device/opencl/queue.h"
 

@@ -1,6 +1,7 @@
 #include "engine_core/device/slots.h"
 
 #include "engine_core/base/util.h"
+#include "engine_core/device/kept.h"
 
 #include <string.h>
 #include <sys/mman.h>

@@ -73,3 +73,51 @@ bool claes_edges_match(const struct claes_edges *edges, const struct claes_piece
     return memcmp(output, edges->first, block) == 0 &&
            memcmp(output + piece->bytes - block, edges->last, block) == 0;
 }
+
+enum { PAGE = 4096, PAGES_AHEAD = 16 };
+
+/* The order counts, so that equal errors in two pages do not cancel. */
+static uint64_t digest_block(uint64_t digest, const uint8_t *block, size_t bytes)
+{
+    for (size_t at = 0; at < bytes; at += sizeof digest) {
+        uint64_t word;
+        memcpy(&word, block + at, sizeof word);
+        digest = (digest ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+        digest ^= digest >> 32;
+    }
+    return digest;
+}
+
+static void prefetch(const uint8_t *data, size_t at, size_t bytes)
+{
+    if (bytes - at > (size_t)PAGES_AHEAD * PAGE)
+        __builtin_prefetch(data + at + (size_t)PAGES_AHEAD * PAGE, 0, 0);
+}
+
+uint64_t claes_pages_expected(const struct claes_piece *piece, size_t phase)
+{
+    uint8_t blocks[PAGES_AHEAD][CLAES_MAX_BLOCK];
+    uint64_t digest = 0;
+    /* In batches, so that the blocks' rounds overlap. */
+    for (size_t at = phase; at < piece->bytes;) {
+        size_t count = 0;
+        for (; count < PAGES_AHEAD && at < piece->bytes; count++, at += PAGE) {
+            prefetch(piece->in, at, piece->bytes);
+            expect_block(piece, at, blocks[count]);
+        }
+        for (size_t i = 0; i < count; i++)
+            digest = digest_block(digest, blocks[i], piece->request->algorithm->block_bytes);
+    }
+    explicit_bzero(blocks, sizeof blocks);
+    return digest;
+}
+
+uint64_t claes_pages_found(const struct claes_piece *piece, size_t phase)
+{
+    uint64_t digest = 0;
+    for (size_t at = phase; at < piece->bytes; at += PAGE) {
+        prefetch(piece->out, at, piece->bytes);
+        digest = digest_block(digest, piece->out + at, piece->request->algorithm->block_bytes);
+    }
+    return digest;
+}

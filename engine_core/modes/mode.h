@@ -78,4 +78,9 @@ void claes_edges_expect(struct claes_edges *edges, const struct claes_piece *pie
 bool claes_edges_match(const struct claes_edges *edges, const struct claes_piece *piece,
                        const uint8_t *output);
 
+/* Digests of one block in each 4 KiB of a piece's output, from `phase` on: of the right blocks, to
+ * be taken before the input may be overwritten, and of those that are there. */
+uint64_t claes_pages_expected(const struct claes_piece *piece, size_t phase);
+uint64_t claes_pages_found(const struct claes_piece *piece, size_t phase);
+
 #endif

@@ -35,11 +35,4 @@ struct claes_thread_usage {
 };
 struct claes_thread_usage claes_thread_usage(void);
 
-/* The CPUs that this process may use, by its affinity and its cgroup's quota. */
-unsigned claes_usable_cpus(void);
-
-/* The tightest quota of the cgroups that `membership` lists and those above them, in CPUs, or
- * SIZE_MAX. `root` is where their hierarchies are mounted. */
-size_t claes_cgroup_cpus(const char *membership, const char *root);
-
 #endif

@@ -1,7 +1,9 @@
 #include "engine_core/schedule/calibrate.h"
 
 #include "engine_core/base/util.h"
+#include "engine_core/device/kept.h"
 #include "engine_core/device/probe.h"
+#include "engine_core/process/limits.h"
 #include "engine_core/process/threads.h"
 
 #include <math.h>

@@ -4,6 +4,7 @@
 #include "engine_core/device/memory.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #define PAGE (4 * CLAES_KIB)
 
@@ -17,12 +18,14 @@ struct flight {
     struct claes_slot *slot;
     struct claes_piece piece; /* No bytes while the slot is idle. */
     struct claes_edges edges;
+    size_t phase;   /* Of the blocks that `pages` digests. */
+    uint64_t pages; /* What a job on kept pins expects. */
 };
 
 struct lane {
     struct claes_job *job;
     struct claes_generation *generation;
-    struct flight flights[CLAES_DIRECT_DEPTH];
+    struct flight flights[CLAES_MOST_DEPTH];
     size_t depth;
     size_t bytes_in_flight, bytes_collected;
     size_t done_bytes; /* Of finished pieces, wherever they ran. */
@@ -42,18 +45,19 @@ static void unlock(struct claes_job *job)
 
 static size_t unclaimed(const struct claes_job *job)
 {
-    size_t claimed = atomic_load_explicit(&job->claimed, memory_order_relaxed);
-    return job->request->bytes - claes_min(claimed, job->request->bytes);
+    size_t end = job->request->bytes - job->tail;
+    return end - claes_min(atomic_load_explicit(&job->claimed, memory_order_relaxed), end);
 }
 
 static bool claim(struct claes_job *job, size_t bytes, struct claes_piece *piece)
 {
+    size_t end = job->request->bytes - job->tail;
     if (unclaimed(job) == 0)
         return false;
     size_t offset = atomic_fetch_add_explicit(&job->claimed, bytes, memory_order_relaxed);
-    if (offset >= job->request->bytes)
+    if (offset >= end)
         return false;
-    *piece = claes_piece_of(job->request, offset, claes_min(bytes, job->request->bytes - offset));
+    *piece = claes_piece_of(job->request, offset, claes_min(bytes, end - offset));
     return true;
 }
 
@@ -83,6 +87,15 @@ static bool run_host_piece(struct lane *lane, size_t bytes)
     piece.request->mode->on_host(&piece, uncached(lane->job));
     finish(lane, &piece);
     return true;
+}
+
+static void run_ragged_end(struct lane *lane, size_t offset, size_t bytes)
+{
+    if (bytes == 0)
+        return;
+    struct claes_piece piece = claes_piece_of(lane->job->request, offset, bytes);
+    piece.request->mode->on_host(&piece, false);
+    finish(lane, &piece);
 }
 
 /* Pieces shrink towards the end, so that all lanes stop together. */
@@ -144,6 +157,16 @@ static void report(struct lane *lane, const struct claes_error *err)
     lane->starting &= !failure;
 }
 
+/* A backstop for a stale pin. The blocks differ from call to call. */
+static void expect_pages(const struct claes_job *job, struct flight *flight)
+{
+    if (!job->kept)
+        return;
+    flight->phase =
+        (size_t)(uint64_t)(job->began * 1e9) % (PAGE / CLAES_MAX_BLOCK) * CLAES_MAX_BLOCK;
+    flight->pages = claes_pages_expected(&flight->piece, flight->phase);
+}
+
 static bool start_piece(struct lane *lane, struct flight *flight)
 {
     struct claes_job *job = lane->job;
@@ -163,11 +186,19 @@ static bool start_piece(struct lane *lane, struct flight *flight)
         return true;
     }
     claes_edges_expect(&flight->edges, piece);
-    claes_queue_start(flight->slot->queue, &(struct claes_transfer){.upload = piece->in,
-                                                                    .piece = piece,
-                                                                    .download = piece->out,
-                                                                    .bytes = piece->bytes,
-                                                                    .cautious = true});
+    /* Out of place, the transfer need not wait for the digest. */
+    if (piece->in == piece->out)
+        expect_pages(job, flight);
+    claes_queue_start(flight->slot->queue,
+                      &(struct claes_transfer){.upload = piece->in,
+                                               .piece = piece,
+                                               .download = piece->out,
+                                               .bytes = piece->bytes,
+                                               .cautious = true,
+                                               .patient = lane->depth > CLAES_DIRECT_DEPTH &&
+                                                          unclaimed(job) > 0});
+    if (piece->in != piece->out)
+        expect_pages(job, flight);
     return true;
 }
 
@@ -183,13 +214,26 @@ static void deliver(struct lane *lane, const struct flight *flight)
     finish(lane, piece);
 }
 
+/* A page that a hung download shares with its neighbour is replaced once all lanes have ended. */
+static void note_shared_page(struct claes_job *job, uint8_t *edge)
+{
+    size_t before = (uintptr_t)edge % claes_page_bytes();
+    size_t offset = (size_t)(edge - job->request->out);
+    if (before > 0 && before <= offset &&
+        offset - before + claes_page_bytes() <= job->request->bytes)
+        job->shared_pages[job->shared_page_count++] = edge - before;
+}
+
 static void redo_on_host(struct lane *lane, struct flight *flight, bool hung)
 {
     struct claes_job *job = lane->job;
     struct claes_piece *piece = &flight->piece;
     bool overwritten = job->direct && claes_queue_wrote(flight->slot->queue);
-    if (overwritten && hung)
+    if (overwritten && hung) {
         claes_memory_detach(piece->out, piece->bytes);
+        note_shared_page(job, piece->out);
+        note_shared_page(job, piece->out + piece->bytes);
+    }
     if (overwritten && piece->in == piece->out) {
         job->input_lost = true;
         return;
@@ -206,6 +250,12 @@ static bool collect_piece(struct lane *lane, struct flight *flight)
                                                    &flight->piece, output, &flight->edges, &err);
     if (progress == CLAES_BUSY)
         return false;
+    if (progress == CLAES_DONE && lane->job->kept &&
+        claes_pages_found(&flight->piece, flight->phase) != flight->pages) {
+        err.status = claes_fail(&err, CLAES_E_DEVICE, "%s returned a wrong page under a kept pin",
+                                claes_cl_info(lane->generation->context)->name);
+        progress = CLAES_FAILED;
+    }
     if (progress == CLAES_DONE) {
         deliver(lane, flight);
     } else {
@@ -223,6 +273,8 @@ static void take_slots(struct lane *lane, bool must_have_one)
 {
     struct claes_job *job = lane->job;
     size_t most = job->direct ? CLAES_DIRECT_DEPTH : CLAES_STAGED_DEPTH;
+    if (job->direct && job->plan.host_lanes == 0 && job->request->bytes >= CLAES_PATIENT_BYTES)
+        most = getenv("X_DEPTH") ? (size_t)atoi(getenv("X_DEPTH")) : CLAES_MOST_DEPTH;
     while (lane->starting && lane->depth < most && unclaimed(job) > 0 && next_chunk(lane) > 0) {
         struct flight *flight = &lane->flights[lane->depth];
         bool needed = must_have_one && lane->depth == 0;
@@ -302,12 +354,19 @@ enum claes_status claes_job_run(struct claes_job *job, struct claes_pool *pool,
     if (plan->device_lanes > 0 && plan->host_lanes > 0)
         lanes--;
     job->began = claes_now();
+    job->claimed += job->head;
     claes_pool_run(pool, lanes, plan->device_lanes > 0, run_lane, job);
     if (job->forced && unclaimed(job) > 0) {
         job->forced = false;
         *plan = (struct claes_plan){.host_lanes = claes_pool_share(pool)};
         claes_pool_run(pool, plan->host_lanes, false, run_lane, job);
     }
+    struct lane ends = {.job = job};
+    run_ragged_end(&ends, 0, job->head);
+    run_ragged_end(&ends, job->request->bytes - job->tail, job->tail);
+    job->done_bytes += ends.done_bytes;
+    for (size_t i = 0; i < job->shared_page_count; i++)
+        claes_memory_replace_page(job->shared_pages[i]);
     job->seconds = claes_now() - job->began;
 
     if (job->input_lost) {

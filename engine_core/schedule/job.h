@@ -11,8 +11,10 @@ struct claes_job {
     struct claes_request *request; /* In place or not overlapping. */
     struct claes_plan plan;
     struct claes_lease *lease; /* Holds a generation, if the plan has device lanes. */
-    bool direct; /* Both ranges are pinned, so the device reads and writes them itself. */
-    bool forced; /* Device lanes leave nothing to the host while the device works. */
+    bool direct;       /* Both ranges are pinned, so the device reads and writes them itself. */
+    bool kept;         /* A pin is on the program's own memory, so every page written is checked. */
+    size_t head, tail; /* Bytes at either end that the device cannot reach. */
+    bool forced;       /* Device lanes leave nothing to the host while the device works. */
 
     /* The outcome. */
     double began, seconds;
@@ -24,6 +26,8 @@ struct claes_job {
     /* The rest belongs to job.c, and starts as zeros. */
     atomic_flag lock; /* For `error`, and for folding. */
     atomic_bool input_lost;
+    uint8_t *shared_pages[2 * CLAES_MOST_DEPTH]; /* That hung downloads cover in part. */
+    size_t shared_page_count;
     atomic_size_t done_bytes;
     _Alignas(64) atomic_size_t claimed;
 };

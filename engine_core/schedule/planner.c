@@ -10,7 +10,7 @@ static const double wake_lane_seconds = 1.5e-6;
 static const double awake_seconds = 4e-6;
 static const double awake_lane_seconds = 0.05e-6;
 
-/* A plan this close to the fastest may be taken for giving the device more. */
+/* A plan this close to the fastest may be taken for costing less CPU time. */
 static const double tolerance = 1.05;
 
 static struct claes_rat worksheet(double bytes, double write_rate, double read_rate, double compute)
@@ -53,18 +53,13 @@ static double pool_seconds(const struct claes_call *call, unsigned lanes)
                           : wake_seconds + wake_lane_seconds * lanes;
 }
 
-static struct claes_plan host_plan(const struct claes_rates *rates, const struct claes_call *call)
+static struct claes_plan host_plan(const struct claes_rates *rates, const struct claes_call *call,
+                                   unsigned lanes)
 {
-    struct claes_plan best = {.seconds = INFINITY};
-    size_t most = claes_clamp(call->bytes / CLAES_LEAST_HOST_CHUNK, 1, call->threads);
-    for (unsigned lanes = 1; lanes <= most; lanes++) {
-        double rate = lanes * host_lane_rate(rates, call->bytes, lanes);
-        double seconds = pool_seconds(call, lanes) + (double)call->bytes / rate;
-        if (seconds >= best.seconds)
-            break;
-        best = (struct claes_plan){.host_lanes = lanes, .seconds = seconds};
-    }
-    return best;
+    double rate = lanes * host_lane_rate(rates, call->bytes, lanes);
+    double seconds = pool_seconds(call, lanes) + (double)call->bytes / rate;
+    return (struct claes_plan){
+        .host_lanes = lanes, .seconds = seconds, .cpu_seconds = seconds * lanes};
 }
 
 /* Each chunk costs a launch, and the first and last overlap with nothing. Their sum is least where
@@ -154,6 +149,11 @@ static struct claes_plan device_plan(const struct claes_rates *rates, const stru
     double shared = (bytes + device_rate * delay) / (device_rate + host_rate);
     plan.device_share = host_lanes > 0 ? device_rate * (shared - delay) / bytes : 1;
     plan.seconds = shared + (host_lanes > 0 ? pool_seconds(call, lanes) : 0);
+    /* Beside host lanes the driver thread has the CPU of one. */
+    double cpus = lanes + (host_lanes == 0);
+    if (call->pinned && host_lanes == 0 && call->bytes >= CLAES_PATIENT_BYTES)
+        cpus = 1;
+    plan.cpu_seconds = plan.seconds * cpus;
     return plan;
 }
 
@@ -166,56 +166,63 @@ static unsigned most_device_lanes(const struct claes_call *call)
                                  claes_min(call->threads, CLAES_MAX_DEVICE_LANES));
 }
 
-static struct claes_plan auto_plan(const struct claes_rates *rates, const struct claes_call *call)
-{
-    struct claes_plan plans[2 * CLAES_MAX_DEVICE_LANES + 1] = {host_plan(rates, call)};
-    size_t count = 1;
-    unsigned lanes = plans[0].host_lanes;
-    for (unsigned on_device = 1; on_device <= most_device_lanes(call); on_device++) {
-        plans[count++] = device_plan(rates, call, on_device, 0);
-        if (on_device >= lanes)
-            continue;
-        struct claes_plan mixed = device_plan(rates, call, on_device, lanes - on_device);
-        /* A lane whose pipeline hardly fills only delays the end. */
-        size_t least = mixed.chunk * 2 * (call->pinned ? CLAES_DIRECT_DEPTH : CLAES_STAGED_DEPTH);
-        if (mixed.device_share * (double)call->bytes >= (double)(least * on_device))
-            plans[count++] = mixed;
-    }
+/* Plans are considered twice: first for the least time, and then for the choice. */
+struct choice {
+    double least_seconds;
+    struct claes_plan plan;
+};
 
-    const struct claes_plan *fastest = plans;
-    for (size_t i = 1; i < count; i++) {
-        if (plans[i].seconds < fastest->seconds)
-            fastest = &plans[i];
+static void consider(struct choice *choice, struct claes_plan plan)
+{
+    choice->least_seconds = fmin(choice->least_seconds, plan.seconds);
+    double allowed = choice->least_seconds * tolerance;
+    if (plan.seconds <= allowed &&
+        (choice->plan.seconds > allowed || plan.cpu_seconds < choice->plan.cpu_seconds))
+        choice->plan = plan;
+}
+
+static void consider_mixed(struct choice *choice, const struct claes_rates *rates,
+                           const struct claes_call *call, unsigned device_lanes,
+                           unsigned host_lanes)
+{
+    struct claes_plan mixed = device_plan(rates, call, device_lanes, host_lanes);
+    /* A lane whose pipeline hardly fills only delays the end. */
+    size_t least = mixed.chunk * 2 * (call->pinned ? CLAES_DIRECT_DEPTH : CLAES_STAGED_DEPTH);
+    if (mixed.device_share * (double)call->bytes >= (double)(least * device_lanes))
+        consider(choice, mixed);
+}
+
+static void consider_all(struct choice *choice, const struct claes_rates *rates,
+                         const struct claes_call *call, bool with_device)
+{
+    size_t most = claes_clamp(call->bytes / CLAES_LEAST_HOST_CHUNK, 1, call->threads);
+    unsigned lanes = 0;
+    for (double seconds = INFINITY; lanes < most; lanes++) {
+        struct claes_plan plan = host_plan(rates, call, lanes + 1);
+        if (plan.seconds >= seconds)
+            break;
+        seconds = plan.seconds;
+        consider(choice, plan);
     }
-    const struct claes_plan *chosen = fastest;
-    for (size_t i = 0; i < count; i++) {
-        if (plans[i].seconds <= fastest->seconds * tolerance &&
-            plans[i].device_share > chosen->device_share)
-            chosen = &plans[i];
+    if (!with_device ||
+        choice->least_seconds * tolerance < fmin(rates->latency, rates->direct_latency))
+        return;
+    for (unsigned on_device = 1; on_device <= most_device_lanes(call); on_device++) {
+        consider(choice, device_plan(rates, call, on_device, 0));
+        for (unsigned all = call->pinned ? 2 : lanes; all <= lanes && all > on_device; all++)
+            consider_mixed(choice, rates, call, on_device, all - on_device);
     }
-    return *chosen;
 }
 
 struct claes_plan claes_plan(const struct claes_rates *rates, const struct claes_call *call)
 {
-    if (call->route == CLAES_ROUTE_HOST || rates->kernel <= 0)
-        return host_plan(rates, call);
-    if (call->route == CLAES_ROUTE_DEVICE)
+    bool with_device = call->route != CLAES_ROUTE_HOST && rates->kernel > 0;
+    if (with_device && call->route == CLAES_ROUTE_DEVICE)
         return device_plan(rates, call, most_device_lanes(call), 0);
-    if (call->bytes < CLAES_LEAST_CHUNK)
-        return host_plan(rates, call);
-    return auto_plan(rates, call);
-}
-
-size_t claes_plan_threshold(const struct claes_rates *rates, const struct claes_call *call)
-{
-    struct claes_call sized = *call;
-    for (unsigned long long bytes = CLAES_LEAST_AUTO_THRESHOLD; bytes <= 1ULL << 31; bytes *= 2) {
-        sized.bytes = (size_t)bytes;
-        if (claes_plan(rates, &sized).device_lanes > 0)
-            return sized.bytes;
-    }
-    return SIZE_MAX;
+    struct choice choice = {INFINITY, {.seconds = INFINITY, .cpu_seconds = INFINITY}};
+    for (int pass = 0; pass < 2; pass++)
+        consider_all(&choice, rates, call, with_device && call->bytes >= CLAES_LEAST_CHUNK);
+    return choice.plan;
 }
 
 static void nudge(double *rate, double calibrated, double factor)

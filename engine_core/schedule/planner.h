@@ -19,6 +19,10 @@
  * the next of each ready. A staged lane works on one chunk while the other is away. */
 enum { CLAES_DIRECT_DEPTH = 4, CLAES_STAGED_DEPTH = 2 };
 
+/* From this size a direct lane that works alone keeps more in flight, so that no thread spins. */
+#define CLAES_PATIENT_BYTES (64 * CLAES_MIB)
+enum { CLAES_MOST_DEPTH = 8 };
+
 enum { CLAES_MAX_DEVICE_LANES = 12 };
 
 struct claes_rat_input {
@@ -68,7 +72,7 @@ struct claes_call {
     size_t bytes;
     bool keystream_only; /* As the mode says. */
     enum claes_route route;
-    bool pinned;       /* Input and output both lie in pinned claes.h memory. */
+    bool pinned;       /* Input and output are both pinned. */
     unsigned threads;  /* Threads free for this call, the caller included. */
     bool in_a_row;     /* It follows another at once, so the workers need no waking. */
     size_t chunk_size; /* The setting, or CLAES_SIZE_AUTO. */
@@ -80,18 +84,15 @@ struct claes_plan {
     unsigned device_lanes;
     size_t chunk;        /* The device's largest transfer. */
     double seconds;      /* Predicted. */
+    double cpu_seconds;  /* Predicted. */
     double device_share; /* Predicted, from 0 to 1. */
     double lane_rate;    /* Predicted, of one device lane. */
     double lane_latency; /* Predicted: how long a device lane takes over the least of chunks. */
 };
 
 /* The plan for one update. Under CLAES_ROUTE_AUTO it is, of the plans predicted within 5% of the
- * fastest, the one that gives the device most work. Without a device it is a host plan. */
+ * fastest, the one that costs the least CPU time. Without a device it is such a host plan. */
 struct claes_plan claes_plan(const struct claes_rates *rates, const struct claes_call *call);
-
-/* The smallest power of two, from CLAES_LEAST_AUTO_THRESHOLD, at which `call` (its size aside)
- * gives the device work; SIZE_MAX where no size up to 2 GiB does. */
-size_t claes_plan_threshold(const struct claes_rates *rates, const struct claes_call *call);
 
 /* Learns from a call that the device did alone in `seconds`, since a short calibration is a few
  * percent off and machines change. It moves the rate that such a call depends on a part of the way,

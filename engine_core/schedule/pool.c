@@ -1,6 +1,7 @@
 #include "engine_core/schedule/pool.h"
 
 #include "engine_core/base/util.h"
+#include "engine_core/process/limits.h"
 #include "engine_core/process/threads.h"
 
 #include <math.h>

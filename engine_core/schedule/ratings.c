@@ -13,6 +13,9 @@
 static const double first_pause_seconds = 30;
 static const double longest_pause_seconds = 3600;
 
+/* How long an answer of claes_rating_wants_device serves: the free cores change. */
+static const double plan_seconds = 2e-3;
+
 static const struct claes_routine *routine_of(const struct claes_rating *rating)
 {
     return rating->algorithm->routine(rating->ratings->settings->host);
@@ -189,13 +192,32 @@ void claes_rating_set(struct claes_rating *rating, const struct claes_rates *rat
     pthread_mutex_unlock(&rating->ratings->lock);
 }
 
-struct claes_speedup *claes_rating_speedup(struct claes_rating *rating,
-                                           const struct claes_call *call)
+struct claes_size_class *claes_rating_class(struct claes_rating *rating,
+                                            const struct claes_call *call)
 {
     size_t size = 0;
     while (size + 1 < CLAES_SIZE_CLASSES && call->bytes >= 128 * CLAES_KIB << size)
         size++;
-    return &rating->speedups[size][call->in_a_row];
+    return &rating->classes[size][call->in_a_row];
+}
+
+bool claes_rating_wants_device(struct claes_rating *rating, const struct claes_call *call,
+                               bool pinned, double now)
+{
+    struct claes_size_class *class = claes_rating_class(rating, call);
+    if (now >= class->planned_until) {
+        struct claes_rates rates =
+            rating->measured ? claes_rating_rates(rating, true)
+                             : claes_nominal_rates(routine_of(rating),
+                                                   claes_pool_threads(rating->ratings->pool), true);
+        struct claes_call imagined = *call;
+        for (size_t i = 0; i < 2; i++) {
+            imagined.pinned = i == 1;
+            class->wants_device[i] = claes_plan(&rates, &imagined).device_lanes > 0;
+        }
+        class->planned_until = now + plan_seconds;
+    }
+    return class->wants_device[pinned];
 }
 
 void claes_rating_learn(struct claes_rating *rating, const struct claes_call *call, double seconds)

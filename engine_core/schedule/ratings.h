@@ -11,6 +11,15 @@
 /* Powers of two from 64 KiB. The first and last take all beyond them too. */
 enum { CLAES_SIZE_CLASSES = 12 };
 
+/* What is known of updates of one size. */
+struct claes_size_class {
+    struct claes_speedup speedup;
+    /* Whether plans would use a device, on ordinary and on pinned memory; and until when that
+     * holds. */
+    atomic_bool wants_device[2];
+    _Atomic double planned_until;
+};
+
 struct claes_rating {
     struct claes_ratings *ratings;
     const struct claes_algorithm *algorithm;
@@ -21,8 +30,8 @@ struct claes_rating {
     _Atomic double due_at; /* For a calibration. Never, once one was undisturbed. */
     double pause_seconds;  /* Before the next, after one that was disturbed or cut short. */
     struct claes_rates rates, calibrated;
-    struct claes_error error;                             /* Of the last task. */
-    struct claes_speedup speedups[CLAES_SIZE_CLASSES][2]; /* By size, and whether in a row. */
+    struct claes_error error;                               /* Of the last task. */
+    struct claes_size_class classes[CLAES_SIZE_CLASSES][2]; /* By size, and whether in a row. */
 };
 
 struct claes_ratings {
@@ -51,8 +60,13 @@ CLAES_CHECKED enum claes_status claes_rating_await(struct claes_rating *rating, 
 /* Takes `rates` as if a calibration had given them. */
 void claes_rating_set(struct claes_rating *rating, const struct claes_rates *rates);
 
-struct claes_speedup *claes_rating_speedup(struct claes_rating *rating,
-                                           const struct claes_call *call);
+struct claes_size_class *claes_rating_class(struct claes_rating *rating,
+                                            const struct claes_call *call);
+
+/* Whether such a call would use a device, on pinned memory or not, if one were ready. Before rates
+ * are measured, that is an ordinary discrete GPU. */
+bool claes_rating_wants_device(struct claes_rating *rating, const struct claes_call *call,
+                               bool pinned, double now);
 
 /* See claes_plan_learn. */
 void claes_rating_learn(struct claes_rating *rating, const struct claes_call *call, double seconds);

@@ -1,12 +1,16 @@
 #include "engine_core/schedule/scheduler.h"
 
 #include "engine_core/base/log.h"
-#include "engine_core/device/memory.h"
+#include "engine_core/device/direct.h"
 #include "engine_core/modes/cipher.h"
 #include "engine_core/schedule/job.h"
 
 /* About what starting a GPU takes when its driver has seen the kernels before. */
 static const double start_up_seconds = 0.4;
+
+/* Before the device has started, buffers are watched only once they have cost the host this much.
+ */
+static const double watching_seconds = 0.1;
 
 void claes_scheduler_init(struct claes_scheduler *scheduler, const struct claes_settings *settings,
                           struct claes_device *device, struct claes_pool *pool)
@@ -14,6 +18,7 @@ void claes_scheduler_init(struct claes_scheduler *scheduler, const struct claes_
     scheduler->settings = settings;
     scheduler->device = device;
     scheduler->pool = pool;
+    scheduler->keeper.settings = settings;
     scheduler->threshold = settings->offload_threshold == CLAES_SIZE_AUTO
                                ? CLAES_LEAST_AUTO_THRESHOLD
                                : settings->offload_threshold;
@@ -65,35 +70,91 @@ static bool take_device(struct claes_scheduler *scheduler, const struct claes_al
     return claes_lease_acquire(lease, device, algorithm);
 }
 
-static enum claes_reach hold_both(const struct claes_cl_context *context,
-                                  const struct claes_request *request,
-                                  struct claes_region *regions[2])
+/* The keeper, if the program's own buffers are worth its attention. */
+static struct claes_keeper *keeper_for(struct claes_scheduler *scheduler,
+                                       const struct claes_generation *generation)
 {
-    enum claes_reach in = claes_memory_hold(context, request->in, request->bytes, &regions[0]);
-    enum claes_reach out = CLAES_ORDINARY;
-    if (in != CLAES_ORDINARY)
-        out = claes_memory_hold(context, request->out, request->bytes, &regions[1]);
-    return in < out ? in : out;
+    struct claes_keeper *keeper = &scheduler->keeper;
+    if (generation == NULL && (double)scheduler->pinnable_nanoseconds < watching_seconds * 1e9)
+        return NULL;
+    const char *why = generation != NULL ? generation->why_no_pins
+                                         : claes_kept_refusal(scheduler->settings, NULL);
+    if (why != NULL)
+        keeper->why_not = why;
+    return why == NULL ? keeper : NULL;
 }
 
-static void drop_both(struct claes_region *regions[2])
+/* One large request on its way through the scheduler. */
+struct update {
+    struct claes_rating *rating;
+    struct claes_speedup *speedup;
+    struct claes_generation *generation; /* Acquired, or NULL. */
+    struct claes_call call;
+    struct claes_rates rates;
+    bool wants_staging, wants_pins; /* Under `route = auto`: a device would be used so. */
+    struct claes_direct direct;
+    struct claes_job job;
+};
+
+static void plan(struct claes_scheduler *scheduler, struct update *update)
 {
-    for (size_t i = 0; i < 2; i++) {
-        claes_memory_drop(regions[i]);
-        regions[i] = NULL;
+    struct claes_job *job = &update->job;
+    struct claes_call *call = &update->call;
+    bool forced = scheduler->settings->route == CLAES_ROUTE_DEVICE;
+    double now = claes_now();
+    bool with_device = update->generation != NULL;
+    if (!forced && claes_device_usable(scheduler->device)) {
+        update->wants_staging = claes_rating_wants_device(update->rating, call, false, now);
+        update->wants_pins = claes_rating_wants_device(update->rating, call, true, now);
+        with_device &= claes_device_pays(update->speedup, now);
     }
+    bool keeps = forced ? with_device : update->wants_pins;
+    if (keeps || with_device)
+        claes_direct_hold(&update->direct, job->request, update->generation,
+                          keeps ? keeper_for(scheduler, update->generation) : NULL, forced);
+
+    call->pinned = update->direct.reach == CLAES_PINNED;
+    update->rates = claes_rating_rates(update->rating, with_device);
+    job->plan = claes_plan(&update->rates, call);
+    if (job->plan.device_lanes == 0 && job->plan.host_lanes > 1 &&
+        !claes_workers_pay(update->speedup, now))
+        job->plan = (struct claes_plan){.host_lanes = 1};
+    if (job->plan.device_lanes == 0)
+        return;
+    job->direct = call->pinned;
+    job->kept = update->direct.kept;
+    job->head = update->direct.head;
+    job->tail = update->direct.tail;
+    job->forced = forced;
+    scheduler->ratings.device_jobs++;
 }
 
-/* Whether input and output are both pinned. Pinning is slow, so only a forced call waits for it. */
-static bool hold_pinned(struct claes_generation *generation, const struct claes_request *request,
-                        bool forced, struct claes_region *regions[2])
+static void learn(struct claes_scheduler *scheduler, struct update *update)
 {
-    enum claes_reach reach = hold_both(generation->context, request, regions);
-    if (reach != CLAES_PINNABLE)
-        return reach == CLAES_PINNED;
-    drop_both(regions);
-    claes_device_pin(generation->device, forced);
-    return forced && hold_both(generation->context, request, regions) == CLAES_PINNED;
+    const struct claes_job *job = &update->job;
+    struct claes_call call = update->call;
+    double now = job->began + job->seconds;
+    /* Only a call that had the engine to itself says what the machine can do. */
+    if (job->device_bytes + job->head + job->tail == call.bytes &&
+        call.threads == claes_pool_threads(scheduler->pool))
+        claes_rating_learn(update->rating, &call, job->seconds);
+
+    if (job->plan.device_lanes > 0) {
+        call.route = CLAES_ROUTE_HOST;
+        claes_speedup_device(update->speedup, job->seconds,
+                             claes_plan(&update->rates, &call).seconds, now);
+    } else if (job->plan.host_lanes == 1) {
+        claes_speedup_alone(update->speedup, call.bytes, job->seconds, now);
+    } else if (job->caller_pace > 0) {
+        claes_speedup_shared(update->speedup, call.bytes, job->seconds, job->caller_pace, now);
+    }
+
+    if (update->wants_pins && update->generation == NULL)
+        scheduler->pinnable_nanoseconds += (uint64_t)(job->seconds * 1e9);
+    if (update->wants_staging || (update->wants_pins && update->direct.reach != CLAES_ORDINARY))
+        note_cost(scheduler, update->rating, job->seconds);
+    else if (update->generation != NULL && update->rating->measured && !job->forced)
+        claes_rating_request(update->rating); /* Disturbed rates may hide a gain. */
 }
 
 enum claes_status claes_scheduler_run(struct claes_scheduler *scheduler,
@@ -101,58 +162,44 @@ enum claes_status claes_scheduler_run(struct claes_scheduler *scheduler,
                                       size_t *device_bytes, struct claes_error *err)
 {
     const struct claes_settings *settings = scheduler->settings;
-    struct claes_rating *rating = claes_rating_of(scheduler, request->algorithm, request->mode);
     bool forced = settings->route == CLAES_ROUTE_DEVICE;
-    bool with_device = take_device(scheduler, request->algorithm, lease);
-    if (forced && !with_device && settings->fail_on_device_error)
+    if (!take_device(scheduler, request->algorithm, lease) && forced &&
+        settings->fail_on_device_error)
         return claes_device_refusal(scheduler->device, err);
 
-    struct claes_region *regions[2] = {NULL, NULL};
-    bool pinned = with_device && hold_pinned(lease->generation, request, forced, regions);
-    struct claes_rates rates = claes_rating_rates(rating, with_device);
-    struct claes_call call = claes_scheduler_call(scheduler, request->mode, request->bytes, pinned,
-                                                  claes_pool_share(scheduler->pool),
-                                                  claes_pool_just_used(scheduler->pool));
-    struct claes_speedup *speedup = claes_rating_speedup(rating, &call);
-    if (!forced && call.threads > 1 && !claes_workers_pay(speedup, claes_now()))
-        call.threads = 1;
-    struct claes_plan plan = claes_plan(&rates, &call);
-    struct claes_job job = {.request = request,
-                            .plan = plan,
-                            .lease = lease,
-                            .direct = pinned,
-                            .forced = forced && plan.device_lanes > 0};
-    if (plan.device_lanes > 0)
-        scheduler->ratings.device_jobs++;
-    enum claes_status status = claes_job_run(&job, scheduler->pool, err);
-    drop_both(regions);
-    struct claes_generation *generation = lease->generation;
-    if (!lease->used_slots || !claes_generation_sound(generation))
+    struct update update = {.rating = claes_rating_of(scheduler, request->algorithm, request->mode),
+                            .generation = lease->generation,
+                            .call = claes_scheduler_call(scheduler, request->mode, request->bytes,
+                                                         false, claes_pool_share(scheduler->pool),
+                                                         claes_pool_just_used(scheduler->pool)),
+                            .job = {.request = request, .lease = lease}};
+    struct claes_job *job = &update.job;
+    update.speedup = &claes_rating_class(update.rating, &update.call)->speedup;
+    plan(scheduler, &update);
+    struct claes_plan planned = job->plan;
+    enum claes_status status = claes_job_run(job, scheduler->pool, err);
+    claes_direct_drop(&update.direct);
+    learn(scheduler, &update);
+    if (!lease->used_slots || !claes_generation_sound(update.generation))
         claes_lease_end(lease);
-    claes_generation_release(generation);
+    claes_generation_release(update.generation);
 
-    *device_bytes = job.device_bytes;
+    *device_bytes = job->device_bytes;
+    if (job->direct)
+        scheduler->direct_bytes += *device_bytes;
     if (settings->log >= CLAES_LOG_DEBUG)
         claes_log(
             settings->log, CLAES_LOG_DEBUG,
             "%s, %zu bytes of %s memory: %u host and %u device lanes, %zu bytes by the device",
             claes_cipher_of(request->algorithm, request->mode)->name, request->bytes,
-            pinned ? "pinned" : "ordinary", plan.host_lanes, plan.device_lanes, *device_bytes);
-    if (plan.device_lanes == 0 && plan.host_lanes == 1)
-        claes_speedup_alone(speedup, call.bytes, job.seconds, job.began + job.seconds);
-    else if (plan.device_lanes == 0 && job.caller_pace > 0)
-        claes_speedup_shared(speedup, call.bytes, job.seconds, job.caller_pace,
-                             job.began + job.seconds);
-    if (!forced)
-        note_cost(scheduler, rating, job.seconds);
-    /* Only a call that had the engine to itself says what the machine can do. */
-    if (*device_bytes == request->bytes && call.threads == claes_pool_threads(scheduler->pool))
-        claes_rating_learn(rating, &call, job.seconds);
+            update.call.pinned ? "pinned" : "ordinary", planned.host_lanes, planned.device_lanes,
+            *device_bytes);
 
-    bool fell_back = job.device_failed || (forced && *device_bytes < request->bytes);
+    bool fell_back =
+        job->device_failed || (forced && *device_bytes + job->head + job->tail < request->bytes);
     if (status != CLAES_OK || !fell_back || !settings->fail_on_device_error)
         return status;
-    *err = job.error;
+    *err = job->error;
     return err->status != CLAES_OK ? err->status : claes_device_refusal(scheduler->device, err);
 }
 

@@ -2,6 +2,7 @@
 #ifndef CLAES_SCHEDULER_H
 #define CLAES_SCHEDULER_H
 
+#include "engine_core/device/kept.h"
 #include "engine_core/device/lease.h"
 #include "engine_core/schedule/ratings.h"
 
@@ -13,7 +14,9 @@ struct claes_scheduler {
     struct claes_pool *pool;
     struct claes_ratings ratings;
     _Atomic uint64_t offloadable_nanoseconds; /* The host's time that a device might have saved. */
-    _Atomic uint64_t device_bytes, host_bytes;
+    _Atomic uint64_t pinnable_nanoseconds;    /* The same, had the buffers come back. */
+    struct claes_keeper keeper;
+    _Atomic uint64_t device_bytes, host_bytes, direct_bytes;
 };
 
 /* `scheduler` must be zeroed. */

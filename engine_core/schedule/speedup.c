@@ -10,6 +10,11 @@ static const double least_speedup = 1.1;
 static const double first_pause_seconds = 4e-3;
 static const double longest_pause_seconds = 1;
 
+/* The host's time is only predicted, so the device gets a margin. A shared device can be far
+ * slower, so its trials must be rare. */
+static const double prediction_error = 1.3;
+static const double device_penalty = 50;
+
 /* Beside workers the caller may be slower than alone, which flatters them. So now and then a few
  * updates run alone, if they are short. */
 enum { SAMPLE_UPDATES = 6 };
@@ -27,29 +32,44 @@ void claes_speedup_alone(struct claes_speedup *speedup, size_t bytes, double sec
     atomic_store_explicit(&speedup->alone_at, now, memory_order_relaxed);
 }
 
+/* Adds an update. True if that gives a verdict which keeps the help. Each second that the help has
+ * lost pauses it for `penalty` more. */
+static bool judge(struct claes_trial_period *period, double seconds, double without, double penalty,
+                  double now)
+{
+    seconds += period->seconds;
+    without += period->seconds_without;
+    bool verdict = ++period->updates >= FEWEST_UPDATES && seconds >= fewest_seconds;
+    atomic_store_explicit(&period->seconds, verdict ? 0 : seconds, memory_order_relaxed);
+    atomic_store_explicit(&period->seconds_without, verdict ? 0 : without, memory_order_relaxed);
+    if (!verdict)
+        return false;
+
+    period->updates = 0;
+    if (seconds <= without) {
+        period->pause_seconds = period->pause_seconds / 2;
+        return true;
+    }
+    double pause =
+        fmin(fmax(2 * period->pause_seconds, first_pause_seconds), longest_pause_seconds);
+    period->pause_seconds = pause;
+    period->paused_until =
+        now + pause + fmin(penalty * (seconds - without), 4 * longest_pause_seconds);
+    return false;
+}
+
 void claes_speedup_shared(struct claes_speedup *speedup, size_t bytes, double seconds,
                           double caller_pace, double now)
 {
     double known = speedup->alone_pace;
     double alone = (double)bytes * (known > 0 ? fmin(known, caller_pace) : caller_pace);
-    double all_alone = speedup->alone_seconds + alone;
-    double all_shared = speedup->shared_seconds + seconds;
-    bool verdict = ++speedup->shared_updates >= FEWEST_UPDATES && all_shared >= fewest_seconds;
-    atomic_store_explicit(&speedup->alone_seconds, verdict ? 0 : all_alone, memory_order_relaxed);
-    atomic_store_explicit(&speedup->shared_seconds, verdict ? 0 : all_shared, memory_order_relaxed);
-    if (!verdict)
-        return;
-
-    speedup->shared_updates = 0;
-    if (all_alone < least_speedup * all_shared) {
-        double pause =
-            fmin(fmax(2 * speedup->pause_seconds, first_pause_seconds), longest_pause_seconds);
-        speedup->pause_seconds = pause;
-        speedup->alone_until = now + pause;
-        return;
-    }
-    speedup->pause_seconds = speedup->pause_seconds / 2;
-    if (now - speedup->alone_at > sample_every_seconds &&
+    if (judge(&speedup->workers, seconds, alone / least_speedup, 0, now) &&
+        now - speedup->alone_at > sample_every_seconds &&
         SAMPLE_UPDATES * alone < longest_sample_seconds)
-        speedup->alone_until = now + SAMPLE_UPDATES * alone;
+        speedup->workers.paused_until = now + SAMPLE_UPDATES * alone;
+}
+
+void claes_speedup_device(struct claes_speedup *speedup, double seconds, double on_host, double now)
+{
+    (void)judge(&speedup->device, seconds, on_host * prediction_error, device_penalty, now);
 }

@@ -1,6 +1,7 @@
-/* Whether workers really speed up updates of one cipher and size. The planner's model cannot know:
- * data in the caller's cache may be slow to reach other cores, and workers may come late. Any
- * thread may call these; a race between two loses no more than one sample. */
+/* Whether workers, and the device, really speed up updates of one cipher and size. The planner's
+ * model cannot know: data in the caller's cache may be slow to reach other cores, workers may come
+ * late, and other processes may share the bus. Any thread may call these; a race between two loses
+ * no more than one sample. */
 #ifndef CLAES_SPEEDUP_H
 #define CLAES_SPEEDUP_H
 
@@ -8,20 +9,33 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+struct claes_trial_period {
+    _Atomic double paused_until, pause_seconds;
+    /* Since the last verdict: what the updates took, and would have taken without the help. */
+    _Atomic double seconds, seconds_without;
+    atomic_uint updates;
+};
+
 /* Zeroed, it knows nothing. */
 struct claes_speedup {
     _Atomic double alone_pace; /* Seconds a byte, on the calling thread alone. */
     _Atomic double alone_at;   /* When that was last seen. */
-    _Atomic double alone_until, pause_seconds;
-    /* Since the last verdict: what shared updates took, and would have taken alone. */
-    _Atomic double shared_seconds, alone_seconds;
-    atomic_uint shared_updates;
+    struct claes_trial_period workers, device;
 };
 
 static inline bool claes_workers_pay(const struct claes_speedup *speedup, double now)
 {
-    return now >= speedup->alone_until;
+    return now >= speedup->workers.paused_until;
 }
+
+static inline bool claes_device_pays(const struct claes_speedup *speedup, double now)
+{
+    return now >= speedup->device.paused_until;
+}
+
+/* For an update that took `seconds` with the device, and was to take `on_host` without. */
+void claes_speedup_device(struct claes_speedup *speedup, double seconds, double on_host,
+                          double now);
 
 /* Both are for an update of `bytes` that took `seconds` and ended `now`. `caller_pace` is the
  * seconds a byte of the caller's own part. */

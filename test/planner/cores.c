@@ -1,5 +1,5 @@
 /* What claes learns about free CPUs and about its workers' use, on a made-up clock; and quotas. */
-#include "engine_core/process/threads.h"
+#include "engine_core/process/limits.h"
 #include "engine_core/schedule/free_cores.h"
 #include "engine_core/schedule/speedup.h"
 #include "test/support/support.h"
@@ -69,6 +69,26 @@ static void workers_are_used_where_they_pay(void)
     CHECK(use_workers(&speedup, &now, 500e-6) < 52e-6);
 }
 
+/* Updates take 1 ms on the host. */
+static void a_shared_device_is_left_alone(void)
+{
+    static const struct {
+        double on_device, mean;
+    } phases[] = {{0.3e-3, 0.31e-3}, {8e-3, 1.03e-3}, {1.1e-3, 1.11e-3}, {0.3e-3, 0.31e-3}};
+    struct claes_speedup speedup = {0};
+    double now = 100;
+    for (size_t i = 0; i < COUNT(phases); i++) {
+        unsigned updates = 0;
+        for (double end = now + 200; now < end; updates++) {
+            bool used = claes_device_pays(&speedup, now);
+            now += used ? phases[i].on_device : 1e-3;
+            if (used)
+                claes_speedup_device(&speedup, phases[i].on_device, 1e-3, now);
+        }
+        CHECK(200.0 / updates < phases[i].mean);
+    }
+}
+
 static void put(const char *path, const char *text)
 {
     char folder[64];
@@ -85,22 +105,27 @@ static void quotas_are_found(void)
     put("v2/a/cpu.max", "250000 100000\n");
     put("v2/a/b/cpu.max", "max 100000\n");
     put("member", "0::/a/b\n");
-    CHECK_EQUAL(claes_cgroup_cpus("member", "v2"), 3);
+    CHECK_EQUAL(claes_cgroup_limit(CLAES_CPUS, "member", "v2"), 3);
+
+    put("v2/a/b/memory.max", "8589934592\n");
+    put("v2/a/memory.max", "max\n");
+    CHECK_EQUAL(claes_cgroup_limit(CLAES_MEMORY, "member", "v2"), 8589934592);
 
     put("v1/cpuacct,cpu/a/cpu.cfs_quota_us", "200000\n");
     put("v1/cpuacct,cpu/a/cpu.cfs_period_us", "100000\n");
     put("member", "5:cpuset:/\n4:cpuacct,cpu:/a/b\n");
-    CHECK_EQUAL(claes_cgroup_cpus("member", "v1"), 2);
+    CHECK_EQUAL(claes_cgroup_limit(CLAES_CPUS, "member", "v1"), 2);
     put("member", "4:cpu,cpuacct:/a");
-    CHECK_EQUAL(claes_cgroup_cpus("member", "v1"), 2);
+    CHECK_EQUAL(claes_cgroup_limit(CLAES_CPUS, "member", "v1"), 2);
     put("member", "5:cpuset:/a\n4:cpuacct:/a\nnonsense\n");
-    CHECK(claes_cgroup_cpus("member", "v1") == SIZE_MAX);
+    CHECK(claes_cgroup_limit(CLAES_CPUS, "member", "v1") == UINT64_MAX);
 }
 
 int main(void)
 {
     workers_follow_the_free_cores();
     workers_are_used_where_they_pay();
+    a_shared_device_is_left_alone();
     (void)mkdir("cgroups", 0700);
     CHECK(chdir("cgroups") == 0);
     quotas_are_found();

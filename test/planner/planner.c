@@ -100,14 +100,21 @@ static void auto_uses_the_device_where_it_pays(void)
     CHECK(medium.host_lanes > 4 && medium.device_lanes == 0);
 
     struct claes_plan pinned = plan_of(server, GIB, CLAES_ROUTE_AUTO, true);
-    CHECK(pinned.host_lanes == 15 && pinned.device_lanes == 1 && pinned.device_share > 0.3);
+    CHECK(pinned.host_lanes >= 10 && pinned.device_lanes == 1 && pinned.device_share > 0.3);
     CHECK(pinned.seconds < plan_of(server, GIB, CLAES_ROUTE_HOST, true).seconds);
     CHECK(pinned.seconds < plan_of(server, GIB, CLAES_ROUTE_DEVICE, true).seconds);
 
-    /* Staging is slower than the host routine, but costs less than 5% on a lane or two. */
-    struct claes_plan ordinary = plan_of(server, GIB, CLAES_ROUTE_AUTO, false);
-    CHECK(ordinary.device_lanes >= 1 && ordinary.device_lanes <= 2);
-    CHECK(ordinary.seconds > plan_of(server, GIB, CLAES_ROUTE_HOST, false).seconds);
+    CHECK(pinned.cpu_seconds < plan_of(server, GIB, CLAES_ROUTE_HOST, true).cpu_seconds);
+
+    /* Staging is slower than the host routine, and saves no CPU time. */
+    CHECK_EQUAL(plan_of(server, GIB, CLAES_ROUTE_AUTO, false).device_lanes, 0);
+
+    /* Without free cores the device takes all that it reaches, if that is enough. */
+    struct claes_call alone = request_of(16 * MIB, CLAES_ROUTE_AUTO, true);
+    alone.threads = 1;
+    CHECK(claes_plan(&server, &alone).device_share == 1);
+    alone.bytes = 256 * KIB;
+    CHECK_EQUAL(claes_plan(&server, &alone).device_lanes, 0);
 
     CHECK(plan_of(with_slow_host(server), GIB, CLAES_ROUTE_AUTO, false).device_share == 1);
     struct claes_rates cpu_device = server;
@@ -124,17 +131,9 @@ static void sleeping_workers_are_woken_for_more(void)
     CHECK(claes_plan(&server, &request).host_lanes > 1);
 }
 
-static void thresholds_and_reading_ahead_follow_the_host(void)
+static void reading_ahead_follows_the_host(void)
 {
     struct claes_rates slow = with_slow_host(server);
-    struct claes_rates alone = server;
-    alone.kernel = 0;
-    struct claes_call request = request_of(0, CLAES_ROUTE_AUTO, true);
-    CHECK_EQUAL(claes_plan_threshold(&slow, &request), CLAES_LEAST_AUTO_THRESHOLD);
-    CHECK(claes_plan_threshold(&server, &request) > 4 * MIB);
-    CHECK(claes_plan_threshold(&server, &request) <= GIB);
-    CHECK(claes_plan_threshold(&alone, &request) == SIZE_MAX);
-
     CHECK(claes_plan_readahead(&slow) && !claes_plan_readahead(&server));
     slow.kernel = 0;
     CHECK(!claes_plan_readahead(&slow));
@@ -208,6 +207,8 @@ static void every_plan_is_sound(void)
         CHECK_EQUAL(plans[CLAES_ROUTE_DEVICE].host_lanes, 0);
         double automatic = plans[CLAES_ROUTE_AUTO].seconds / 1.0501;
         CHECK(automatic <= plans[CLAES_ROUTE_HOST].seconds);
+        if (plans[CLAES_ROUTE_HOST].seconds <= plans[CLAES_ROUTE_AUTO].seconds)
+            CHECK(plans[CLAES_ROUTE_AUTO].cpu_seconds <= plans[CLAES_ROUTE_HOST].cpu_seconds);
         if (request.bytes >= CLAES_LEAST_AUTO_THRESHOLD)
             CHECK(automatic <= plans[CLAES_ROUTE_DEVICE].seconds);
         else
@@ -221,7 +222,7 @@ int main(void)
     the_slowest_stage_sets_the_device_time();
     auto_uses_the_device_where_it_pays();
     sleeping_workers_are_woken_for_more();
-    thresholds_and_reading_ahead_follow_the_host();
+    reading_ahead_follows_the_host();
     rates_follow_the_calls_within_bounds();
     every_plan_is_sound();
     return 0;

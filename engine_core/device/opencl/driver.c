@@ -2,6 +2,7 @@
 
 #include "engine_core/process/gate.h"
 #include "engine_core/process/threads.h"
+#include <stdlib.h>
 
 /* The bits of claes_command.state. */
 enum { RUNNING = 1, WROTE = 2, HUNG = 4, POSTER_ASLEEP = 8 };
@@ -12,6 +13,9 @@ static const double spin_seconds = 150e-6;
 /* How long the thread polls before it naps, and how long it gets to show that it is not blocked. */
 static const double polling_seconds = 4e-3;
 static const double silent_seconds = 0.25;
+
+/* The timer adds about 50 us. */
+static const double patient_seconds = 20e-6;
 
 /* A command that waits behind others which complete has this many timeouts. */
 enum { MOST_TIMEOUTS = 6 };
@@ -84,12 +88,14 @@ static void run_commands(struct claes_driver *driver)
     double progress_at = 0;
     do {
         bool progress = take_inbox(driver, &running, claes_gate_open());
+        bool patient = true;
         for (struct claes_command **link = &running; *link != NULL;) {
             struct claes_command *next = (*link)->next;
             if (advance(driver, *link)) {
                 *link = next;
                 progress = true;
             } else {
+                patient &= (*link)->patient;
                 link = &(*link)->next;
             }
         }
@@ -99,6 +105,9 @@ static void run_commands(struct claes_driver *driver)
         double waited = claes_now() - progress_at;
         if (progress)
             progress_at = claes_now();
+        else if (waited < polling_seconds && patient)
+            sleep_until_posted(driver,
+                               getenv("X_NAP") ? atof(getenv("X_NAP")) * 1e-6 : patient_seconds);
         else if (waited < polling_seconds)
             claes_back_off(progress_at);
         else

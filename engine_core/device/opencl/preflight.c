@@ -60,6 +60,19 @@ bool claes_may_have_gpu(const char *root)
     return false;
 }
 
+bool claes_may_have_nvidia(void)
+{
+    return access("/dev/nvidiactl", F_OK) == 0 || access("/proc/driver/nvidia", F_OK) == 0;
+}
+
+static bool may_have_device(const struct claes_device_choice *choice)
+{
+    /* A layer can present a GPU that the kernel knows nothing of. */
+    const char *layers = secure_getenv("OPENCL_LAYERS");
+    return choice->kind != CLAES_DEVICE_AUTO || (layers != NULL && *layers != '\0') ||
+           claes_may_have_gpu("");
+}
+
 static uint64_t limit_of(__rlimit_resource_t resource)
 {
     struct rlimit limit;
@@ -131,9 +144,7 @@ enum claes_status claes_preflight_load(const struct claes_device_choice *choice,
 {
     static atomic_bool had_room; /* And so the drivers have taken theirs. */
     bool automatic = choice->kind == CLAES_DEVICE_AUTO;
-    /* A layer can present a GPU that the kernel knows nothing of. */
-    const char *layers = secure_getenv("OPENCL_LAYERS");
-    if (automatic && (layers == NULL || *layers == '\0') && !claes_may_have_gpu(""))
+    if (!may_have_device(choice))
         return claes_fail(err, CLAES_E_NO_DEVICE,
                           "no usable OpenCL GPU matches device = auto, as /dev shows no GPU; "
                           "`claes devices` lists the choices");

@@ -7,6 +7,9 @@
 /* False only if nothing in the file tree at `root` ("" for the real one) points to a GPU. */
 bool claes_may_have_gpu(const char *root);
 
+/* The same for the real tree and NVIDIA's driver. */
+bool claes_may_have_nvidia(void);
+
 /* Fails if `choice` is auto and there is no GPU, or if the process's limits leave a driver too
  * little room: drivers abort where they get no thread, memory or descriptor. */
 CLAES_CHECKED enum claes_status claes_preflight_load(const struct claes_device_choice *choice,

@@ -294,11 +294,13 @@ void claes_queue_start(struct claes_queue *queue, const struct claes_transfer *t
         launch->counter = piece->counter;
         queue->holds_key = true;
     }
+    queue->command.patient = transfer->patient;
     post(queue, step_transfer, "a transfer", transfer->first_run ? 3 : 1);
 }
 
 void claes_queue_start_wipe(struct claes_queue *queue)
 {
+    queue->command.patient = false;
     post(queue, step_wipe, "a wipe", 1);
 }
 

@@ -18,6 +18,8 @@ struct claes_transfer {
     size_t bytes;
     /* `download` is the caller's memory: it is not ordered until the steps before it succeed. */
     bool cautious;
+    /* Enough others are in flight that the driver thread may nap between polls. */
+    bool patient;
     /* The driver may still have to compile the kernel, so the timeout is longer. */
     bool first_run;
     /* Each work-item does many blocks even of a small transfer, as it does of a large one. */
