@@ -1,5 +1,5 @@
 # The samples in conf/, as both the build and the install script write them.
-set(claes_sample_configs openssl.cnf gpu-ttable.cnf)
+set(claes_sample_configs openssl.cnf offload.cnf gpu-ttable.cnf)
 
 # Sets `result` to the text of the file `sample`, with `module` as the module's path and
 # `claes_system_config` as the file that it includes.

@@ -17,7 +17,7 @@ prefix="$scratch/my prefix #1"
 module=$(find "$prefix" -name claes.so)
 [[ $module == */ossl-modules/claes.so ]] || fail "the module is at '$module'"
 for file in include/claes.h share/man/man1/claes.1 share/man/man7/provider-claes.7 \
-    share/claes/openssl.cnf share/claes/gpu-ttable.cnf; do
+    share/claes/openssl.cnf share/claes/offload.cnf share/claes/gpu-ttable.cnf; do
     [[ $(stat -c %a "$prefix/$file") == 644 ]] || fail "$file is missing or not readable by all"
 done
 [[ $(find "$prefix" -type f | sort) == "$(sort "$build/install_manifest_Unspecified.txt")" ]] ||
@@ -25,7 +25,7 @@ done
 ! grep -rIlF "$build" "$prefix" || fail "those files name the build tree"
 exits 0 python3 -B "$(dirname "$0")/../package/links.py" "$prefix"
 
-for sample in openssl.cnf gpu-ttable.cnf; do
+for sample in openssl.cnf offload.cnf gpu-ttable.cnf; do
     OPENSSL_CONF=$prefix/share/claes/$sample exits 0 "$prefix/bin/claes" doctor
     grep -qF " $module" "$out" || fail "$sample does not load $module"
     OPENSSL_CONF=$prefix/share/claes/$sample claes_does_the_aes || fail "$sample is bypassed"

@@ -44,6 +44,15 @@ mkdir -m 777 "$scratch/open"
 [[ $(CLAES_CACHE_DIR=$scratch/open file_of) == "$scratch/claes-$EUID"/* ]] || fail "an open folder is used"
 [[ $(CLAES_CACHE_DIR=none file_of) == "$scratch/claes-$EUID"/* ]] || fail "TMPDIR is not used"
 
+# --offload overrides both the environment and a configuration that has claes already.
+(
+    hide_drivers
+    OPENSSL_CONF=$build/openssl.cnf CLAES_PIN=never exits 0 "$claes" run --offload "$claes" doctor
+    says '^  route +device ' '^  pin +always '
+    OPENSSL_CONF=$build/offload.cnf exits 0 "$claes" doctor
+    says '^  route +device ' '^  pin +always '
+)
+
 exits 42 "$claes" run sh -c 'exit 42'
 never_says .
 exits 0 "$claes" run printf '<%s>' --help '' 'a b'

@@ -3,7 +3,7 @@
 # shellcheck source=test/command/site.sh
 source "$(dirname "$0")/site.sh"
 
-for sample in openssl.cnf gpu-ttable.cnf; do
+for sample in openssl.cnf offload.cnf gpu-ttable.cnf; do
     line="claes_system = \"$(openssl info -configdir)/openssl.cnf\""
     grep -qxF "$line" "$build/$sample" || fail "$sample lacks: $line"
     sed "s|^claes_system = .*|claes_system = $site|" "$build/$sample" >"$config"

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <getopt.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -13,9 +14,11 @@
 enum { EXIT_NOT_EXECUTABLE = 126, EXIT_NOT_FOUND = 127 };
 
 static const char help[] =
-    "Usage: claes run [--report] [--] PROGRAM [ARGUMENT...]\n\n"
+    "Usage: claes run [--offload] [--report] [--] PROGRAM [ARGUMENT...]\n\n"
     "Runs PROGRAM, and whatever it starts, under the configuration that `claes config`\n"
     "prints: the one in force plus claes.\n\n"
+    "  --offload   give all large updates to the device, and pin the buffers that come back:\n"
+    "              sets CLAES_ROUTE=device and CLAES_PIN=always; see provider-claes(7)\n"
     "  --report    when PROGRAM ends, print on standard error what each of its processes\n"
     "              asked of claes's ciphers, and how much of it the device did\n"
     "  -h, --help  show this help\n\n"
@@ -32,15 +35,29 @@ static int execute(char **program)
     return error == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
 }
 
+/* Variables, as they also override a configuration that has claes already. */
+static bool export_offload(void)
+{
+    if (setenv("CLAES_ROUTE", "device", 1) == 0 && setenv("CLAES_PIN", "always", 1) == 0)
+        return true;
+    claes_complain("out of memory");
+    return false;
+}
+
 int claes_run_command(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"report", no_argument, NULL, 'r'}, {"help", no_argument, NULL, 'h'}, {0}};
-    bool report = false;
+    static const struct option options[] = {{"offload", no_argument, NULL, 'o'},
+                                            {"report", no_argument, NULL, 'r'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
+    bool offload = false, report = false;
 
     /* The '+' leaves the program's options to it. */
     for (int option; (option = getopt_long(argc, argv, "+:h", options, NULL)) != -1;) {
         switch (option) {
+        case 'o':
+            offload = true;
+            break;
         case 'r':
             report = true;
             break;
@@ -53,7 +70,7 @@ int claes_run_command(int argc, char **argv)
     }
     if (optind == argc)
         return claes_usage_error("name a program to run");
-    if (!claes_export_config())
+    if ((offload && !export_offload()) || !claes_export_config())
         return CLAES_EXIT_NOT_STARTED;
     return report ? claes_run_with_report(execute, argv + optind) : execute(argv + optind);
 }
