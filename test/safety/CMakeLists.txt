@@ -1,4 +1,5 @@
-add_library(claes_test_layer SHARED layer/commands.c layer/layer.c layer/objects.c layer/queries.c)
+add_library(claes_test_layer SHARED layer/commands.c layer/layer.c layer/objects.c layer/pins.c
+            layer/queries.c)
 set_target_properties(claes_test_layer PROPERTIES C_VISIBILITY_PRESET default)
 target_include_directories(claes_test_layer SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
 target_link_libraries(claes_test_layer PRIVATE Threads::Threads)

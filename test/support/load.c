@@ -102,6 +102,7 @@ struct test_counters test_counters(const struct test_claes *claes)
     OSSL_PARAM query[] = {OSSL_PARAM_uint64("device-bytes", &counters.device_bytes),
                           OSSL_PARAM_uint64("host-bytes", &counters.host_bytes),
                           OSSL_PARAM_uint64("device-errors", &counters.device_errors),
+                          OSSL_PARAM_uint64("direct-bytes", &counters.direct_bytes),
                           OSSL_PARAM_END};
     CHECK(OSSL_PROVIDER_get_params(claes->provider, query));
     for (const OSSL_PARAM *answer = query; answer->key != NULL; answer++)

@@ -60,6 +60,7 @@ struct test_counters {
     uint64_t device_bytes;
     uint64_t host_bytes;
     uint64_t device_errors;
+    uint64_t direct_bytes;
 };
 
 /* The path of claes.so. */

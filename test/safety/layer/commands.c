@@ -41,6 +41,11 @@ static void stall(cl_command_queue queue)
     gate = event;
 }
 
+static bool is_stalled(cl_command_queue queue)
+{
+    return gate != NULL && stalled_queue == queue;
+}
+
 void layer_resume_stalled(void)
 {
     cl_event event = atomic_exchange(&gate, NULL);
@@ -50,6 +55,7 @@ void layer_resume_stalled(void)
         return;
     layer_driver.clSetUserEventStatus(event, CL_COMPLETE);
     layer_driver.clFinish(stalled_queue);
+    layer_land_late_downloads();
     layer_driver.clReleaseCommandQueue(stalled_queue);
     layer_driver.clReleaseEvent(event);
 }
@@ -112,10 +118,12 @@ static cl_int upload(cl_command_queue queue, cl_mem buffer, cl_bool blocking, si
     if (effect == LAYER_REFUSE || effect == LAYER_DROP)
         return omit(effect, queue, event);
     show_traffic(LAYER_IN_BUFFER, from, size);
-    return end(effect,
-               layer_driver.clEnqueueWriteBuffer(queue, buffer, blocking, offset, size, from, waits,
-                                                 wait_list, event),
-               event);
+    uint8_t *held = is_stalled(queue) ? NULL : layer_read_pinned(from, size);
+    cl_int code =
+        layer_driver.clEnqueueWriteBuffer(queue, buffer, blocking || held != NULL, offset, size,
+                                          held != NULL ? held : from, waits, wait_list, event);
+    free(held);
+    return end(effect, code, event);
 }
 
 static atomic_uint_fast64_t kernel_local_bytes;
@@ -177,6 +185,8 @@ static cl_int download(cl_command_queue queue, cl_mem buffer, cl_bool blocking, 
         return omit(effect, queue, event);
     if (spoilt_queue == queue)
         spoil(queue, buffer, offset, size);
+    if (layer_download_pinned(queue, buffer, offset, size, to, is_stalled(queue), event))
+        return end(effect, CL_SUCCESS, event);
     return end(effect,
                layer_driver.clEnqueueReadBuffer(queue, buffer, blocking, offset, size, to, waits,
                                                 wait_list, event),

@@ -27,6 +27,18 @@ void layer_note_key(cl_kernel kernel, const void *key, size_t size);
 void layer_count_events(long change);
 void layer_resume_stalled(void);
 
+/* The model of pins. These do nothing before layer_model_pins. */
+void layer_note_pin(cl_mem buffer, void *start, size_t size);
+void layer_forget_pin(cl_mem buffer);
+
+/* What a pin over the range holds, to be freed; or NULL if there is none. */
+uint8_t *layer_read_pinned(const void *from, size_t size);
+
+/* False if no pin covers `to`. On a `stalled` queue it ends with layer_land_late_downloads. */
+bool layer_download_pinned(cl_command_queue queue, cl_mem buffer, size_t offset, size_t size,
+                           void *to, bool stalled, cl_event *event);
+void layer_land_late_downloads(void);
+
 /* Each file puts its own functions into the dispatch table. */
 void layer_install_queries(cl_icd_dispatch *table);
 void layer_install_objects(cl_icd_dispatch *table);

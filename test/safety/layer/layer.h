@@ -104,6 +104,11 @@ void layer_set_device_full(bool full);
  * one, which is too slow for tests that start a device hundreds of times. Before the first call. */
 void layer_reuse_context(void);
 
+/* Makes transfers within a pin use the pages that were there when it was made, as on NVIDIA's GPUs.
+ * So does a stalled download, which lands in layer_disarm. Before the first call. False where the
+ * system refuses io_uring, by which the layer holds the pages. */
+bool layer_model_pins(void);
+
 struct layer_census {
     long contexts, queues, programs, kernels, buffers, events; /* References that claes holds. */
     uint64_t device_bytes, pinned_bytes;

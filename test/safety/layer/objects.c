@@ -278,6 +278,8 @@ static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size,
     free(blank);
     if (buffer != NULL)
         remember(buffer, pinned ? LAYER_IN_PINNED : LAYER_IN_BUFFER, pinned ? host : NULL, size);
+    if (buffer != NULL && pinned)
+        layer_note_pin(buffer, host, size);
     count(&buffers, buffer != NULL);
     return buffer;
 }
@@ -352,6 +354,7 @@ static cl_int release_program(cl_program program)
 static cl_int release_buffer(cl_mem buffer)
 {
     enter_release(&buffers);
+    layer_forget_pin(buffer);
     forget(buffer);
     return layer_driver.clReleaseMemObject(buffer);
 }
