@@ -19,7 +19,11 @@ char *claes_private_getenv(const char *name)
         if (strcspn(entry, "=") == length && strncmp(entry, name, length) == 0)
             return entry[length] == '=' ? entry + length + 1 : NULL;
     }
-    return getenv(name);
+    /* Khronos's loader cuts up a list where it lies, and children would inherit the first item. */
+    char *value = getenv(name);
+    if (value == NULL || strchr(value, ':') == NULL || claes_private_setenv(name, value, 1) != 0)
+        return value;
+    return claes_private_getenv(name);
 }
 
 int claes_private_putenv(const char *entry)

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -42,6 +43,11 @@ static sighandler_t shielded_signal(int number, sighandler_t handler)
 static char *shielded_getenv(const char *name)
 {
     return works_for_claes() ? claes_private_getenv(name) : getenv(name);
+}
+
+static char *shielded_secure_getenv(const char *name)
+{
+    return getauxval(AT_SECURE) != 0 ? NULL : shielded_getenv(name);
 }
 
 static int shielded_setenv(const char *name, const char *value, int overwrite)
@@ -160,6 +166,8 @@ static const struct claes_redirection stand_ins[] = {
     {"sigaction", STAND_IN(shielded_sigaction), NULL},
     {"signal", STAND_IN(shielded_signal), NULL},
     {"getenv", STAND_IN(shielded_getenv), NULL},
+    {"secure_getenv", STAND_IN(shielded_secure_getenv), NULL},
+    {"__secure_getenv", STAND_IN(shielded_secure_getenv), NULL}, /* In CUDA's loader. */
     {"setenv", STAND_IN(shielded_setenv), NULL},
     {"putenv", STAND_IN(shielded_putenv), NULL},
     {"unsetenv", STAND_IN(shielded_unsetenv), NULL},

@@ -51,6 +51,9 @@ void *rude_offend(void *unused)
     const char *set = getenv("RUDE_SET"), *put = getenv("RUDE_PUT");
     need(set != NULL && strcmp(set, "1") == 0 && put != NULL && strcmp(put, "2") == 0);
     need(getenv("RUDE_UNSET") == NULL && getenv("RUDE") == NULL && getenv("PATH") != NULL);
+    char *list = secure_getenv("RUDE_LIST");
+    if (list != NULL)
+        list[strcspn(list, ":")] = '\0';
     need(setlocale(LC_ALL, "C") != NULL && MB_CUR_MAX == 1);
     need(fegetexcept() == 0 && fesetround(FE_UPWARD) == 0);
     need(open("/dev/null", O_RDONLY) >= 0 && pipe(ends) == 0 && eventfd(0, 0) >= 0);

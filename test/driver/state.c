@@ -97,6 +97,7 @@ static void watch_a_start(void)
 static void rude_driver(void)
 {
     CHECK(setenv("OPENCL_LAYERS", RUDE_LAYER, 1) == 0 && setenv("RUDE_UNSET", "1", 1) == 0);
+    CHECK(setenv("RUDE_LIST", "one:two", 1) == 0);
     watch_a_start();
     void *layer = dlopen(RUDE_LAYER, RTLD_NOW | RTLD_NOLOAD);
     CHECK(layer != NULL);
