@@ -17,5 +17,8 @@ void claes_counter_to(struct claes_counter counter, uint8_t *iv, size_t iv_bytes
                       size_t block_bytes)
 {
     uint64_t halves[2] = {htobe64(counter.high), htobe64(counter.low)};
-    memcpy(iv, (uint8_t *)halves + sizeof halves - block_bytes, iv_bytes);
+    if (iv_bytes == sizeof halves)
+        memcpy(iv, halves, sizeof halves);
+    else
+        memcpy(iv, (uint8_t *)halves + sizeof halves - block_bytes, iv_bytes);
 }

@@ -3,6 +3,14 @@
 
 #include <string.h>
 
+static void spot_check(const struct claes_piece *piece, struct claes_spots spots, uint8_t *out)
+{
+    const struct claes_request *request = piece->request;
+    memset(out, 0, spots.count * request->algorithm->block_bytes);
+    claes_spots_add(piece, spots, out);
+    request->routine->run[request->mode->op](request->key, out, out, spots.count, piece->counter);
+}
+
 static bool gives_known_answer(const struct claes_request *sample, bool uncached)
 {
     const struct claes_algorithm *algorithm = sample->algorithm;
@@ -25,6 +33,7 @@ const struct claes_mode claes_ecb_encrypt = {
     .kernel = "ecb_encrypt",
     .op = CLAES_OP_ENCRYPT,
     .on_host = claes_piece_run_op,
+    .spot_check = spot_check,
     .gives_known_answer = gives_known_answer,
 };
 
@@ -35,5 +44,6 @@ const struct claes_mode claes_ecb_decrypt = {
     .op = CLAES_OP_DECRYPT,
     .inverse_key = true,
     .on_host = claes_piece_run_op,
+    .spot_check = spot_check,
     .gives_known_answer = gives_known_answer,
 };

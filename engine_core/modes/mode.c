@@ -49,32 +49,37 @@ void claes_request_finish(struct claes_request *request, size_t offset)
         request->mode->fold(request, &piece);
 }
 
-static void expect_block(const struct claes_piece *piece, size_t offset, uint8_t *out)
+void claes_spots_add(const struct claes_piece *piece, struct claes_spots spots, uint8_t *out)
 {
-    static const uint8_t zeros[CLAES_MAX_BLOCK];
-    const struct claes_request *request = piece->request;
-    struct claes_piece block =
-        claes_piece_of(request, piece->offset + offset, request->algorithm->block_bytes);
-    block.in = piece->in != NULL ? piece->in + offset : zeros;
-    block.out = out;
-    request->mode->on_host(&block, false);
+    size_t block = piece->request->algorithm->block_bytes;
+    for (size_t i = 0; i < spots.count; i++) {
+        const uint8_t *in = piece->in + spots.first + i * spots.stride;
+        for (size_t at = 0; at < block; at += sizeof(uint64_t), out += sizeof(uint64_t)) {
+            uint64_t words[2];
+            memcpy(&words[0], in + at, sizeof *words);
+            memcpy(&words[1], out, sizeof *words);
+            words[0] ^= words[1];
+            memcpy(out, words, sizeof *words);
+        }
+    }
 }
 
 void claes_edges_expect(struct claes_edges *edges, const struct claes_piece *piece)
 {
-    expect_block(piece, 0, edges->first);
-    expect_block(piece, piece->bytes - piece->request->algorithm->block_bytes, edges->last);
+    size_t last = piece->bytes - piece->request->algorithm->block_bytes;
+    piece->request->mode->spot_check(piece, (struct claes_spots){0, last, 2}, edges->blocks);
 }
 
 bool claes_edges_match(const struct claes_edges *edges, const struct claes_piece *piece,
                        const uint8_t *output)
 {
     size_t block = piece->request->algorithm->block_bytes;
-    return memcmp(output, edges->first, block) == 0 &&
-           memcmp(output + piece->bytes - block, edges->last, block) == 0;
+    return memcmp(output, edges->blocks, block) == 0 &&
+           memcmp(output + piece->bytes - block, edges->blocks + block, block) == 0;
 }
 
-enum { PAGE = 4096, PAGES_AHEAD = 16 };
+/* A step is a line short of a page, or else all blocks would compete for one set of the cache. */
+enum { STEP = 4096 - 64, STEPS_AHEAD = 32 };
 
 /* The order counts, so that equal errors in two pages do not cancel. */
 static uint64_t digest_block(uint64_t digest, const uint8_t *block, size_t bytes)
@@ -90,23 +95,21 @@ static uint64_t digest_block(uint64_t digest, const uint8_t *block, size_t bytes
 
 static void prefetch(const uint8_t *data, size_t at, size_t bytes)
 {
-    if (bytes - at > (size_t)PAGES_AHEAD * PAGE)
-        __builtin_prefetch(data + at + (size_t)PAGES_AHEAD * PAGE, 0, 0);
+    if (bytes - at > (size_t)STEPS_AHEAD * STEP)
+        __builtin_prefetch(data + at + (size_t)STEPS_AHEAD * STEP, 0, 2);
 }
 
 uint64_t claes_pages_expected(const struct claes_piece *piece, size_t phase)
 {
-    uint8_t blocks[PAGES_AHEAD][CLAES_MAX_BLOCK];
+    uint8_t blocks[STEPS_AHEAD * CLAES_MAX_BLOCK];
     uint64_t digest = 0;
     /* In batches, so that the blocks' rounds overlap. */
     for (size_t at = phase; at < piece->bytes;) {
-        size_t count = 0;
-        for (; count < PAGES_AHEAD && at < piece->bytes; count++, at += PAGE) {
+        struct claes_spots spots = {at, STEP, 0};
+        for (; spots.count < STEPS_AHEAD && at < piece->bytes; spots.count++, at += STEP)
             prefetch(piece->in, at, piece->bytes);
-            expect_block(piece, at, blocks[count]);
-        }
-        for (size_t i = 0; i < count; i++)
-            digest = digest_block(digest, blocks[i], piece->request->algorithm->block_bytes);
+        piece->request->mode->spot_check(piece, spots, blocks);
+        digest = digest_block(digest, blocks, spots.count * piece->request->algorithm->block_bytes);
     }
     explicit_bzero(blocks, sizeof blocks);
     return digest;
@@ -115,7 +118,7 @@ uint64_t claes_pages_expected(const struct claes_piece *piece, size_t phase)
 uint64_t claes_pages_found(const struct claes_piece *piece, size_t phase)
 {
     uint64_t digest = 0;
-    for (size_t at = phase; at < piece->bytes; at += PAGE) {
+    for (size_t at = phase; at < piece->bytes; at += STEP) {
         prefetch(piece->out, at, piece->bytes);
         digest = digest_block(digest, piece->out + at, piece->request->algorithm->block_bytes);
     }

@@ -26,6 +26,11 @@ struct claes_piece {
     uint8_t result[CLAES_MAX_BLOCK];
 };
 
+/* `count` blocks of a piece: at the offset `first`, and then `stride` bytes apart. */
+struct claes_spots {
+    size_t first, stride, count;
+};
+
 enum claes_mode_id { CLAES_MODE_ECB_ENCRYPT, CLAES_MODE_ECB_DECRYPT, CLAES_MODE_CTR, CLAES_MODES };
 
 /* One for each mode and direction. */
@@ -43,6 +48,8 @@ struct claes_mode {
     void (*seek)(struct claes_piece *piece);
     /* `uncached` is as for claes_routine.run_uncached. */
     void (*on_host)(struct claes_piece *piece, bool uncached);
+    /* The right output for a few of the piece's blocks, side by side in `out`. */
+    void (*spot_check)(const struct claes_piece *piece, struct claes_spots spots, uint8_t *out);
     /* Adds a finished piece's result to the request's: once for each piece, one at a time, in any
      * order. NULL where pieces have no result. */
     void (*fold)(struct claes_request *request, const struct claes_piece *piece);
@@ -63,13 +70,15 @@ struct claes_piece claes_piece_of(const struct claes_request *request, size_t of
 /* `on_host` for a mode that is just its `op`. */
 void claes_piece_run_op(struct claes_piece *piece, bool uncached);
 
+/* XORs the input's blocks at `spots` into `out`, where they lie side by side. */
+void claes_spots_add(const struct claes_piece *piece, struct claes_spots spots, uint8_t *out);
+
 /* Does the request from `offset` on, as one piece on this thread. */
 void claes_request_finish(struct claes_request *request, size_t offset);
 
 /* The right output for a piece's first and last block. */
 struct claes_edges {
-    uint8_t first[CLAES_MAX_BLOCK];
-    uint8_t last[CLAES_MAX_BLOCK];
+    uint8_t blocks[2 * CLAES_MAX_BLOCK];
 };
 
 /* To be called before the input may be overwritten. */

@@ -167,6 +167,11 @@ static void expect_pages(const struct claes_job *job, struct flight *flight)
     flight->pages = claes_pages_expected(&flight->piece, flight->phase);
 }
 
+static bool patient(const struct claes_job *job)
+{
+    return job->direct && job->plan.host_lanes == 0 && job->request->bytes >= CLAES_PATIENT_BYTES;
+}
+
 static bool start_piece(struct lane *lane, struct flight *flight)
 {
     struct claes_job *job = lane->job;
@@ -195,8 +200,8 @@ static bool start_piece(struct lane *lane, struct flight *flight)
                                                .download = piece->out,
                                                .bytes = piece->bytes,
                                                .cautious = true,
-                                               .patient = lane->depth > CLAES_DIRECT_DEPTH &&
-                                                          unclaimed(job) > 0});
+                                               .patient = patient(job) &&
+                                                          (getenv("X_ALL") || unclaimed(job) > 0)});
     if (piece->in != piece->out)
         expect_pages(job, flight);
     return true;
@@ -273,7 +278,7 @@ static void take_slots(struct lane *lane, bool must_have_one)
 {
     struct claes_job *job = lane->job;
     size_t most = job->direct ? CLAES_DIRECT_DEPTH : CLAES_STAGED_DEPTH;
-    if (job->direct && job->plan.host_lanes == 0 && job->request->bytes >= CLAES_PATIENT_BYTES)
+    if (patient(job))
         most = getenv("X_DEPTH") ? (size_t)atoi(getenv("X_DEPTH")) : CLAES_MOST_DEPTH;
     while (lane->starting && lane->depth < most && unclaimed(job) > 0 && next_chunk(lane) > 0) {
         struct flight *flight = &lane->flights[lane->depth];

@@ -27,8 +27,8 @@ static enum claes_status prepare(const struct test_claes *claes, const char *cip
                                 &error);
 }
 
-/* Measured rates depend on the machine and its load. These make the device as fast as one
- * host thread, so that both get a share. */
+/* Measured rates depend on the machine and its load. These make the device as fast as two
+ * host threads, so that both get a share. */
 static void assume_rates(const struct test_claes *claes, const char *name)
 {
     struct claes_engine *engine = engine_of(claes);
@@ -37,8 +37,8 @@ static void assume_rates(const struct test_claes *claes, const char *name)
     CHECK_EQUAL(prepare(claes, name, CLAES_TESTED), CLAES_OK);
     struct claes_rates rates =
         claes_nominal_rates(claes_engine_routine(engine, cipher->algorithm), 3, true);
-    rates.staged_one = rates.kernel = rates.host_one;
-    rates.staged_all = rates.staged_cached_all = rates.host_all;
+    rates.staged_one = rates.kernel = 2 * rates.host_one;
+    rates.staged_all = rates.staged_cached_all = 2 * rates.host_all;
     claes_engine_assume_rates(engine, cipher, true, &rates);
     struct claes_plan plan = claes_engine_plan(engine, cipher, true, BYTES, false);
     CHECK(plan.device_lanes > 0 && plan.host_lanes > 0);
