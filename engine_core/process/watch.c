@@ -205,6 +205,8 @@ static bool sees(int change)
         claes_back_off(start);
     seen = seen && !claes_watch_intact(TEST_WATCH);
     munmap(pages, 3 * page);
+    for (double start = claes_now(); reading;) /* Or its event may hit the next test's pages. */
+        claes_back_off(start);
     claes_watch_narrow(TEST_WATCH, 0, 0);
     return seen;
 }
