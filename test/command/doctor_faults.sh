@@ -65,7 +65,12 @@ bypass 'cannot load the module' 'module = '
 edited '' 'route: device'
 bypass "error in line $(wc -l <"$config")" 'Correct that line'
 tr '\n' '\r' <"$build/openssl.cnf" >"$config"
-bypass 'lines must end in LF or CRLF' 'OPENSSL_CONF'
+bypass 'lines must end in LF or CRLF' 'Save it again'
+# OpenSSL reads 510 bytes at a time, and sees the end of a line in a CR that comes last.
+for rest in 'key = value' 'no equals sign'; do
+    printf '#%508s\r%s\r' '' "$rest" >"$config"
+    fault 'lines must end in LF or CRLF' 'Save it again'
+done
 : >"$config"
 bypass 'does not mention claes' 'OPENSSL_CONF'
 rm "$config"

@@ -88,10 +88,7 @@ static bool check_links(struct doctor *doctor)
     if (config->provider == NULL && list == NULL && section == NULL) {
         doctor->on_request = doctor->system_config;
         if (!doctor->on_request) {
-            bool empty = claes_config_count(config, "default") == 0;
-
-            finding(findings, FAULT, "%s does not mention claes%s.", config->path,
-                    empty ? " in any line that OpenSSL reads (lines must end in LF or CRLF)" : "");
+            finding(findings, FAULT, "%s does not mention claes.", config->path);
             cure_by_sample(doctor);
         }
         return false;
@@ -127,13 +124,31 @@ static bool check_links(struct doctor *doctor)
     return check_section_exists(doctor, config->provider, config->section);
 }
 
+/* OpenSSL takes such a file for one line, but for where a CR happens to end one of its reads. So
+ * what it makes of the file tells nothing. */
+static bool lines_end_in_cr(const char *path)
+{
+    char start[4096];
+    FILE *file = fopen(path, "re");
+
+    if (file == NULL)
+        return false;
+    const char *end = fgets(start, sizeof start, file) != NULL ? strchr(start, '\r') : NULL;
+    fclose(file);
+    return end != NULL && end[strspn(end, "\r\n")] != '\0';
+}
+
 void check_wiring(struct doctor *doctor)
 {
     const struct claes_config *config = &doctor->config;
     struct findings *findings = &doctor->findings;
     struct claes_reasons reasons = claes_take_reasons();
 
-    if (config->conf != NULL) {
+    if (config->provider == NULL && lines_end_in_cr(config->path)) {
+        finding(findings, FAULT, "OpenSSL misreads %s: lines must end in LF or CRLF, not CR.",
+                config->path);
+        cure(findings, "Save it again with LF line ends.");
+    } else if (config->conf != NULL) {
         if (reasons.text[0] != '\0') {
             finding(findings, WARNING, "OpenSSL skips an `.include`: %s.", reasons.text);
             cure(findings, "Give the absolute path of a file that exists.");
