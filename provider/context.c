@@ -3,7 +3,7 @@
 #include <openssl/crypto.h>
 #include <string.h>
 
-void *claes_context_new(const struct claes_provider *provider, const struct claes_cipher *cipher,
+void *claes_context_new(struct claes_provider *provider, const struct claes_cipher *cipher,
                         const struct claes_context_type *type)
 {
     struct claes_context *context = OPENSSL_zalloc(type->context_bytes);

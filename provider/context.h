@@ -11,7 +11,7 @@ struct claes_context {
     size_t block_bytes;
     bool encrypting;
     const struct claes_context_type *type;
-    const struct claes_provider *provider;
+    struct claes_provider *provider;
 };
 
 struct claes_context_type {
@@ -37,7 +37,7 @@ struct claes_context_type {
 
 extern const struct claes_context_type claes_ecb_context_type, claes_ctr_context_type;
 
-void *claes_context_new(const struct claes_provider *provider, const struct claes_cipher *cipher,
+void *claes_context_new(struct claes_provider *provider, const struct claes_cipher *cipher,
                         const struct claes_context_type *type);
 OSSL_FUNC_cipher_freectx_fn claes_context_free;
 OSSL_FUNC_cipher_dupctx_fn claes_context_copy;

@@ -26,6 +26,7 @@ struct claes_provider {
     _Atomic enum claes_default_state default_state;
     /* A bit for each operation whose fetches already find the default provider's algorithms. */
     _Atomic uint64_t refetched_operations;
+    _Atomic uint64_t reported_direct_bytes; /* How many of the engine's usage.c has counted. */
     struct claes_cipher_list ciphers;
 };
 

@@ -3,9 +3,11 @@
 #include "engine_core/base/clock.h"
 #include "engine_core/base/log.h"
 #include "provider/context.h"
+#include "provider/provider.h"
 #include "provider/usage_table.h"
 
 #include <errno.h>
+#include <openssl/crypto.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -23,11 +25,13 @@ static struct claes_process_usage *_Atomic own_row;
 /* Noted at load and at fork: later a sandbox may forbid the call, or a title cover the name. */
 static char own_name[sizeof table->processes[0].name];
 static pid_t own_id;
+static atomic_flag writing_reason = ATOMIC_FLAG_INIT;
 
 static void begin_process(void)
 {
     own_id = getpid();
     own_row = NULL;
+    atomic_flag_clear(&writing_reason);
 }
 
 /* NULL where the file is not a table of this version's. */
@@ -172,6 +176,26 @@ static struct claes_cipher_usage *end_call(struct call call)
     return usage;
 }
 
+/* The engine counts direct bytes for all its streams, so each caller takes what is new. */
+static void note_pins(struct claes_provider *provider)
+{
+    struct claes_process_usage *row = process_row();
+    uint64_t total = claes_engine_counters(provider->engine).direct_bytes;
+    uint64_t reported = provider->reported_direct_bytes;
+    while (reported < total &&
+           !atomic_compare_exchange_weak(&provider->reported_direct_bytes, &reported, total))
+        continue;
+    add(&row->direct_bytes, reported < total ? total - reported : 0);
+
+    const char *why = claes_engine_why_not_pinned(provider->engine);
+    if (why == NULL)
+        why = claes_engine_why_no_pins(provider->engine);
+    if (!atomic_flag_test_and_set(&writing_reason)) {
+        OPENSSL_strlcpy(row->why_not_pinned, why != NULL ? why : "", sizeof row->why_not_pinned);
+        atomic_flag_clear(&writing_reason);
+    }
+}
+
 static int count_update(OSSL_FUNC_cipher_update_fn *update, struct claes_context *context,
                         unsigned char *out, size_t *outl, size_t outsize, const unsigned char *in,
                         size_t inl)
@@ -183,7 +207,10 @@ static int count_update(OSSL_FUNC_cipher_update_fn *update, struct claes_context
     raise_to(&usage->largest, inl);
     raise_to(&usage->smallest_complement, ~(unsigned long long)inl);
     add(&usage->bytes, inl);
-    add(&usage->large_bytes, claes_stream_is_large(&context->stream, inl) ? inl : 0);
+    if (claes_stream_is_large(&context->stream, inl)) {
+        add(&usage->large_bytes, inl);
+        note_pins(context->provider);
+    }
     add(&usage->calls, 1);
     return 1;
 }

@@ -31,6 +31,8 @@ struct claes_cipher_usage {
 struct claes_process_usage {
     char name[64]; /* Any bytes. A reader must not count on a NUL. */
     int64_t id;
+    atomic_ullong direct_bytes;
+    char why_not_pinned[96]; /* As of the last large update; empty for no reason. Like `name`. */
     struct claes_cipher_usage ciphers[CLAES_CIPHERS];
 };
 

@@ -34,7 +34,7 @@ def processes(result):
     for line in lines[:-1]:
         if not line.startswith("  "):
             found.append((line, {}))
-        elif not line.startswith("  cipher"):
+        elif not line.startswith(("  cipher", "  direct bytes")):
             name, *cells = re.findall(r"\S+(?: \S+)?", line)
             assert re.fullmatch(r"[\d.]*[1-9][\d.]* [num]?s", cells.pop(5)), line
             found[-1][1][name] = cells
@@ -43,6 +43,10 @@ def processes(result):
 
 def advice(result):
     return result.stderr.splitlines()[-1]
+
+
+def pins(result):
+    return re.findall(r"^  direct bytes: (.*); (.*)$", result.stderr, re.MULTILINE)
 
 
 class Counts(unittest.TestCase):
@@ -54,6 +58,7 @@ class Counts(unittest.TestCase):
         heading = f"Process {int(result.stdout)}: report_subject"
         self.assertEqual(processes(result), [(heading, rows)])
         self.assertIn("too small for a GPU", advice(result))
+        self.assertEqual(pins(result), [])
         self.assertEqual(result.returncode, 0)
 
     def test_threads_lose_no_count(self):
@@ -88,6 +93,10 @@ class Counts(unittest.TestCase):
                             ("update:AES-128-CTR:262144:1", "host did all the work")):
             self.assertIn(words, advice(run(SUBJECT, step)))
 
+    def test_no_pins_without_a_device(self):
+        result = run(SUBJECT, "update:AES-128-CTR:262144:4")
+        self.assertEqual(pins(result), [("0 B", "not pinned: no device is running")])
+
     def test_another_file_is_left_alone(self):
         with tempfile.NamedTemporaryFile() as other:
             other.truncate(1 << 20)
@@ -115,6 +124,25 @@ class Device(unittest.TestCase):
         self.assertEqual(processes(result)[0][1],
                          {"AES-128-CTR": ["67", "1 MiB", "4 KiB", "15.3 KiB", "256 KiB", "75%"]})
         self.assertIn("The device did 75%", advice(result))
+
+
+class Pins(unittest.TestCase):
+    def offload(self, *program, **settings):
+        return run(*RUN[:2], "--offload", *program, settings={"CLAES_DEVICE": DEVICE, **settings})
+
+    def test_direct_bytes_are_the_engines(self):
+        # Four threads have a buffer each, and the child has no device.
+        result = self.offload(SUBJECT, "threads:AES-128-CTR:1048576:6", "fork:1",
+                              "update:AES-128-CTR:1048576:1", CLAES_LOG="info")
+        counted = int(re.search(r"direct-bytes=(\d+)", result.stderr)[1])
+        (direct, verdict), (in_child, _) = pins(result)
+        self.assertAlmostEqual(float(direct.removesuffix(" MiB")), counted / 2**20, delta=0.06)
+        self.assertRegex(verdict, "^pins are kept")
+        self.assertEqual(in_child, "0 B")
+
+    def test_the_reason_is_given(self):
+        result = self.offload(SUBJECT, "update:AES-128-CTR:1048576:4", CLAES_PIN_LIMIT="512K")
+        self.assertEqual(pins(result), [("0 B", "not pinned: a buffer is larger than pin_limit")])
 
 
 class OtherUser(unittest.TestCase):
@@ -234,10 +262,14 @@ def skip(reason):
 if __name__ == "__main__":
     if "OtherUser" in sys.argv and os.geteuid() != 0:
         skip("only root can change user")
-    if "Device" in sys.argv:
+    if "Device" in sys.argv or "Pins" in sys.argv:
         DEVICE = os.environ.get("CLAES_TEST_DEVICE") or {0: "gpu", 10: "cpu", 77: None}[
             subprocess.call(BUILD / "test/support/probe")
         ]
         if DEVICE is None:
             skip("there is no OpenCL device")
+    if "Pins" in sys.argv:
+        [(_, verdict)] = pins(Pins().offload(SUBJECT, "update:AES-128-CTR:262144:1"))
+        if re.search("userfaultfd is refused|kernel", verdict):
+            skip(verdict)
     unittest.main()

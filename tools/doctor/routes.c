@@ -91,6 +91,25 @@ static void check_cache(struct doctor *doctor)
     cure(&doctor->findings, "Set `cache_dir` to a folder that this user can write.");
 }
 
+static void check_pins(struct doctor *doctor, struct claes_engine *engine)
+{
+    const char *why = claes_engine_why_no_pins(engine);
+    bool always = doctor->settings.pin == CLAES_PIN_ALWAYS;
+
+    if (why == NULL) {
+        report("%-14s kept: a large buffer that comes back is routed like claes.h memory%s",
+               "  pins", always ? "" : ", unless in place");
+        return;
+    }
+    report("%-14s not kept: %s", "  pins", why);
+    if (!always)
+        return;
+    finding(&doctor->findings, WARNING, "Despite `pin = always`, no pins are kept: %s.", why);
+    cure(&doctor->findings,
+         "Pins need a `pin_limit` above 0, Linux 5.19, and a seccomp profile that "
+         "allows userfaultfd. Memory from claes.h needs none of these.");
+}
+
 static bool uses_threads(struct claes_plan plan)
 {
     return plan.host_lanes > 1;
@@ -166,8 +185,10 @@ void check_routes(struct doctor *doctor)
         return;
     }
     with_device = with_device && test_device(doctor, engine);
-    if (with_device)
+    if (with_device) {
+        check_pins(doctor, engine);
         check_cache(doctor);
+    }
     report("%-14s %s for AES, %s for Magma; threads: %u", "Host",
            claes_engine_routine(engine, &claes_algorithms[CLAES_AES_128])->name,
            claes_engine_routine(engine, &claes_algorithms[CLAES_MAGMA])->name,

@@ -24,11 +24,12 @@ static unsigned percent(uint64_t part, uint64_t whole)
     return (unsigned)(100 * (double)part / (double)whole);
 }
 
-/* A name is any bytes that a program chose. None may steer the terminal or begin a line. */
-static void print_name(const struct claes_process_usage *process)
+/* The table's texts are any bytes that a program chose. None may steer the terminal or begin a
+ * line. */
+static void print_text(const char *text, size_t most)
 {
-    for (size_t i = 0; i < sizeof process->name && process->name[i] != '\0'; i++) {
-        unsigned char byte = (unsigned char)process->name[i];
+    for (size_t i = 0; i < most && text[i] != '\0'; i++) {
+        unsigned char byte = (unsigned char)text[i];
         if (byte >= ' ' && byte <= '~' && byte != '\\')
             fputc(byte, stderr);
         else
@@ -61,14 +62,27 @@ static bool made_calls(const struct claes_process_usage *process)
     return false;
 }
 
+static void print_pins(const struct claes_process_usage *process)
+{
+    fprintf(stderr, "  direct bytes: %s; ", claes_format_size(process->direct_bytes).text);
+    if (process->why_not_pinned[0] == '\0') {
+        fputs("pins are kept on large buffers that come back, if the device gets them\n", stderr);
+        return;
+    }
+    fputs("not pinned: ", stderr);
+    print_text(process->why_not_pinned, sizeof process->why_not_pinned);
+    fputc('\n', stderr);
+}
+
 static void print_process(const struct claes_process_usage *process, bool shared_row,
                           struct totals *totals)
 {
+    uint64_t large_before = totals->large_bytes;
     if (shared_row) {
         fprintf(stderr, "Processes after the first %d, together\n", CLAES_USAGE_PROCESSES);
     } else {
         fprintf(stderr, "Process %" PRId64 ": ", process->id);
-        print_name(process);
+        print_text(process->name, sizeof process->name);
         fputc('\n', stderr);
     }
     fprintf(stderr, "  %-12s %10s %10s %10s %10s %10s %11s %6s\n", "cipher", "calls", "bytes",
@@ -77,6 +91,8 @@ static void print_process(const struct claes_process_usage *process, bool shared
         if (process->ciphers[i].calls > 0)
             print_cipher(claes_ciphers[i].name, &process->ciphers[i], totals);
     }
+    if (totals->large_bytes > large_before)
+        print_pins(process);
 }
 
 static void print_advice(bool loaded, const struct totals *totals)
