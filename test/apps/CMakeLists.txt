@@ -13,6 +13,7 @@ endfunction()
 
 extract_example(c example.c)
 extract_example(python example.py)
+extract_example(python3 update_into.py)
 extract_example(js example.js)
 
 add_executable(example ${CMAKE_CURRENT_BINARY_DIR}/example.c)

@@ -25,3 +25,8 @@ END
 grep -q 'host-bytes=[1-9]' log || fail "claes did not serve ECB: $(cat log)"
 
 check_example foreign $python "$build/test/apps/example.py"
+
+update_into() {
+    head -c 32M /dev/zero | foreign $python "$build/test/apps/update_into.py"
+}
+check_example update_into

@@ -53,6 +53,12 @@ static const struct row good[] = {
     {"readahead", "auto", "auto"},
     {"readahead", "On", "on"},
     {"readahead", "off", "off"},
+    {"pin", "auto", "auto"},
+    {"pin", "Always", "always"},
+    {"pin", "never", "never"},
+    {"pin_limit", "Auto", "auto"},
+    {"pin_limit", "0", "0"},
+    {"pin_limit", "512 MiB", "536870912"},
     {"chunk_size", "auto", "auto"},
     {"chunk_size", "1K", "1024"},
     {"chunk_size", "64 MiB", "67108864"},
@@ -80,6 +86,8 @@ static const struct row defaults[] = {
     {"kernel", NULL, "ttable"},
     {"threads", NULL, "0"},
     {"readahead", NULL, "auto"},
+    {"pin", NULL, "auto"},
+    {"pin_limit", NULL, "auto"},
     {"chunk_size", NULL, "auto"},
     {"cache_dir", NULL, "/base/claes"},
     {"on_device_error", NULL, "fallback"},
@@ -115,6 +123,9 @@ static const struct row bad[] = {
     {"threads", "4x", "256"},
     {"threads", "4294967297", "256"},
     {"readahead", "maybe", "off"},
+    {"pin", "yes", "always"},
+    {"pin_limit", "-1", "512M"},
+    {"pin_limit", "50%", "512M"},
     {"chunk_size", "0", "64M"},
     {"chunk_size", "1023", "64M"},
     {"chunk_size", "65M", "64M"},
@@ -138,6 +149,7 @@ static char *describe(const struct test_claes *claes)
 {
     static const char *const routes[] = {"auto", "device", "host"};
     static const char *const readaheads[] = {"auto", "on", "off"};
+    static const char *const pins[] = {"auto", "always", "never"};
     static const char *const levels[] = {"off", "error", "info", "debug"};
     static const char *const devices[] = {"auto", "none", "gpu", "cpu", "index", "name"};
     const struct claes_provider *provider = OSSL_PROVIDER_get0_provider_ctx(claes->provider);
@@ -156,6 +168,7 @@ static char *describe(const struct test_claes *claes)
     fprintf(out, "chunk_size=%s\n", size_text(size, in->chunk_size));
     fprintf(out, "kernel=%s\n", in->kernel == CLAES_KERNEL_TTABLE ? "ttable" : "reference");
     fprintf(out, "threads=%u\nreadahead=%s\n", in->threads, readaheads[in->readahead]);
+    fprintf(out, "pin=%s\npin_limit=%s\n", pins[in->pin], size_text(size, in->pin_limit));
     fprintf(out, "on_device_error=%s\n", in->fail_on_device_error ? "fail" : "fallback");
     fprintf(out, "device_retry=%u\n", in->device_retry);
     fprintf(out, "device_timeout=%u\nlog=%s\n", in->device_timeout, levels[in->log]);
