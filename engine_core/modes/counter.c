@@ -17,8 +17,11 @@ void claes_counter_to(struct claes_counter counter, uint8_t *iv, size_t iv_bytes
                       size_t block_bytes)
 {
     uint64_t halves[2] = {htobe64(counter.high), htobe64(counter.low)};
-    if (iv_bytes == sizeof halves)
-        memcpy(iv, halves, sizeof halves);
-    else
+    if (iv_bytes < sizeof halves) {
         memcpy(iv, (uint8_t *)halves + sizeof halves - block_bytes, iv_bytes);
+        return;
+    }
+    /* One load of both would have to wait for the two stores. */
+    memcpy(iv, &halves[0], sizeof *halves);
+    memcpy(iv + sizeof *halves, &halves[1], sizeof *halves);
 }

@@ -25,6 +25,7 @@ void claes_free_cores_crowded(struct claes_free_cores *cores, unsigned awake, do
     workers -= workers > 0;
     double probed = now - cores->probe_at;
     cores->workers = workers;
+    cores->signs++;
     if (probed < 0)
         return;
     double pause = probed < 3 * step_seconds ? 2 * cores->pause_seconds : 0;

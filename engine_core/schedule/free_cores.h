@@ -11,6 +11,7 @@
 struct claes_free_cores {
     atomic_uint workers; /* Until `probe_at`. */
     _Atomic double probe_at, pause_seconds;
+    atomic_uint signs; /* Of crowding, so far. */
 };
 
 unsigned claes_free_cores(const struct claes_free_cores *cores, unsigned most, double now);

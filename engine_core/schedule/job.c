@@ -4,7 +4,6 @@
 #include "engine_core/device/memory.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #define PAGE (4 * CLAES_KIB)
 
@@ -194,14 +193,12 @@ static bool start_piece(struct lane *lane, struct flight *flight)
     /* Out of place, the transfer need not wait for the digest. */
     if (piece->in == piece->out)
         expect_pages(job, flight);
-    claes_queue_start(flight->slot->queue,
-                      &(struct claes_transfer){.upload = piece->in,
-                                               .piece = piece,
-                                               .download = piece->out,
-                                               .bytes = piece->bytes,
-                                               .cautious = true,
-                                               .patient = patient(job) &&
-                                                          (getenv("X_ALL") || unclaimed(job) > 0)});
+    claes_queue_start(flight->slot->queue, &(struct claes_transfer){.upload = piece->in,
+                                                                    .piece = piece,
+                                                                    .download = piece->out,
+                                                                    .bytes = piece->bytes,
+                                                                    .cautious = true,
+                                                                    .patient = patient(job)});
     if (piece->in != piece->out)
         expect_pages(job, flight);
     return true;
@@ -279,7 +276,7 @@ static void take_slots(struct lane *lane, bool must_have_one)
     struct claes_job *job = lane->job;
     size_t most = job->direct ? CLAES_DIRECT_DEPTH : CLAES_STAGED_DEPTH;
     if (patient(job))
-        most = getenv("X_DEPTH") ? (size_t)atoi(getenv("X_DEPTH")) : CLAES_MOST_DEPTH;
+        most = CLAES_MOST_DEPTH;
     while (lane->starting && lane->depth < most && unclaimed(job) > 0 && next_chunk(lane) > 0) {
         struct flight *flight = &lane->flights[lane->depth];
         bool needed = must_have_one && lane->depth == 0;

@@ -92,6 +92,7 @@ struct update {
     struct claes_call call;
     struct claes_rates rates;
     bool wants_staging, wants_pins; /* Under `route = auto`: a device would be used so. */
+    unsigned crowding;              /* The pool's count of signs, before the job. */
     struct claes_direct direct;
     struct claes_job job;
 };
@@ -103,9 +104,11 @@ static void plan(struct claes_scheduler *scheduler, struct update *update)
     bool forced = scheduler->settings->route == CLAES_ROUTE_DEVICE;
     double now = claes_now();
     bool with_device = update->generation != NULL;
+    struct claes_call expected = *call;
     if (!forced && claes_device_usable(scheduler->device)) {
-        update->wants_staging = claes_rating_wants_device(update->rating, call, false, now);
-        update->wants_pins = claes_rating_wants_device(update->rating, call, true, now);
+        expected.threads = claes_threads_expected(update->speedup, call->threads, now);
+        update->wants_staging = claes_rating_wants_device(update->rating, &expected, false, now);
+        update->wants_pins = claes_rating_wants_device(update->rating, &expected, true, now);
         with_device &= claes_device_pays(update->speedup, now);
     }
     bool keeps = forced ? with_device : update->wants_pins;
@@ -114,6 +117,8 @@ static void plan(struct claes_scheduler *scheduler, struct update *update)
                           keeps ? keeper_for(scheduler, update->generation) : NULL, forced);
 
     call->pinned = update->direct.reach == CLAES_PINNED;
+    if (call->pinned && with_device && update->wants_pins)
+        call->threads = expected.threads;
     update->rates = claes_rating_rates(update->rating, with_device);
     job->plan = claes_plan(&update->rates, call);
     if (job->plan.device_lanes == 0 && job->plan.host_lanes > 1 &&
@@ -139,6 +144,9 @@ static void learn(struct claes_scheduler *scheduler, struct update *update)
         call.threads == claes_pool_threads(scheduler->pool))
         claes_rating_learn(update->rating, &call, job->seconds);
 
+    if (job->plan.host_lanes > 1 && scheduler->pool->free_cores.signs != update->crowding)
+        claes_speedup_crowded(update->speedup, job->plan.host_lanes, job->seconds,
+                              job->plan.seconds, now);
     if (job->plan.device_lanes > 0) {
         call.route = CLAES_ROUTE_HOST;
         claes_speedup_device(update->speedup, job->seconds,
@@ -172,6 +180,7 @@ enum claes_status claes_scheduler_run(struct claes_scheduler *scheduler,
                             .call = claes_scheduler_call(scheduler, request->mode, request->bytes,
                                                          false, claes_pool_share(scheduler->pool),
                                                          claes_pool_just_used(scheduler->pool)),
+                            .crowding = scheduler->pool->free_cores.signs,
                             .job = {.request = request, .lease = lease}};
     struct claes_job *job = &update.job;
     update.speedup = &claes_rating_class(update.rating, &update.call)->speedup;

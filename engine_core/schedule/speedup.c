@@ -69,6 +69,19 @@ void claes_speedup_shared(struct claes_speedup *speedup, size_t bytes, double se
         speedup->workers.paused_until = now + SAMPLE_UPDATES * alone;
 }
 
+void claes_speedup_crowded(struct claes_speedup *speedup, unsigned threads, double seconds,
+                           double predicted, double now)
+{
+    if (seconds < 2 * predicted)
+        return;
+    /* Once may be an accident. Each time in a row is believed for longer. */
+    bool again = now - seconds < speedup->crowded_until + speedup->crowded_seconds;
+    double length = fmin(again ? 4 * speedup->crowded_seconds : seconds, longest_pause_seconds);
+    speedup->threads_got = (unsigned)fmax(1, threads * predicted / seconds);
+    speedup->crowded_seconds = length;
+    speedup->crowded_until = now + length;
+}
+
 void claes_speedup_device(struct claes_speedup *speedup, double seconds, double on_host, double now)
 {
     (void)judge(&speedup->device, seconds, on_host * prediction_error, device_penalty, now);

@@ -21,6 +21,9 @@ struct claes_speedup {
     _Atomic double alone_pace; /* Seconds a byte, on the calling thread alone. */
     _Atomic double alone_at;   /* When that was last seen. */
     struct claes_trial_period workers, device;
+    /* What the last crowded update got out of its threads, and for how long that is expected. */
+    atomic_uint threads_got;
+    _Atomic double crowded_until, crowded_seconds;
 };
 
 static inline bool claes_workers_pay(const struct claes_speedup *speedup, double now)
@@ -32,6 +35,19 @@ static inline bool claes_device_pays(const struct claes_speedup *speedup, double
 {
     return now >= speedup->device.paused_until;
 }
+
+/* How many of `threads` an update can count on. The pool hopes for all of them again within less
+ * than the time of one long update. */
+static inline unsigned claes_threads_expected(const struct claes_speedup *speedup, unsigned threads,
+                                              double now)
+{
+    unsigned got = speedup->threads_got;
+    return now < speedup->crowded_until && got < threads ? got : threads;
+}
+
+/* For an update whose `threads` met busy cores, and took `seconds` instead of `predicted`. */
+void claes_speedup_crowded(struct claes_speedup *speedup, unsigned threads, double seconds,
+                           double predicted, double now);
 
 /* For an update that took `seconds` with the device, and was to take `on_host` without. */
 void claes_speedup_device(struct claes_speedup *speedup, double seconds, double on_host,

@@ -121,11 +121,35 @@ static void quotas_are_found(void)
     CHECK(claes_cgroup_limit(CLAES_CPUS, "member", "v1") == UINT64_MAX);
 }
 
+static void long_updates_remember_busy_cores(void)
+{
+    struct claes_speedup speedup = {0};
+    double now = 100;
+    claes_speedup_crowded(&speedup, 16, 6e-3, 5e-3, now);
+    CHECK_EQUAL(claes_threads_expected(&speedup, 16, now), 16);
+    claes_speedup_crowded(&speedup, 16, 35e-3, 5e-3, now);
+    CHECK_EQUAL(claes_threads_expected(&speedup, 16, now + 30e-3), 2);
+    CHECK_EQUAL(claes_threads_expected(&speedup, 16, now + 40e-3), 16);
+
+    /* While the cores stay busy, ever fewer updates try them. */
+    unsigned tries = 0;
+    for (unsigned update = 0; update < 1000; update++) {
+        bool tried = claes_threads_expected(&speedup, 16, now) == 16;
+        now += tried ? 35e-3 : 10e-3;
+        if (tried)
+            claes_speedup_crowded(&speedup, 16, 35e-3, 5e-3, now);
+        tries += tried;
+    }
+    CHECK(tries >= 10 && tries <= 14);
+    CHECK_EQUAL(claes_threads_expected(&speedup, 16, now + 1), 16);
+}
+
 int main(void)
 {
     workers_follow_the_free_cores();
     workers_are_used_where_they_pay();
     a_shared_device_is_left_alone();
+    long_updates_remember_busy_cores();
     (void)mkdir("cgroups", 0700);
     CHECK(chdir("cgroups") == 0);
     quotas_are_found();

@@ -2,7 +2,6 @@
 
 #include "engine_core/process/gate.h"
 #include "engine_core/process/threads.h"
-#include <stdlib.h>
 
 /* The bits of claes_command.state. */
 enum { RUNNING = 1, WROTE = 2, HUNG = 4, POSTER_ASLEEP = 8 };
@@ -14,8 +13,10 @@ static const double spin_seconds = 150e-6;
 static const double polling_seconds = 4e-3;
 static const double silent_seconds = 0.25;
 
-/* The timer adds about 50 us. */
-static const double patient_seconds = 20e-6;
+/* With this many patient commands running, the device does not run dry during a nap, to which the
+ * timer adds about 50 us. */
+enum { ENOUGH_TO_NAP = 4 };
+static const double patient_seconds = 100e-6;
 
 /* A command that waits behind others which complete has this many timeouts. */
 enum { MOST_TIMEOUTS = 6 };
@@ -89,6 +90,7 @@ static void run_commands(struct claes_driver *driver)
     do {
         bool progress = take_inbox(driver, &running, claes_gate_open());
         bool patient = true;
+        unsigned count = 0;
         for (struct claes_command **link = &running; *link != NULL;) {
             struct claes_command *next = (*link)->next;
             if (advance(driver, *link)) {
@@ -96,6 +98,7 @@ static void run_commands(struct claes_driver *driver)
                 progress = true;
             } else {
                 patient &= (*link)->patient;
+                count++;
                 link = &(*link)->next;
             }
         }
@@ -105,9 +108,8 @@ static void run_commands(struct claes_driver *driver)
         double waited = claes_now() - progress_at;
         if (progress)
             progress_at = claes_now();
-        else if (waited < polling_seconds && patient)
-            sleep_until_posted(driver,
-                               getenv("X_NAP") ? atof(getenv("X_NAP")) * 1e-6 : patient_seconds);
+        else if (waited < polling_seconds && patient && count >= ENOUGH_TO_NAP)
+            sleep_until_posted(driver, patient_seconds);
         else if (waited < polling_seconds)
             claes_back_off(progress_at);
         else

@@ -29,7 +29,7 @@ struct claes_command {
     void *object;
     /* Optional: the driver thread's last act for a command that has hung. */
     void (*clean_up)(struct claes_command *command);
-    bool patient; /* While all running commands are, the driver thread naps between polls. */
+    bool patient; /* While several run and all are, the driver thread naps between polls. */
     const char *_Atomic activity; /* For the message of a timeout: "an upload". */
     struct claes_error error;     /* Set by `step`. */
 

@@ -18,7 +18,7 @@ struct claes_transfer {
     size_t bytes;
     /* `download` is the caller's memory: it is not ordered until the steps before it succeed. */
     bool cautious;
-    /* Enough others are in flight that the driver thread may nap between polls. */
+    /* The driver thread may nap between polls while enough such transfers are in flight. */
     bool patient;
     /* The driver may still have to compile the kernel, so the timeout is longer. */
     bool first_run;
