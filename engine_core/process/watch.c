@@ -186,6 +186,12 @@ bool claes_watch_intact(size_t index)
     return !watches[index].lost;
 }
 
+static void await_noting(void)
+{
+    for (double start = claes_now(); reading;)
+        claes_back_off(start);
+}
+
 /* Whether the test watch over the middle of three pages is intact until `change`, and not after. */
 static bool sees(int change)
 {
@@ -201,12 +207,10 @@ static bool sees(int change)
         (void)madvise(middle, page, MADV_DONTNEED);
     else
         (void)mmap(middle, page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
-    for (double start = claes_now(); reading;)
-        claes_back_off(start);
+    await_noting();
     seen = seen && !claes_watch_intact(TEST_WATCH);
     munmap(pages, 3 * page);
-    for (double start = claes_now(); reading;) /* Or its event may hit the next test's pages. */
-        claes_back_off(start);
+    await_noting(); /* The next test is likely to get the same address. */
     claes_watch_narrow(TEST_WATCH, 0, 0);
     return seen;
 }

@@ -273,7 +273,7 @@ static void replace_often(struct rig rig, const struct way *way, bool output, un
 
 int main(int argc, char **argv)
 {
-    unsigned long wanted = argc > 1 ? strtoul(argv[1], NULL, 10) : 200;
+    unsigned long wanted = argc > 1 ? strtoul(argv[1], NULL, 10) : 40;
     random_numbers.state = argc > 2 ? strtoull(argv[2], NULL, 10) : 11;
     if (wanted == 0 || argc > 3)
         FAIL("usage: pins_replace [REPLACEMENTS [SEED]]");

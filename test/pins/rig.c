@@ -94,8 +94,33 @@ uint64_t rig_update(struct rig *rig)
     return outcome.direct_bytes;
 }
 
-void rig_pin(struct rig *rig)
+uint64_t rig_pin(struct rig *rig)
 {
-    for (double start = seconds_now(); rig_update(rig) == 0;)
+    uint64_t direct_bytes;
+    for (double start = seconds_now(); (direct_bytes = rig_update(rig)) == 0;)
         check_patience(start);
+    return direct_bytes;
+}
+
+void expect_staging(struct rig *rig)
+{
+    uint64_t before = test_counters(&rig->claes).device_bytes;
+    for (int i = 0; i < 4; i++)
+        CHECK_EQUAL(rig_update(rig), 0);
+    CHECK_EQUAL(test_counters(&rig->claes).device_bytes - before, 4 * rig->bytes);
+    CHECK(!layer_is_pinned(rig->in) && !layer_is_pinned(rig->out));
+    expect_layer();
+}
+
+int watch_as_program(const uint8_t *start, size_t bytes)
+{
+    struct uffdio_api api = {.api = UFFD_API};
+    struct uffdio_register range = {.range = {(uintptr_t)start, bytes},
+                                    .mode = UFFDIO_REGISTER_MODE_WP};
+    int events = (int)syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY);
+    CHECK(ioctl(events, UFFDIO_API, &api) == 0);
+    if (ioctl(events, UFFDIO_REGISTER, &range) == 0)
+        return events;
+    CHECK(errno == EBUSY && close(events) == 0);
+    return -1;
 }

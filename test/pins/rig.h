@@ -44,8 +44,14 @@ struct outcome rig_try(struct rig *rig);
 /* An update that must be right. Gives the bytes that the device reached by DMA. */
 uint64_t rig_update(struct rig *rig);
 
-/* Updates until both buffers are pinned. */
-void rig_pin(struct rig *rig);
+/* Updates until both buffers are pinned. Gives the last update's direct bytes. */
+uint64_t rig_pin(struct rig *rig);
+
+/* However often the buffers come back, the device does the work and they are not pinned. */
+void expect_staging(struct rig *rig);
+
+/* Registers a range with a new userfaultfd, and gives that; or -1 if another one has the range. */
+int watch_as_program(const uint8_t *start, size_t bytes);
 
 /* Private anonymous memory with random contents. */
 uint8_t *map_random(size_t bytes);

@@ -3,7 +3,6 @@
 #include "test/safety/harness/harness.h"
 
 #include <errno.h>
-#include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <sched.h>
@@ -12,28 +11,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-/* Gives the `listed` system calls one verdict and all others another, in the calling thread. Of
- * several filters' verdicts the strictest counts. */
-static void confine(const uint32_t *listed, size_t count, uint32_t verdict, uint32_t otherwise)
-{
-    struct sock_filter program[64] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr))};
-    unsigned short length = 1;
-
-    for (size_t i = 0; i < count; i++) {
-        program[length++] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ, listed[i], 0, 1);
-        program[length++] = (struct sock_filter)BPF_STMT(BPF_RET, verdict);
-    }
-    program[length++] = (struct sock_filter)BPF_STMT(BPF_RET, otherwise);
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
-        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){length, program}) != 0)
-        test_skip("seccomp filters are not available: %s", strerror(errno));
-}
 
 static void report_system_call(int number, siginfo_t *info, void *context)
 {

@@ -53,6 +53,10 @@ int hold_pages(uint8_t *start, size_t bytes);
 /* Copies what those pages hold now, and lets them go. */
 void read_held_pages(int held, uint8_t *out, size_t bytes);
 
+/* Gives the `listed` system calls one verdict and all others another, in the calling thread. Of
+ * several filters' verdicts the strictest counts. */
+void confine(const uint32_t *listed, size_t count, uint32_t verdict, uint32_t otherwise);
+
 double seconds_now(void);
 
 /* Fails if more than a minute has passed since `start`: the guard of a loop that waits. */

@@ -3,7 +3,12 @@
 
 #include <dirent.h>
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/uio.h>
 #include <time.h>
@@ -61,6 +66,22 @@ void read_held_pages(int held, uint8_t *out, size_t bytes)
 {
     CHECK_EQUAL(read(held, out, bytes), bytes);
     close(held);
+}
+
+void confine(const uint32_t *listed, size_t count, uint32_t verdict, uint32_t otherwise)
+{
+    struct sock_filter program[64] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr))};
+    unsigned short length = 1;
+
+    for (size_t i = 0; i < count; i++) {
+        program[length++] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ, listed[i], 0, 1);
+        program[length++] = (struct sock_filter)BPF_STMT(BPF_RET, verdict);
+    }
+    program[length++] = (struct sock_filter)BPF_STMT(BPF_RET, otherwise);
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){length, program}) != 0)
+        test_skip("seccomp filters are not available: %s", strerror(errno));
 }
 
 double seconds_now(void)
