@@ -44,7 +44,10 @@ static void expect_part_pinned(struct rig rig, size_t in_at, size_t out_at, size
     rig.in += in_at;
     rig.out += out_at;
     rig.bytes = bytes;
-    CHECK(rig_pin(&rig) >= bytes - 2 * PAGE - 48);
+    uint64_t direct_bytes = rig_pin(&rig);
+    CHECK(direct_bytes >= bytes - 2 * PAGE - 48);
+    CHECK(direct_bytes <= bytes - (0 - out_at) % PAGE - (out_at + bytes) % PAGE);
+    CHECK(direct_bytes <= bytes - (0 - in_at) % PAGE - (in_at + bytes) % PAGE);
     memcpy(want + out_at, rig.out, bytes);
     CHECK_BYTES(whole, want, sizeof want);
 }

@@ -48,10 +48,10 @@ static void require(bool condition)
 
 bool layer_model_pins(void)
 {
-    struct io_uring_rsrc_register table = {.nr = MOST_PINS, .flags = IORING_RSRC_REGISTER_SPARSE};
+    static const struct iovec empty[MOST_PINS];
     int made = (int)syscall(SYS_io_uring_setup, 1, &layout);
     if (made < 0 ||
-        syscall(SYS_io_uring_register, made, IORING_REGISTER_BUFFERS2, &table, sizeof table) != 0)
+        syscall(SYS_io_uring_register, made, IORING_REGISTER_BUFFERS, empty, MOST_PINS) != 0)
         return false;
     ring_memory = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, made, IORING_OFF_SQ_RING);
     request = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, made, IORING_OFF_SQES);
