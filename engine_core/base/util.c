@@ -2,6 +2,7 @@
 
 #include <locale.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 bool claes_begins_with(const char *text, const char *prefix)
@@ -20,6 +21,14 @@ bool claes_same_word(const char *text, const char *word)
 size_t claes_page_bytes(void)
 {
     return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+void claes_drop_pages(void *start, size_t bytes)
+{
+    /* Linux 5.18's MADV_DONTNEED_LOCKED, which older C libraries do not name. */
+    enum { DONTNEED_LOCKED = 24 };
+    if (madvise(start, bytes, MADV_DONTNEED) != 0)
+        (void)madvise(start, bytes, DONTNEED_LOCKED);
 }
 
 void claes_fill(uint8_t *data, size_t bytes, uint64_t seed)

@@ -28,6 +28,9 @@ bool claes_same_word(const char *text, const char *word);
 
 size_t claes_page_bytes(void);
 
+/* Gives up whole private pages, also where the program has locked them, as by mlockall(). */
+void claes_drop_pages(void *start, size_t bytes);
+
 /* Bytes for measurements, with no pattern that a table or a cache could gain from. A range is
  * continued by adding its length, a multiple of 8, to `seed`. */
 void claes_fill(uint8_t *data, size_t bytes, uint64_t seed);

@@ -10,9 +10,6 @@
 #include <sys/mman.h>
 #include <sys/queue.h>
 
-/* Linux 5.18's MADV_DONTNEED_LOCKED, which older C libraries do not name. */
-enum { DONTNEED_LOCKED = 24 };
-
 struct claes_region {
     uint8_t *base;
     size_t bytes;
@@ -290,11 +287,8 @@ void claes_memory_detach(uint8_t *start, size_t bytes)
 {
     size_t page = claes_page_bytes();
     size_t lead = (0 - (uintptr_t)start) % page;
-    if (bytes < lead + page)
-        return;
-    bytes = (bytes - lead) / page * page;
-    if (madvise(start + lead, bytes, MADV_DONTNEED) != 0)
-        (void)madvise(start + lead, bytes, DONTNEED_LOCKED);
+    if (bytes >= lead + page)
+        claes_drop_pages(start + lead, (bytes - lead) / page * page);
 }
 
 void claes_memory_replace_page(uint8_t *page)

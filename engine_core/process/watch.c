@@ -204,7 +204,7 @@ static bool sees(int change)
                 claes_watch_set(TEST_WATCH, (uintptr_t)middle, (uintptr_t)middle + page) == NULL &&
                 claes_watch_intact(TEST_WATCH);
     if (change == UFFD_EVENT_REMOVE)
-        (void)madvise(middle, page, MADV_DONTNEED);
+        claes_drop_pages(middle, page);
     else
         (void)mmap(middle, page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
     await_noting();
@@ -287,7 +287,7 @@ void claes_watch_stop(void)
         withdraw_all();
         (void)!claes_watch_catch_up();
         stopping = true;
-        (void)madvise(own_page, claes_page_bytes(), MADV_DONTNEED);
+        claes_drop_pages(own_page, claes_page_bytes());
     }
     pthread_join(watcher, NULL);
     events = -1;

@@ -213,7 +213,7 @@ static enum claes_status measure_direct(struct bench *bench, struct claes_rates 
 {
     struct claes_pin *pin;
     /* From here on the memory stands for claes.h's, which has huge pages. */
-    (void)madvise(bench->memory, 2 * LARGE, MADV_DONTNEED);
+    claes_drop_pages(bench->memory, 2 * LARGE);
     (void)madvise(bench->memory, 2 * LARGE, MADV_HUGEPAGE);
     bench->filled = 0;
     if (claes_pin_new(bench->lease->generation->context, bench->memory, 2 * LARGE,

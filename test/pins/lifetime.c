@@ -150,6 +150,20 @@ static void descriptor_closed(void)
     CHECK_EQUAL(read(number, got, sizeof got), sizeof got);
 }
 
+/* As programs that hold keys do. Plain MADV_DONTNEED is then refused, and raises no event. */
+static void all_memory_locked(void)
+{
+    prepare_for_pins();
+    if (mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) != 0 ||
+        mmap(NULL, 1024 * MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED)
+        test_skip("this process may not lock all its memory");
+    alarm(60);
+    open_and_pin();
+    replace_input_page();
+    rig_pin(&rig);
+    rig_close(&rig);
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
@@ -157,6 +171,7 @@ int main(int argc, char **argv)
         {"during-fork", during_fork},
         {"during-unload", during_unload},
         {"descriptor-closed", descriptor_closed},
+        {"all-memory-locked", all_memory_locked},
     };
     test_device();
     return run_cases(argc, argv, cases, COUNT(cases));
