@@ -112,10 +112,10 @@ struct use {
 };
 
 static const struct use uses[] = {
-    {"AES-128-CTR", true, false, 100},       {"AES-128-ECB", true, false, LARGE},
-    {"AES-128-ECB", false, false, LARGE},    {"AES-128-ECB", true, true, LARGE},
-    {"AES-128-CTR", true, false, LARGE + 5}, {"AES-128-CTR", true, true, LARGE + 5},
-    {"AES-128-CTR", true, false, 3001},      {"MAGMA-CTR", true, false, LARGE + 5},
+    {"AES-128-ECB", true, false, LARGE},    {"AES-128-ECB", false, false, LARGE},
+    {"AES-128-ECB", true, true, LARGE},     {"AES-128-CTR", true, false, LARGE + 5},
+    {"AES-128-CTR", true, true, LARGE + 5}, {"AES-128-CTR", true, false, 3001},
+    {"MAGMA-CTR", true, false, LARGE + 5},  {"AES-128-CTR", true, false, 100},
 };
 
 static struct test_stream use_secrets(const struct test_claes *claes, const struct use *use,
