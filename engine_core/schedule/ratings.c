@@ -13,8 +13,8 @@
 static const double first_pause_seconds = 30;
 static const double longest_pause_seconds = 3600;
 
-/* How long an answer of claes_rating_wants_device serves: the free cores change. */
-static const double plan_seconds = 2e-3;
+/* How long an answer of claes_rating_wants_device serves: the rates change. */
+static const double plan_seconds = 0.25;
 
 static const struct claes_routine *routine_of(const struct claes_rating *rating)
 {
@@ -189,6 +189,8 @@ void claes_rating_set(struct claes_rating *rating, const struct claes_rates *rat
     rating->measured = true;
     if (!rates->disturbed)
         rating->due_at = INFINITY;
+    for (size_t i = 0; i < CLAES_SIZE_CLASSES; i++)
+        rating->classes[i][0].planned_until = rating->classes[i][1].planned_until = 0;
     pthread_mutex_unlock(&rating->ratings->lock);
 }
 
@@ -205,7 +207,7 @@ bool claes_rating_wants_device(struct claes_rating *rating, const struct claes_c
                                bool pinned, double now)
 {
     struct claes_size_class *class = claes_rating_class(rating, call);
-    if (now >= class->planned_until) {
+    if (now >= class->planned_until || call->threads != class->planned_threads) {
         struct claes_rates rates =
             rating->measured ? claes_rating_rates(rating, true)
                              : claes_nominal_rates(routine_of(rating),
@@ -215,6 +217,7 @@ bool claes_rating_wants_device(struct claes_rating *rating, const struct claes_c
             imagined.pinned = i == 1;
             class->wants_device[i] = claes_plan(&rates, &imagined).device_lanes > 0;
         }
+        class->planned_threads = call->threads;
         class->planned_until = now + plan_seconds;
     }
     return class->wants_device[pinned];

@@ -14,9 +14,10 @@ enum { CLAES_SIZE_CLASSES = 12 };
 /* What is known of updates of one size. */
 struct claes_size_class {
     struct claes_speedup speedup;
-    /* Whether plans would use a device, on ordinary and on pinned memory; and until when that
-     * holds. */
+    /* Whether plans would use a device, on ordinary and on pinned memory; and for how many
+     * threads and until when that holds. */
     atomic_bool wants_device[2];
+    atomic_uint planned_threads;
     _Atomic double planned_until;
 };
 
