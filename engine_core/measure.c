@@ -121,7 +121,8 @@ static enum claes_status time_kernel(struct claes_engine *engine,
                               .plan = {.host_lanes = claes_engine_threads(engine)}};
     if (claes_job_run(&check, claes_engine_scheduler(engine)->pool, err) != CLAES_OK)
         return err->status;
-    if (memcmp(request->out, whole.out, whole.bytes) != 0)
+    if (memcmp(request->out, whole.out, whole.bytes) != 0 ||
+        memcmp(request->result, whole.result, sizeof whole.result) != 0)
         return claes_fail(err, CLAES_E_DEVICE, "the %s kernel on %s gave wrong bytes",
                           claes_cipher_of(request->algorithm, request->mode)->name,
                           claes_engine_device_name(engine));
@@ -142,10 +143,10 @@ enum claes_status claes_engine_time_kernel(struct claes_engine *engine,
     enum claes_status status;
     uint8_t *memory = claes_map(2 * bytes);
     if (memory != NULL) {
-        struct claes_key key;
+        struct claes_sample_keys keys;
         struct claes_request request =
             claes_sample_request(algorithm, claes_engine_routine(engine, algorithm),
-                                 claes_cipher_mode(cipher, encrypt), &key);
+                                 claes_cipher_mode(cipher, encrypt), &keys);
         request.in = memory;
         request.out = memory + bytes;
         request.bytes = bytes;

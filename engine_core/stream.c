@@ -61,7 +61,7 @@ static void stop_reading_ahead(struct claes_stream *stream)
     stream->reserve_bytes = 0;
 }
 
-static void leave_device(struct claes_stream *stream)
+void claes_stream_leave_device(struct claes_stream *stream)
 {
     struct caller caller = begin_blocking();
     stop_reading_ahead(stream);
@@ -72,7 +72,7 @@ static void leave_device(struct claes_stream *stream)
 void claes_stream_close(struct claes_stream *stream)
 {
     if (stream->lease.generation != NULL)
-        leave_device(stream);
+        claes_stream_leave_device(stream);
     settle_counters(stream);
 }
 
@@ -130,7 +130,7 @@ void claes_stream_set_key(struct claes_stream *stream, const uint8_t *raw, bool 
     const struct claes_algorithm *algorithm = stream->cipher->algorithm;
     const struct claes_routine *routine = stream->scheduler->routines[algorithm->id];
     if (stream->lease.generation != NULL)
-        leave_device(stream);
+        claes_stream_leave_device(stream);
     stream->mode = claes_cipher_mode(stream->cipher, encrypt);
     stream->run = routine->run[stream->mode->op];
     routine->expand(&stream->key, raw, algorithm->key_bytes, stream->mode->inverse_key);
@@ -140,7 +140,7 @@ void claes_stream_set_key(struct claes_stream *stream, const uint8_t *raw, bool 
 void claes_stream_set_iv(struct claes_stream *stream, const uint8_t *iv)
 {
     if (stream->lease.generation != NULL)
-        leave_device(stream);
+        claes_stream_leave_device(stream);
     stream->counter =
         claes_counter_from(iv, stream->cipher->iv_bytes, stream->cipher->algorithm->block_bytes);
     stream->first_low = stream->counter.low;
@@ -322,6 +322,24 @@ enum claes_status claes_stream_update(struct claes_stream *stream, const uint8_t
     stream->host_bytes += bytes - device_bytes;
     if (large || stream->device_bytes >= COUNT_EVERY)
         settle_counters(stream);
+    return CLAES_OK;
+}
+
+enum claes_status claes_stream_run(struct claes_stream *stream, struct claes_request *request,
+                                   struct claes_error *err)
+{
+    size_t device_bytes = 0;
+    request->algorithm = stream->cipher->algorithm;
+    request->routine = stream->scheduler->routines[request->algorithm->id];
+    request->key = &stream->key;
+    struct caller caller = begin_blocking();
+    enum claes_status status = route(stream, request, true, &device_bytes, err);
+    end_blocking(caller);
+    if (status != CLAES_OK)
+        return status;
+    stream->device_bytes += device_bytes;
+    stream->host_bytes += request->bytes - device_bytes;
+    settle_counters(stream);
     return CLAES_OK;
 }
 

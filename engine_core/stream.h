@@ -6,6 +6,7 @@
 #include "engine_core/device/lease.h"
 #include "engine_core/engine.h"
 #include "engine_core/modes/counter.h"
+#include "engine_core/modes/gcm.h"
 
 struct claes_stream {
     struct claes_key key;
@@ -82,6 +83,16 @@ CLAES_CHECKED bool claes_stream_from_reserve(struct claes_stream *stream, const 
 CLAES_CHECKED enum claes_status claes_stream_update(struct claes_stream *stream, const uint8_t *in,
                                                     uint8_t *out, size_t bytes, size_t update_bytes,
                                                     struct claes_error *err);
+
+/* For a context that keeps its own counter and hash: runs whole blocks of a large update under the
+ * stream's key, and counts them. The caller sets all of `request` but its algorithm, routine and
+ * key. `out` must not lie ahead of `in` within the input. */
+CLAES_CHECKED enum claes_status claes_stream_run(struct claes_stream *stream,
+                                                 struct claes_request *request,
+                                                 struct claes_error *err);
+
+/* Ends read-ahead and wipes the slots, for a stream that has a lease. */
+void claes_stream_leave_device(struct claes_stream *stream);
 
 /* Gives CTR's next block of keystream, whose bytes are counted as the caller uses them. */
 CLAES_CHECKED enum claes_status claes_stream_pad(struct claes_stream *stream, uint8_t *pad,

@@ -18,6 +18,17 @@ INLINE block round_key(const struct schedule *key, uint round)
     return (block)(words[0], words[1], words[2], words[3]);
 }
 
+/* A second argument by value, for modes that need more than round keys. */
+struct constants {
+    uint words[4 * 34];
+};
+
+INLINE block constant_block(const struct constants *constants, uint index)
+{
+    const uint *words = constants->words + 4 * index;
+    return (block)(words[0], words[1], words[2], words[3]);
+}
+
 INLINE block counter_block(ulong high, ulong low)
 {
     return (block)(swap_bytes((uint)(high >> 32)), swap_bytes((uint)high),

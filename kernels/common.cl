@@ -1,11 +1,13 @@
-/* What every program begins with. A program is this file, an S-box header, a cipher and modes.cl.
+/* What every program begins with. A program is this file, an S-box header, a cipher, teams.cl
+ * and one file of modes.
  *
  * The host defines ROUNDS, COPIES_SHIFT and HAS_DP4A. The cipher defines `block` and
  *     table_entry(index, decrypting)      one of the 256 words of its table
  *     encrypt(), decrypt()                one block
  *     counter_block(high, low)            or else OWN_KEYSTREAM, with `struct memo` and keystream()
  *
- * Local memory holds the public table and nothing else: some GPUs let other processes read it. */
+ * Some GPUs let other processes read local memory, so a kernel leaves only the public table there.
+ */
 
 #define INLINE static inline __attribute__((always_inline))
 #define COPIES (1 << COPIES_SHIFT)

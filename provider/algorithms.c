@@ -53,7 +53,7 @@ void claes_list_ciphers(struct claes_cipher_list *list)
 {
     bool counted = claes_usage_start();
     memset(list, 0, sizeof *list);
-    for (size_t i = 0; i < CLAES_CIPHERS; i++) {
+    for (size_t i = 0; i < CLAES_CIPHERS && stubs[i].new_context != NULL; i++) {
         const struct claes_cipher *cipher = &claes_ciphers[i];
         const struct claes_context_type *type = type_of(cipher->id);
         const OSSL_DISPATCH functions[] = {

@@ -20,12 +20,15 @@ static enum claes_status compare(struct claes_slots *slots, struct claes_slot *s
     claes_queue_start(slot->queue, &(struct claes_transfer){.upload = upload ? slot->staging : NULL,
                                                             .piece = &whole,
                                                             .download = slot->staging,
+                                                            .sums = slot->sums,
                                                             .bytes = whole.bytes,
                                                             .first_run = true,
                                                             .one_team = true});
     if (claes_queue_wait(slot->queue, err) != CLAES_DONE)
         return err->status;
-    if (memcmp(slot->staging, whole.out, whole.bytes) != 0)
+    if (!claes_queue_join(slot->queue, &whole) ||
+        memcmp(slot->staging, whole.out, whole.bytes) != 0 ||
+        memcmp(whole.result, sample->result, sizeof whole.result) != 0)
         return claes_fail(err, CLAES_E_DEVICE, "%s failed its self-test of %s",
                           claes_cl_info(slots->context)->name, sample->mode->name);
     return CLAES_OK;
@@ -54,14 +57,15 @@ enum claes_status claes_test_device(struct claes_slots *slots,
 {
     struct claes_slot *slot;
     const void *owner = algorithm;
-    enum claes_status status = claes_slots_take(slots, owner, CLAES_SLOT_NEEDED, true, &slot, err);
+    enum claes_status status = claes_slots_take(
+        slots, owner, CLAES_SLOT_NEEDED, claes_slot_parts(algorithm->modes[0], true), &slot, err);
     if (status == CLAES_OK && slot == NULL)
         return claes_fail(err, CLAES_E_DEVICE, "the device failed before its self-test");
 
-    for (size_t i = 0; i < CLAES_MODES && status == CLAES_OK; i++) {
-        struct claes_key key;
-        status = test_kernel(slots, slot,
-                             claes_sample_request(algorithm, routine, claes_modes[i], &key), err);
+    for (size_t i = 0; algorithm->modes[i] != NULL && status == CLAES_OK; i++) {
+        struct claes_sample_keys keys;
+        status = test_kernel(
+            slots, slot, claes_sample_request(algorithm, routine, algorithm->modes[i], &keys), err);
     }
     if (slot != NULL)
         claes_slots_give(slots, slot);

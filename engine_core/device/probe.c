@@ -15,9 +15,8 @@ static enum claes_status run(struct claes_queue *queue, struct claes_transfer tr
     return claes_queue_wait(queue, err) == CLAES_DONE ? CLAES_OK : err->status;
 }
 
-enum claes_status claes_probe_kernel(struct claes_cl_context *context,
-                                     const struct claes_piece *piece, unsigned runs,
-                                     double seconds[], struct claes_error *err)
+enum claes_status claes_probe_kernel(struct claes_cl_context *context, struct claes_piece *piece,
+                                     unsigned runs, double seconds[], struct claes_error *err)
 {
     struct claes_queue *source = NULL;
     struct claes_queue *queue = NULL;
@@ -25,19 +24,34 @@ enum claes_status claes_probe_kernel(struct claes_cl_context *context,
     enum claes_status status = claes_queue_new(context, bytes, &source, err);
     if (status == CLAES_OK)
         status = claes_queue_new(context, bytes, &queue, err);
+    uint8_t *sums = NULL;
+    if (status == CLAES_OK && piece->request->mode->join != NULL) {
+        sums = claes_map(CLAES_ALL_SUMS_BYTES);
+        status = sums != NULL
+                     ? claes_queue_add_sums(queue, err)
+                     : claes_fail(err, CLAES_E_SHORTAGE, "out of memory for timing the kernel");
+    }
     if (status == CLAES_OK)
         status = run(source, (struct claes_transfer){.upload = piece->in, .bytes = bytes}, err);
 
     for (unsigned i = 0; i <= runs && status == CLAES_OK; i++) {
         status = run(
-            queue, (struct claes_transfer){.piece = piece, .source = source, .bytes = bytes}, err);
+            queue,
+            (struct claes_transfer){.piece = piece, .source = source, .sums = sums, .bytes = bytes},
+            err);
+        double began = claes_now();
+        if (status == CLAES_OK && !claes_queue_join(queue, piece))
+            status = claes_fail(err, CLAES_E_DEVICE, "%s returned a wrong hash",
+                                claes_cl_info(context)->name);
         if (i > 0 && status == CLAES_OK)
-            seconds[i - 1] = claes_queue_seconds(queue);
+            seconds[i - 1] = claes_queue_seconds(queue) + (claes_now() - began);
     }
     if (status == CLAES_OK && piece->out != NULL)
         status = run(queue, (struct claes_transfer){.download = piece->out, .bytes = bytes}, err);
     claes_queue_free(queue);
     claes_queue_free(source);
+    if (sums != NULL && !claes_cl_hung(context))
+        munmap(sums, CLAES_ALL_SUMS_BYTES);
     return status;
 }
 

@@ -6,9 +6,10 @@
 #include "engine_core/modes/mode.h"
 
 /* Times `runs` launches from one device buffer to another, after a warm-up. The input comes from
- * the piece's and, unless that is NULL, the output goes to the piece's. */
+ * the piece's and, unless that is NULL, the output goes to the piece's. The times include making
+ * the piece's result. */
 CLAES_CHECKED enum claes_status claes_probe_kernel(struct claes_cl_context *context,
-                                                   const struct claes_piece *piece, unsigned runs,
+                                                   struct claes_piece *piece, unsigned runs,
                                                    double seconds[], struct claes_error *err);
 
 /* Bytes a second between pinned memory and the device. */

@@ -25,6 +25,8 @@ void claes_slots_init(struct claes_slots *slots, struct claes_cl_context *contex
 
 static void wipe_staging(struct claes_slot *slot)
 {
+    if (slot->sums != NULL && claes_queue_hung(slot->queue))
+        explicit_bzero(slot->sums, CLAES_ALL_SUMS_BYTES);
     if (slot->staged_bytes == 0)
         return;
     explicit_bzero(slot->staging, slot->staged_bytes);
@@ -41,6 +43,8 @@ void claes_slots_release(struct claes_slots *slots)
         claes_queue_free(slot->queue);
         if (slot->staging != NULL && claes_pin_free(slot->pin))
             munmap(slot->staging, slots->capacity);
+        if (slot->sums != NULL && claes_pin_free(slot->sums_pin))
+            munmap(slot->sums, CLAES_ALL_SUMS_BYTES);
     }
 }
 
@@ -52,25 +56,31 @@ void claes_slots_close(struct claes_slots *slots)
     pthread_mutex_unlock(&slots->lock);
 }
 
+static unsigned parts_of(const struct claes_slot *slot)
+{
+    return (slot->staging != NULL ? CLAES_SLOT_STAGING : 0U) |
+           (slot->sums != NULL ? CLAES_SLOT_SUMS : 0U);
+}
+
 /* Best is the owner's own slot, then one that is ready and clean, then a new one, and last one that
  * must be wiped first. */
-static int fitness(const struct claes_slot *slot, const void *owner, bool staged)
+static int fitness(const struct claes_slot *slot, const void *owner, unsigned parts)
 {
     int ownership = slot->owner == owner ? 3 : slot->owner != NULL ? 0 : slot->queue ? 2 : 1;
-    return 2 * ownership + (staged == (slot->staging != NULL));
+    return 3 * ownership + (parts == parts_of(slot)) + ((parts & ~parts_of(slot)) == 0);
 }
 
 /* What a taker asks for. */
 struct need {
     const void *owner;
     enum claes_slot_use use;
-    bool staged;
+    unsigned parts;
     bool may_grow; /* A slot that still lacks resources will do. */
 };
 
 static bool suits(const struct claes_slot *slot, const struct need *need)
 {
-    return need->may_grow || (need->staged ? slot->staging != NULL : slot->queue != NULL);
+    return need->may_grow || (slot->queue != NULL && (need->parts & ~parts_of(slot)) == 0);
 }
 
 static struct claes_slot *best_free(struct claes_slots *slots, const struct need *need)
@@ -79,7 +89,7 @@ static struct claes_slot *best_free(struct claes_slots *slots, const struct need
     for (struct claes_slot *slot = slots->slot; slot < slots->slot + slots->count; slot++) {
         if (slot->state == CLAES_SLOT_FREE && suits(slot, need) &&
             (best == NULL ||
-             fitness(slot, need->owner, need->staged) > fitness(best, need->owner, need->staged)))
+             fitness(slot, need->owner, need->parts) > fitness(best, need->owner, need->parts)))
             best = slot;
     }
     return best;
@@ -163,33 +173,33 @@ static enum claes_status wipe_held(struct claes_slot *const held[], size_t count
     return status;
 }
 
-static enum claes_status add_staging(struct claes_slots *slots, struct claes_slot *slot,
-                                     struct claes_error *err)
+static enum claes_status add_pinned(struct claes_slots *slots, size_t bytes, uint8_t **memory,
+                                    struct claes_pin **pin, struct claes_error *err)
 {
-    uint8_t *staging = claes_map(slots->capacity);
-    if (staging == NULL)
+    uint8_t *pages = claes_map(bytes);
+    if (pages == NULL)
         return claes_fail(err, CLAES_E_SHORTAGE, "out of memory for a pinned slot");
     /* A child must neither see the keystream nor make the parent copy pages on write, which would
      * leave DMA with the old ones. */
-    if (madvise(staging, slots->capacity, MADV_DONTFORK) != 0) {
-        munmap(staging, slots->capacity);
+    if (madvise(pages, bytes, MADV_DONTFORK) != 0) {
+        munmap(pages, bytes);
         return claes_fail(err, CLAES_E_SHORTAGE, "cannot keep a pinned slot from forked children");
     }
-    (void)madvise(staging, slots->capacity, MADV_DONTDUMP);
-    if (claes_pin_new(slots->context, staging, slots->capacity, CLAES_PIN_BY_DRIVER_THREAD,
-                      &slot->pin, err) != CLAES_OK) {
+    (void)madvise(pages, bytes, MADV_DONTDUMP);
+    if (claes_pin_new(slots->context, pages, bytes, CLAES_PIN_BY_DRIVER_THREAD, pin, err) !=
+        CLAES_OK) {
         if (!claes_cl_hung(slots->context))
-            munmap(staging, slots->capacity);
+            munmap(pages, bytes);
         return err->status;
     }
-    slot->staging = staging;
+    *memory = pages;
     return CLAES_OK;
 }
 
 static enum claes_status make_ready(struct claes_slots *slots, struct claes_slot *slot,
-                                    const void *owner, bool staged, struct claes_error *err)
+                                    const void *owner, unsigned parts, struct claes_error *err)
 {
-    if (slot->owner == owner && (!staged || slot->staging != NULL))
+    if (slot->owner == owner && (parts & ~parts_of(slot)) == 0)
         return CLAES_OK;
     if (slot->owner != NULL && slot->owner != owner && wipe_held(&slot, 1, err) != CLAES_OK)
         return err->status;
@@ -199,8 +209,13 @@ static enum claes_status make_ready(struct claes_slots *slots, struct claes_slot
     enum claes_status status = CLAES_OK;
     if (!had_queue)
         status = claes_queue_new(slots->context, slots->capacity, &slot->queue, err);
-    if (status == CLAES_OK && staged && !had_staging)
-        status = add_staging(slots, slot, err);
+    if (status == CLAES_OK && (parts & CLAES_SLOT_STAGING) != 0 && !had_staging)
+        status = add_pinned(slots, slots->capacity, &slot->staging, &slot->pin, err);
+    if (status == CLAES_OK && (parts & CLAES_SLOT_SUMS) != 0 && slot->sums == NULL) {
+        status = claes_queue_add_sums(slot->queue, err);
+        if (status == CLAES_OK)
+            status = add_pinned(slots, CLAES_ALL_SUMS_BYTES, &slot->sums, &slot->sums_pin, err);
+    }
 
     pthread_mutex_lock(&slots->lock);
     slots->device_bytes += !had_queue && slot->queue != NULL ? slots->capacity : 0;
@@ -214,15 +229,15 @@ static enum claes_status make_ready(struct claes_slots *slots, struct claes_slot
 }
 
 enum claes_status claes_slots_take(struct claes_slots *slots, const void *owner,
-                                   enum claes_slot_use use, bool staged, struct claes_slot **slot,
-                                   struct claes_error *err)
+                                   enum claes_slot_use use, unsigned parts,
+                                   struct claes_slot **slot, struct claes_error *err)
 {
     enum claes_status status = CLAES_OK;
-    for (struct need need = {owner, use, staged, .may_grow = true};; need.may_grow = false) {
+    for (struct need need = {owner, use, parts, .may_grow = true};; need.may_grow = false) {
         *slot = hold(slots, need);
         if (*slot == NULL)
             return status;
-        status = make_ready(slots, *slot, owner, staged, err);
+        status = make_ready(slots, *slot, owner, parts, err);
         if (status == CLAES_OK)
             return status;
         claes_slots_give(slots, *slot);
@@ -311,22 +326,26 @@ void claes_slot_start_staged(struct claes_slot *slot, const struct claes_piece *
                                        .upload = staged.in != NULL ? slot->staging : NULL,
                                        .piece = piece,
                                        .download = slot->staging,
+                                       .sums = slot->sums,
                                        .bytes = piece->bytes,
                                    });
 }
 
 enum claes_progress claes_slot_poll(const struct claes_slots *slots, struct claes_slot *slot,
-                                    const struct claes_piece *piece, const uint8_t *output,
+                                    struct claes_piece *piece, const uint8_t *output,
                                     struct claes_edges *edges, struct claes_error *err)
 {
     enum claes_progress progress = claes_queue_poll(slot->queue, err);
     if (progress == CLAES_BUSY)
         return progress;
-    if (progress == CLAES_DONE && !claes_edges_match(edges, piece, output)) {
-        err->status = claes_fail(err, CLAES_E_DEVICE, "%s returned a wrong chunk",
-                                 claes_cl_info(slots->context)->name);
+    bool joined = progress == CLAES_DONE && claes_queue_join(slot->queue, piece);
+    if (progress == CLAES_DONE && !(joined && claes_edges_match(edges, piece, output))) {
+        err->status = claes_fail(err, CLAES_E_DEVICE, "%s returned a wrong %s",
+                                 claes_cl_info(slots->context)->name, joined ? "chunk" : "hash");
         progress = CLAES_FAILED;
     }
+    if (progress == CLAES_FAILED && slot->sums != NULL)
+        explicit_bzero(slot->sums, CLAES_ALL_SUMS_BYTES);
     explicit_bzero(edges, sizeof *edges);
     return progress;
 }

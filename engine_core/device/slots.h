@@ -15,13 +15,21 @@ enum claes_slot_use {
     CLAES_SLOT_READAHEAD, /* The same, and at most half of all slots: these are held for long. */
 };
 
+/* What a slot has beyond its queue, as bits. */
+enum { CLAES_SLOT_STAGING = 1, CLAES_SLOT_SUMS = 2 };
+
+static inline unsigned claes_slot_parts(const struct claes_mode *mode, bool staged)
+{
+    return (staged ? CLAES_SLOT_STAGING : 0U) | (mode->join != NULL ? CLAES_SLOT_SUMS : 0U);
+}
+
 struct claes_slot {
     enum { CLAES_SLOT_FREE, CLAES_SLOT_HELD, CLAES_SLOT_LOST } state;
     enum claes_slot_use use;
     const void *owner; /* NULL when clean. */
     struct claes_queue *queue;
-    uint8_t *staging;
-    struct claes_pin *pin;
+    uint8_t *staging, *sums;
+    struct claes_pin *pin, *sums_pin;
     size_t staged_bytes; /* How much of `staging` is dirty. */
 };
 
@@ -52,7 +60,7 @@ void claes_slots_close(struct claes_slots *slots);
 /* `*slot` is NULL where there is none to be had, which is no error. CLAES_E_SHORTAGE says that
  * a new slot was refused its resources, and that none which has them was to be had. */
 CLAES_CHECKED enum claes_status claes_slots_take(struct claes_slots *slots, const void *owner,
-                                                 enum claes_slot_use use, bool staged,
+                                                 enum claes_slot_use use, unsigned parts,
                                                  struct claes_slot **slot, struct claes_error *err);
 
 /* The slot's transfer must have ended or hung. A hung slot is never used again. */
@@ -74,11 +82,10 @@ void claes_slots_footprint(struct claes_slots *slots, size_t *pinned, size_t *on
 void claes_slot_start_staged(struct claes_slot *slot, const struct claes_piece *piece,
                              struct claes_edges *edges);
 
-/* Polls the slot's transfer, whose `output` is done only if it has the expected edges. */
-CLAES_CHECKED enum claes_progress claes_slot_poll(const struct claes_slots *slots,
-                                                  struct claes_slot *slot,
-                                                  const struct claes_piece *piece,
-                                                  const uint8_t *output, struct claes_edges *edges,
-                                                  struct claes_error *err);
+/* Polls the slot's transfer, whose `output` is done only if it has the expected edges and sums.
+ * The piece then has its result. */
+CLAES_CHECKED enum claes_progress
+claes_slot_poll(const struct claes_slots *slots, struct claes_slot *slot, struct claes_piece *piece,
+                const uint8_t *output, struct claes_edges *edges, struct claes_error *err);
 
 #endif

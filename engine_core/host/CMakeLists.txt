@@ -1,4 +1,5 @@
-add_library(claes_host STATIC aes_reference.c aes_ttable.c cpu.c magma.c select.c xor.c)
+add_library(claes_host STATIC aes_reference.c aes_ttable.c cpu.c gcm_portable.c magma.c
+            select.c xor.c)
 
 # Vectors are explicit here. The automatic ones route scalars, secrets included, through the stack.
 target_compile_options(claes_host PRIVATE -fno-tree-vectorize -fno-tree-slp-vectorize)

@@ -138,4 +138,5 @@ const struct claes_routine claes_aes_reference = {
     .expand = claes_aes_expand,
     .run = {encrypt_blocks, decrypt_blocks, ctr_blocks},
     .run_uncached = {encrypt_blocks, decrypt_blocks, ctr_blocks},
+    .gcm = &claes_gcm_reference,
 };

@@ -101,4 +101,5 @@ const struct claes_routine claes_aes_ttable = {
     .expand = claes_aes_expand,
     .run = {encrypt_blocks, decrypt_blocks, ctr_blocks},
     .run_uncached = {encrypt_blocks, decrypt_blocks, ctr_blocks},
+    .gcm = &claes_gcm_ttable,
 };

@@ -27,6 +27,28 @@ struct claes_counter {
 typedef void claes_blocks_fn(const struct claes_key *key, const uint8_t *in, uint8_t *out,
                              size_t blocks, struct claes_counter counter);
 
+/* GCM's hash key H, as a block, and what a routine derives from it in a layout of its own. */
+struct claes_hash_key {
+    uint8_t h[16];
+};
+
+/* As claes_blocks_fn for CTR, but the counter's low 32 bits wrap by themselves. `hash` is a block,
+ * GHASH's state, which the ciphertext joins. */
+typedef void claes_gcm_fn(const struct claes_key *key, const struct claes_hash_key *hash_key,
+                          uint8_t *hash, const uint8_t *in, uint8_t *out, size_t blocks,
+                          struct claes_counter counter);
+
+/* No function's time or addresses depend on H or on the hashed data. */
+struct claes_gcm_routine {
+    void (*expand)(struct claes_hash_key *hash_key, const struct claes_key *key);
+    /* a = a * b, for two blocks as elements of GCM's field. They may be the same. */
+    void (*multiply)(uint8_t *a, const uint8_t *b);
+    /* Adds data to the state, with zeros to fill their last block. */
+    void (*hash)(const struct claes_hash_key *hash_key, uint8_t *hash, const uint8_t *data,
+                 size_t bytes);
+    claes_gcm_fn *run[2], *run_uncached[2]; /* By CLAES_OP_ENCRYPT and CLAES_OP_DECRYPT. */
+};
+
 struct claes_routine {
     const char *name;    /* The `host` setting's value. */
     double nominal_rate; /* Rough bytes a second on one core, for plans made before calibration. */
@@ -35,10 +57,14 @@ struct claes_routine {
     /* The same results, for pieces of an update that is too large for the caches: these may
      * prefetch and use streaming stores, which are fenced before they return. */
     claes_blocks_fn *run_uncached[CLAES_OP_COUNT];
+    const struct claes_gcm_routine *gcm; /* Only in what claes_aes_gcm_routine gives. */
 };
 
 /* The routine for `choice`, or NULL where this CPU lacks it. CLAES_HOST_AUTO gives the fastest. */
 const struct claes_routine *claes_aes_routine(enum claes_host choice);
+
+/* The same, or the next routine where the CPU lacks this one's carry-less multiplication. */
+const struct claes_routine *claes_aes_gcm_routine(enum claes_host choice);
 
 /* The step-by-step routine for CLAES_HOST_REFERENCE, and the table-driven one for all others. */
 const struct claes_routine *claes_magma_routine(enum claes_host choice);

@@ -30,3 +30,9 @@ const struct claes_routine *claes_aes_routine(enum claes_host choice)
     }
     return NULL;
 }
+
+const struct claes_routine *claes_aes_gcm_routine(enum claes_host choice)
+{
+    const struct claes_routine *routine = claes_aes_routine(choice);
+    return routine == NULL || routine->gcm != NULL ? routine : &claes_aes_ttable;
+}

@@ -4,17 +4,21 @@
 
 #include "engine_core/host/host.h"
 
-enum { CLAES_MAX_BLOCK = 16, CLAES_MAX_KEY = 32 };
+enum { CLAES_MAX_BLOCK = 16, CLAES_MAX_KEY = 32, CLAES_MAX_MODES = 3 };
 
 enum claes_algorithm_id {
     CLAES_AES_128,
     CLAES_AES_192,
     CLAES_AES_256,
     CLAES_MAGMA,
+    CLAES_AES_128_FOR_GCM,
+    CLAES_AES_192_FOR_GCM,
+    CLAES_AES_256_FOR_GCM,
     CLAES_ALGORITHMS
 };
 
-/* A block cipher with one key size. */
+/* A block cipher with one key size, and the modes that share one program on the device. A program
+ * is built and tested only when one of its modes is used. */
 struct claes_algorithm {
     enum claes_algorithm_id id;
     size_t block_bytes; /* A power of two. */
@@ -22,6 +26,7 @@ struct claes_algorithm {
     unsigned rounds;
     const struct claes_routine *(*routine)(enum claes_host choice);
     const char *kernel_source[CLAES_KERNEL_COUNT];
+    const struct claes_mode *modes[CLAES_MAX_MODES + 1]; /* Ended by NULL. */
     struct {
         uint8_t key[CLAES_MAX_KEY];
         uint8_t plain[CLAES_MAX_BLOCK];

@@ -2,12 +2,6 @@
 
 #include "engine_core/base/util.h"
 
-const struct claes_mode *const claes_modes[CLAES_MODES] = {
-    [CLAES_MODE_ECB_ENCRYPT] = &claes_ecb_encrypt,
-    [CLAES_MODE_ECB_DECRYPT] = &claes_ecb_decrypt,
-    [CLAES_MODE_CTR] = &claes_ctr,
-};
-
 const struct claes_cipher claes_ciphers[CLAES_CIPHERS] = {
     {CLAES_AES_128_ECB, "AES-128-ECB", "AES-128-ECB:2.16.840.1.101.3.4.1.1",
      &claes_algorithms[CLAES_AES_128], CLAES_ECB, .iv_bytes = 0},
@@ -25,6 +19,12 @@ const struct claes_cipher claes_ciphers[CLAES_CIPHERS] = {
      .iv_bytes = 0},
     {CLAES_MAGMA_CTR, "MAGMA-CTR", "MAGMA-CTR", &claes_algorithms[CLAES_MAGMA], CLAES_CTR,
      .iv_bytes = 4, .max_blocks = UINT64_C(1) << 32},
+    {CLAES_AES_128_GCM, "AES-128-GCM", "AES-128-GCM:id-aes128-GCM:2.16.840.1.101.3.4.1.6",
+     &claes_algorithms[CLAES_AES_128_FOR_GCM], CLAES_GCM, .iv_bytes = 12},
+    {CLAES_AES_192_GCM, "AES-192-GCM", "AES-192-GCM:id-aes192-GCM:2.16.840.1.101.3.4.1.26",
+     &claes_algorithms[CLAES_AES_192_FOR_GCM], CLAES_GCM, .iv_bytes = 12},
+    {CLAES_AES_256_GCM, "AES-256-GCM", "AES-256-GCM:id-aes256-GCM:2.16.840.1.101.3.4.1.46",
+     &claes_algorithms[CLAES_AES_256_FOR_GCM], CLAES_GCM, .iv_bytes = 12},
 };
 
 const struct claes_cipher *claes_cipher_named(const char *name)
@@ -43,6 +43,7 @@ const struct claes_mode *claes_cipher_mode(const struct claes_cipher *cipher, bo
     } families[CLAES_FAMILIES] = {
         [CLAES_ECB] = {&claes_ecb_encrypt, &claes_ecb_decrypt},
         [CLAES_CTR] = {&claes_ctr, &claes_ctr},
+        [CLAES_GCM] = {&claes_gcm_encrypt, &claes_gcm_decrypt},
     };
     return encrypt ? families[cipher->family].encrypt : families[cipher->family].decrypt;
 }

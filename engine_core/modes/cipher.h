@@ -5,7 +5,7 @@
 #include "engine_core/modes/mode.h"
 
 /* Ciphers of one family have the same interface, and so one type of context in the provider. */
-enum claes_family { CLAES_ECB, CLAES_CTR, CLAES_FAMILIES };
+enum claes_family { CLAES_ECB, CLAES_CTR, CLAES_GCM, CLAES_FAMILIES };
 
 enum claes_cipher_id {
     CLAES_AES_128_ECB,
@@ -16,6 +16,9 @@ enum claes_cipher_id {
     CLAES_AES_256_CTR,
     CLAES_MAGMA_ECB,
     CLAES_MAGMA_CTR,
+    CLAES_AES_128_GCM,
+    CLAES_AES_192_GCM,
+    CLAES_AES_256_GCM,
     CLAES_CIPHERS
 };
 
@@ -30,7 +33,6 @@ struct claes_cipher {
     uint64_t max_blocks; /* How many blocks one IV may cover, or 0 for no limit. */
 };
 
-extern const struct claes_mode *const claes_modes[CLAES_MODES];
 extern const struct claes_cipher claes_ciphers[CLAES_CIPHERS];
 
 /* The row called `name`, in any letter case, or NULL. */

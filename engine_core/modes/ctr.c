@@ -5,13 +5,13 @@
 
 #include <string.h>
 
-static void seek(struct claes_piece *piece)
+void claes_ctr_seek(struct claes_piece *piece)
 {
     piece->counter = piece->request->counter;
     piece->counter.low += piece->offset / piece->request->algorithm->block_bytes;
 }
 
-static void spot_check(const struct claes_piece *piece, struct claes_spots spots, uint8_t *out)
+void claes_ctr_spot_check(const struct claes_piece *piece, struct claes_spots spots, uint8_t *out)
 {
     const struct claes_request *request = piece->request;
     size_t block = request->algorithm->block_bytes;
@@ -31,20 +31,20 @@ static bool gives_known_answer(const struct claes_request *sample, bool uncached
     size_t block = sample->algorithm->block_bytes;
     struct claes_piece whole = claes_piece_of(sample, 0, sample->bytes);
     memset(whole.out, 0, whole.bytes);
-    spot_check(&whole, (struct claes_spots){0, block, whole.bytes / block}, expected);
+    claes_ctr_spot_check(&whole, (struct claes_spots){0, block, whole.bytes / block}, expected);
     claes_piece_run_op(&whole, uncached);
     return memcmp(whole.out, sample->algorithm->known.cipher, block) == 0 &&
            memcmp(whole.out, expected, whole.bytes) == 0;
 }
 
 const struct claes_mode claes_ctr = {
-    .id = CLAES_MODE_CTR,
+    .place = 2,
     .name = "CTR",
     .kernel = "ctr",
     .op = CLAES_OP_CTR,
     .keystream_only = true,
-    .seek = seek,
+    .seek = claes_ctr_seek,
     .on_host = claes_piece_run_op,
-    .spot_check = spot_check,
+    .spot_check = claes_ctr_spot_check,
     .gives_known_answer = gives_known_answer,
 };

@@ -28,7 +28,7 @@ static bool gives_known_answer(const struct claes_request *sample, bool uncached
 }
 
 const struct claes_mode claes_ecb_encrypt = {
-    .id = CLAES_MODE_ECB_ENCRYPT,
+    .place = 0,
     .name = "ECB encryption",
     .kernel = "ecb_encrypt",
     .op = CLAES_OP_ENCRYPT,
@@ -38,7 +38,7 @@ const struct claes_mode claes_ecb_encrypt = {
 };
 
 const struct claes_mode claes_ecb_decrypt = {
-    .id = CLAES_MODE_ECB_DECRYPT,
+    .place = 1,
     .name = "ECB decryption",
     .kernel = "ecb_decrypt",
     .op = CLAES_OP_DECRYPT,

@@ -6,16 +6,20 @@
 
 struct claes_request claes_sample_request(const struct claes_algorithm *algorithm,
                                           const struct claes_routine *routine,
-                                          const struct claes_mode *mode, struct claes_key *key)
+                                          const struct claes_mode *mode,
+                                          struct claes_sample_keys *keys)
 {
     size_t block = algorithm->block_bytes;
-    memset(key, 0, sizeof *key);
-    routine->expand(key, algorithm->known.key, algorithm->key_bytes, mode->inverse_key);
+    memset(keys, 0, sizeof *keys);
+    routine->expand(&keys->cipher, algorithm->known.key, algorithm->key_bytes, mode->inverse_key);
+    if (mode->join != NULL)
+        routine->gcm->expand(&keys->hash, &keys->cipher);
     return (struct claes_request){
         .algorithm = algorithm,
         .routine = routine,
         .mode = mode,
-        .key = key,
+        .key = &keys->cipher,
+        .hash_key = &keys->hash,
         .counter = claes_counter_from(algorithm->known.plain, block, block),
     };
 }

@@ -10,7 +10,8 @@ struct claes_request {
     const struct claes_routine *routine;
     const struct claes_mode *mode;
     const struct claes_key *key;
-    struct claes_counter counter; /* Of the first block. Its low half does not wrap in the run. */
+    const struct claes_hash_key *hash_key; /* For GCM. */
+    struct claes_counter counter;          /* Of the first block. It does not wrap in the run. */
     const uint8_t *in;
     uint8_t *out;
     size_t bytes;
@@ -31,13 +32,25 @@ struct claes_spots {
     size_t first, stride, count;
 };
 
-enum claes_mode_id { CLAES_MODE_ECB_ENCRYPT, CLAES_MODE_ECB_DECRYPT, CLAES_MODE_CTR, CLAES_MODES };
+/* What a kernel gets beyond its round keys. They are as secret as those. */
+struct claes_constants {
+    uint8_t blocks[34][CLAES_MAX_BLOCK];
+};
+
+/* How a launch divides a piece: its teams take `share` blocks each, in order. */
+struct claes_teams {
+    size_t count, share;
+    uint64_t challenge[2]; /* New for each launch. */
+};
+
+/* A kernel whose pieces have a result leaves this much for each team, and has this many at most. */
+enum { CLAES_SUM_BYTES = 2 * CLAES_MAX_BLOCK, CLAES_MOST_SUMS = 2048 };
 
 /* One for each mode and direction. */
 struct claes_mode {
-    enum claes_mode_id id;
+    size_t place;       /* In its algorithms' lists of modes. */
     const char *name;   /* For messages. */
-    const char *kernel; /* Its function in kernels/modes.cl. */
+    const char *kernel; /* Its function in the algorithm's program. */
     enum claes_op op;   /* The host routine's function, which small updates call directly. */
     bool inverse_key;   /* It takes the round keys for decryption. */
     /* Output is input XOR a keystream that follows a counter. So staging need not upload the data,
@@ -53,22 +66,39 @@ struct claes_mode {
     /* Adds a finished piece's result to the request's: once for each piece, one at a time, in any
      * order. NULL where pieces have no result. */
     void (*fold)(struct claes_request *request, const struct claes_piece *piece);
+    /* Makes the constants for a launch. NULL where the kernel has none. */
+    void (*prepare)(const struct claes_piece *piece, const struct claes_teams *teams,
+                    struct claes_constants *constants);
+    /* Makes the piece's result from its teams' sums, as `on_host` would have. False if one of them
+     * is not what this launch made. NULL where pieces have no result. */
+    bool (*join)(struct claes_piece *piece, const struct claes_teams *teams, const uint8_t *sums);
     /* Whether the routine gives the known answer in each block of `sample`, which is in place. */
     bool (*gives_known_answer)(const struct claes_request *sample, bool uncached);
 };
 
 extern const struct claes_mode claes_ecb_encrypt, claes_ecb_decrypt, claes_ctr;
+extern const struct claes_mode claes_gcm_encrypt, claes_gcm_decrypt;
+
+struct claes_sample_keys {
+    struct claes_key cipher;
+    struct claes_hash_key hash;
+};
 
 /* A request for tests and measurements, under the algorithm's published key, which is expanded into
- * `key`. Its counter is the published plaintext. The caller sets the pointers and the size. */
+ * `keys`. Its counter is the published plaintext. The caller sets the pointers and the size. */
 struct claes_request claes_sample_request(const struct claes_algorithm *algorithm,
                                           const struct claes_routine *routine,
-                                          const struct claes_mode *mode, struct claes_key *key);
+                                          const struct claes_mode *mode,
+                                          struct claes_sample_keys *keys);
 
 struct claes_piece claes_piece_of(const struct claes_request *request, size_t offset, size_t bytes);
 
 /* `on_host` for a mode that is just its `op`. */
 void claes_piece_run_op(struct claes_piece *piece, bool uncached);
+
+/* `seek` and `spot_check` for a mode whose text is CTR's. */
+void claes_ctr_seek(struct claes_piece *piece);
+void claes_ctr_spot_check(const struct claes_piece *piece, struct claes_spots spots, uint8_t *out);
 
 /* XORs the input's blocks at `spots` into `out`, where they lie side by side. */
 void claes_spots_add(const struct claes_piece *piece, struct claes_spots spots, uint8_t *out);

@@ -28,7 +28,7 @@ struct bench {
     struct claes_pool *pool;
     struct claes_lease *lease;
     size_t chunk_size;
-    struct claes_key key;
+    struct claes_sample_keys keys;
     struct claes_request request;
     unsigned threads;
     uint8_t *memory;
@@ -282,7 +282,7 @@ enum claes_status claes_calibrate(const struct claes_settings *settings,
     (void)madvise(bench.memory, 2 * LARGE, MADV_DONTFORK);
     (void)madvise(bench.memory, 2 * LARGE, MADV_NOHUGEPAGE); /* As malloc's mostly is. */
     bench.request =
-        claes_sample_request(algorithm, algorithm->routine(settings->host), mode, &bench.key);
+        claes_sample_request(algorithm, algorithm->routine(settings->host), mode, &bench.keys);
     bench.request.in = bench.memory;
     bench.request.out = bench.memory + LARGE;
 

@@ -4,6 +4,7 @@
 #include "engine_core/device/memory.h"
 
 #include <math.h>
+#include <string.h>
 
 #define PAGE (4 * CLAES_KIB)
 
@@ -60,13 +61,14 @@ static bool claim(struct claes_job *job, size_t bytes, struct claes_piece *piece
     return true;
 }
 
-static void finish(struct lane *lane, const struct claes_piece *piece)
+static void finish(struct lane *lane, struct claes_piece *piece)
 {
     struct claes_job *job = lane->job;
     if (job->request->mode->fold != NULL) {
         lock(job);
         job->request->mode->fold(job->request, piece);
         unlock(job);
+        explicit_bzero(piece->result, sizeof piece->result);
     }
     lane->done_bytes += piece->bytes;
 }
@@ -197,6 +199,7 @@ static bool start_piece(struct lane *lane, struct flight *flight)
                                                                     .piece = piece,
                                                                     .download = piece->out,
                                                                     .bytes = piece->bytes,
+                                                                    .sums = flight->slot->sums,
                                                                     .cautious = true,
                                                                     .patient = patient(job)});
     if (piece->in != piece->out)
@@ -204,10 +207,10 @@ static bool start_piece(struct lane *lane, struct flight *flight)
     return true;
 }
 
-static void deliver(struct lane *lane, const struct flight *flight)
+static void deliver(struct lane *lane, struct flight *flight)
 {
     struct claes_job *job = lane->job;
-    const struct claes_piece *piece = &flight->piece;
+    struct claes_piece *piece = &flight->piece;
     if (!job->direct && job->request->mode->keystream_only)
         claes_xor(piece->out, piece->in, flight->slot->staging, piece->bytes, uncached(job));
     else if (!job->direct)
@@ -266,7 +269,7 @@ static bool collect_piece(struct lane *lane, struct flight *flight)
     }
     lane->bytes_in_flight -= flight->piece.bytes;
     lane->bytes_collected += flight->piece.bytes;
-    flight->piece.bytes = 0;
+    explicit_bzero(&flight->piece, sizeof flight->piece);
     return true;
 }
 
@@ -282,8 +285,9 @@ static void take_slots(struct lane *lane, bool must_have_one)
         bool needed = must_have_one && lane->depth == 0;
         struct claes_error err;
         if (claes_slots_take(&lane->generation->slots, job->lease,
-                             needed ? CLAES_SLOT_NEEDED : CLAES_SLOT_WANTED, !job->direct,
-                             &flight->slot, &err) != CLAES_OK)
+                             needed ? CLAES_SLOT_NEEDED : CLAES_SLOT_WANTED,
+                             claes_slot_parts(job->request->mode, !job->direct), &flight->slot,
+                             &err) != CLAES_OK)
             report(lane, &err);
         if (flight->slot == NULL)
             return;

@@ -133,11 +133,11 @@ void claes_ratings_init(struct claes_ratings *ratings, const struct claes_settin
     ratings->pool = pool;
     pthread_mutex_init(&ratings->lock, NULL);
     for (size_t i = 0; i < CLAES_ALGORITHMS; i++) {
-        for (size_t mode = 0; mode < CLAES_MODES; mode++) {
+        for (size_t mode = 0; claes_algorithms[i].modes[mode] != NULL; mode++) {
             struct claes_rating *rating = &ratings->of[i][mode];
             *rating = (struct claes_rating){.ratings = ratings,
                                             .algorithm = &claes_algorithms[i],
-                                            .mode = claes_modes[mode],
+                                            .mode = claes_algorithms[i].modes[mode],
                                             .task = {.run = run_task, .object = rating},
                                             .pause_seconds = first_pause_seconds};
         }

@@ -41,7 +41,7 @@ struct claes_ratings {
     struct claes_pool *pool;
     pthread_mutex_t lock;         /* For the ratings' rates and errors. */
     _Atomic uint64_t device_jobs; /* Of callers. One that runs during a calibration disturbs it. */
-    struct claes_rating of[CLAES_ALGORITHMS][CLAES_MODES];
+    struct claes_rating of[CLAES_ALGORITHMS][CLAES_MAX_MODES];
 };
 
 void claes_ratings_init(struct claes_ratings *ratings, const struct claes_settings *settings,

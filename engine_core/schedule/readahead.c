@@ -69,7 +69,8 @@ enum claes_status claes_readahead_start(struct claes_lease *lease,
     enum claes_status status = CLAES_OK;
     for (; made.count < WINDOWS; made.count++) {
         struct claes_slot **slot = &made.windows[made.count].slot;
-        status = claes_slots_take(slots, lease, CLAES_SLOT_READAHEAD, true, slot, err);
+        status =
+            claes_slots_take(slots, lease, CLAES_SLOT_READAHEAD, CLAES_SLOT_STAGING, slot, err);
         if (*slot == NULL)
             break;
     }

@@ -27,7 +27,7 @@ static inline struct claes_rating *claes_rating_of(struct claes_scheduler *sched
                                                    const struct claes_algorithm *algorithm,
                                                    const struct claes_mode *mode)
 {
-    return &scheduler->ratings.of[algorithm->id][mode->id];
+    return &scheduler->ratings.of[algorithm->id][mode->place];
 }
 
 /* What the planner is told of an update. */

@@ -30,7 +30,7 @@ int main(void)
 {
     static struct claes_pool pool;
     struct claes_mode summing = claes_ctr;
-    struct claes_key key;
+    struct claes_sample_keys keys;
     struct claes_error error;
     uint8_t *data = calloc(2, BYTES);
 
@@ -39,7 +39,7 @@ int main(void)
     summing.fold = add;
     claes_pool_init(&pool, 4);
     struct claes_request whole =
-        claes_sample_request(claes_algorithms, claes_aes_routine(CLAES_HOST_AUTO), &summing, &key);
+        claes_sample_request(claes_algorithms, claes_aes_routine(CLAES_HOST_AUTO), &summing, &keys);
     whole.in = whole.out = data;
     whole.bytes = BYTES;
     struct claes_request split = whole;

@@ -25,21 +25,27 @@ static void run(const struct claes_algorithm *algorithm, const struct claes_mode
     size_t bytes = blocks * algorithm->block_bytes;
     uint8_t *data = calloc(2, bytes);
     struct claes_kernel_object kernel = {0};
-    struct claes_launch launch = {.algorithm = algorithm, .mode = mode, .bytes = bytes};
-    struct claes_request request = claes_sample_request(
-        algorithm, algorithm->routine(CLAES_HOST_REFERENCE), mode, &launch.key);
+    struct claes_launch launch = {0};
+    struct claes_sample_keys keys;
+    struct claes_request request =
+        claes_sample_request(algorithm, algorithm->routine(CLAES_HOST_REFERENCE), mode, &keys);
 
     test_note("algorithm %d, %s", algorithm->id, mode->name);
     CHECK(data != NULL);
     /* The counter's second byte wraps between the first two rows of 256 blocks. */
-    request.counter = launch.counter = (struct claes_counter){.low = 0x1fffd};
+    request.counter = (struct claes_counter){.low = 0x1fffd};
     request.in = request.out = data;
     request.bytes = bytes;
+    struct claes_piece piece = claes_piece_of(&request, 0, bytes);
+    claes_launch_describe(&launch, &context->info, &piece, false);
+    size_t sums_bytes = launch.teams.count * CLAES_SUM_BYTES;
+    launch.sums =
+        claes_cl.clCreateBuffer(context->handle, CL_MEM_READ_WRITE, sums_bytes, NULL, NULL);
     launch.queue = claes_cl.clCreateCommandQueue(context->handle, context->info.handle, 0, NULL);
     launch.out = claes_cl.clCreateBuffer(context->handle, CL_MEM_READ_WRITE, bytes, NULL, NULL);
     CHECK(launch.queue != NULL && launch.out != NULL);
     if (has_input) {
-        test_random_fill(&(struct test_random){mode->id}, data, bytes);
+        test_random_fill(&(struct test_random){mode->place}, data, bytes);
         launch.in = launch.out;
         CHECK(claes_cl.clEnqueueWriteBuffer(launch.queue, launch.in, CL_TRUE, 0, bytes, data, 0,
                                             NULL, NULL) == CL_SUCCESS);
@@ -49,6 +55,14 @@ static void run(const struct claes_algorithm *algorithm, const struct claes_mode
                                        NULL, NULL) == CL_SUCCESS);
     claes_request_finish(&request, 0);
     CHECK_BYTES(data + bytes, data, bytes);
+    if (mode->join != NULL) {
+        static uint8_t sums[CLAES_MOST_SUMS * CLAES_SUM_BYTES];
+        CHECK(claes_cl.clEnqueueReadBuffer(launch.queue, launch.sums, CL_TRUE, 0, sums_bytes, sums,
+                                           0, NULL, NULL) == CL_SUCCESS);
+        CHECK(mode->join(&piece, &launch.teams, sums));
+        CHECK_BYTES(piece.result, request.result, sizeof piece.result);
+    }
+    claes_cl.clReleaseMemObject(launch.sums);
     claes_cl.clReleaseKernel(kernel.handle);
     claes_cl.clReleaseMemObject(launch.out);
     claes_cl.clReleaseCommandQueue(launch.queue);
@@ -59,10 +73,11 @@ static void run_every_kernel(void)
 {
     for (size_t i = 0; i < CLAES_ALGORITHMS; i++) {
         expect_ok(claes_program_build(context, &claes_algorithms[i], &error));
-        for (size_t mode = 0; mode < CLAES_MODES; mode++) {
-            run(&claes_algorithms[i], claes_modes[mode], true, 5);
-            if (claes_modes[mode]->keystream_only)
-                run(&claes_algorithms[i], claes_modes[mode], false, 5);
+        for (const struct claes_mode *const *mode = claes_algorithms[i].modes; *mode != NULL;
+             mode++) {
+            run(&claes_algorithms[i], *mode, true, 5);
+            if ((*mode)->keystream_only)
+                run(&claes_algorithms[i], *mode, false, 5);
         }
     }
 }

@@ -2,9 +2,9 @@
 
 #include "engine_core/base/util.h"
 
-/* As in kernels/modes.cl: a team of work-items takes a row of as many blocks at each step. */
+/* As in kernels/teams.cl: a team of work-items takes a row of as many blocks at each step. */
 enum { TEAM = 256 };
-enum { KEY_ARGUMENT = 2 };
+enum { KEY_ARGUMENT = 2, CONSTANTS_ARGUMENT = 8 };
 
 static enum claes_status create(struct claes_cl_context *context,
                                 struct claes_kernel_object *kernel,
@@ -34,13 +34,39 @@ static enum claes_status create(struct claes_cl_context *context,
 
 /* Each work-group fills its table first, so it should get many rows; but there must be enough teams
  * to occupy every unit, and for all units to end at about the same time. */
-static size_t team_count(const struct claes_device_info *info, size_t rows)
+static size_t team_count(const struct claes_device_info *info, size_t rows, bool sums)
 {
     size_t units = claes_clamp(info->compute_units, 1, 1024);
     /* PoCL 5 miscounts references, and aborts, when launches of different sizes overlap. */
     if (info->type == CLAES_TYPE_CPU)
         return 2 * units;
+    if (sums) /* Such a team's last steps cost it several rows, and the host two products. */
+        return claes_min(rows,
+                         claes_clamp(rows / 128, units, claes_min(12 * units, CLAES_MOST_SUMS)));
     return claes_min(rows, claes_clamp(rows / 32, 2 * units, 48 * units));
+}
+
+void claes_launch_describe(struct claes_launch *launch, const struct claes_device_info *info,
+                           const struct claes_piece *piece, bool one_team)
+{
+    static _Atomic uint64_t launches;
+    const struct claes_request *request = piece->request;
+    launch->algorithm = request->algorithm;
+    launch->mode = request->mode;
+    launch->key = *request->key;
+    launch->counter = piece->counter;
+    launch->bytes = piece->bytes;
+
+    size_t rows = (piece->bytes / request->algorithm->block_bytes + TEAM - 1) / TEAM;
+    size_t teams = team_count(info, rows, request->mode->join != NULL);
+    launch->teams =
+        (struct claes_teams){teams, .share = (one_team ? rows : (rows + teams - 1) / teams) * TEAM};
+    if (request->mode->prepare == NULL)
+        return;
+    /* The clock sets it apart from what another process has left in the device's memory. */
+    launch->teams.challenge[0] = (uint64_t)(claes_now() * 1e9) * UINT64_C(0x9e3779b97f4a7c15);
+    launch->teams.challenge[1] = ++launches * UINT64_C(0x9e3779b97f4a7c15);
+    request->mode->prepare(piece, &launch->teams, &launch->constants);
 }
 
 enum claes_status claes_kernel_launch(struct claes_cl_context *context,
@@ -52,9 +78,7 @@ enum claes_status claes_kernel_launch(struct claes_cl_context *context,
         return err->status;
 
     cl_uint blocks = (cl_uint)(launch->bytes / launch->algorithm->block_bytes);
-    size_t rows = (blocks + TEAM - 1) / TEAM;
-    size_t teams = team_count(&context->info, rows);
-    cl_uint share = (cl_uint)(launch->one_team ? rows : (rows + teams - 1) / teams) * TEAM;
+    cl_uint share = (cl_uint)launch->teams.share;
     cl_uint has_input = launch->in != NULL;
     const struct {
         const void *value;
@@ -68,16 +92,20 @@ enum claes_status claes_kernel_launch(struct claes_cl_context *context,
         {&has_input, sizeof has_input},
         {&launch->counter.high, sizeof(cl_ulong)},
         {&launch->counter.low, sizeof(cl_ulong)},
+        [CONSTANTS_ARGUMENT] = {&launch->constants, sizeof launch->constants},
+        {&launch->sums, sizeof(cl_mem)},
     };
+    bool sums = launch->mode->join != NULL;
     kernel->holds_key = true;
-    for (cl_uint i = 0; i < CLAES_COUNT_OF(arguments); i++) {
+    kernel->holds_constants = launch->mode->prepare != NULL;
+    for (cl_uint i = 0; i < (cl_uint)CONSTANTS_ARGUMENT + kernel->holds_constants + sums; i++) {
         cl_int rc =
             claes_cl.clSetKernelArg(kernel->handle, i, arguments[i].bytes, arguments[i].value);
         if (rc != CL_SUCCESS)
             return claes_cl_fail(err, "clSetKernelArg", context->info.name, rc);
     }
 
-    size_t items = teams * TEAM;
+    size_t items = launch->teams.count * (sums ? kernel->group_size : TEAM);
     cl_int rc = claes_cl.clEnqueueNDRangeKernel(launch->queue, kernel->handle, 1, NULL, &items,
                                                 &kernel->group_size, 0, NULL, event);
     if (rc != CL_SUCCESS)
@@ -89,10 +117,14 @@ enum claes_status claes_kernel_wipe(struct claes_cl_context *context,
                                     struct claes_kernel_object *kernel, struct claes_error *err)
 {
     static const struct claes_key blank;
+    static const struct claes_constants no_constants;
     if (!kernel->holds_key)
         return CLAES_OK;
     cl_int rc =
         claes_cl.clSetKernelArg(kernel->handle, KEY_ARGUMENT, sizeof blank.words, blank.words);
+    if (rc == CL_SUCCESS && kernel->holds_constants)
+        rc = claes_cl.clSetKernelArg(kernel->handle, CONSTANTS_ARGUMENT, sizeof no_constants,
+                                     &no_constants);
     if (rc != CL_SUCCESS)
         return claes_cl_fail(err, "clSetKernelArg", context->info.name, rc);
     kernel->holds_key = false;

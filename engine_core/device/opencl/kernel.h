@@ -8,27 +8,33 @@
 struct claes_kernel_object {
     cl_kernel handle; /* NULL until first used. */
     size_t group_size;
-    bool holds_key;
+    bool holds_key, holds_constants;
 };
 
 struct claes_launch {
     const struct claes_algorithm *algorithm;
     const struct claes_mode *mode;
     struct claes_key key;
+    struct claes_constants constants;
+    struct claes_teams teams;
     struct claes_counter counter;
     size_t bytes;
     cl_command_queue queue;
     cl_mem in; /* NULL for bare keystream. */
-    cl_mem out;
-    bool one_team;
+    cl_mem out, sums;
 };
+
+/* Sets all but the queue and the buffers. Calls no driver. With `one_team`, each work-item does
+ * many blocks even of a small piece. */
+void claes_launch_describe(struct claes_launch *launch, const struct claes_device_info *info,
+                           const struct claes_piece *piece, bool one_team);
 
 CLAES_CHECKED enum claes_status claes_kernel_launch(struct claes_cl_context *context,
                                                     struct claes_kernel_object *kernel,
                                                     const struct claes_launch *launch,
                                                     cl_event *event, struct claes_error *err);
 
-/* Overwrites the driver's copy of the key argument. */
+/* Overwrites the driver's copies of the secret arguments. */
 CLAES_CHECKED enum claes_status claes_kernel_wipe(struct claes_cl_context *context,
                                                   struct claes_kernel_object *kernel,
                                                   struct claes_error *err);

@@ -2,22 +2,26 @@
 #include "engine_core/base/log.h"
 #include "engine_core/base/util.h"
 #include "engine_core/device/opencl/inside.h"
+#include "engine_core/modes/mode.h"
 
 #include <CL/cl_ext.h>
 #include <openssl/crypto.h>
 #include <stdio.h>
 
 enum { TABLE_BYTES = 1024, BANKS = 32 };
+enum { HASH_TABLE_BYTES = 26 * 512 + 16 }; /* As in kernels/gcm.cl. */
 
 /* The base-2 logarithm of how many copies of the table a work-group keeps. With one in each bank of
  * local memory, no two lookups collide. A CPU has no banks, nor has a GPU whose local memory is
  * part of global memory: there, copies only fill the cache. */
-static unsigned copies_shift(const struct claes_device_info *info)
+static unsigned copies_shift(const struct claes_device_info *info,
+                             const struct claes_algorithm *algorithm)
 {
+    uint64_t taken = algorithm->modes[0]->join != NULL ? HASH_TABLE_BYTES : 0;
     bool banked = info->dedicated_local && info->type != CLAES_TYPE_CPU;
     unsigned shift = 0;
     while (banked && 1U << shift < BANKS &&
-           (uint64_t)TABLE_BYTES << (shift + 1) < info->local_bytes)
+           ((uint64_t)TABLE_BYTES << (shift + 1)) + taken < info->local_bytes)
         shift++;
     return shift;
 }
@@ -81,7 +85,7 @@ enum claes_status claes_program_build(struct claes_cl_context *context,
         return CLAES_OK;
     /* -w: some compilers print a count of their warnings to the program's standard error. */
     snprintf(options, sizeof options, "-w -DROUNDS=%u -DCOPIES_SHIFT=%u -DHAS_DP4A=%d",
-             algorithm->rounds, copies_shift(&context->info), has_dp4a(&context->info));
+             algorithm->rounds, copies_shift(&context->info, algorithm), has_dp4a(&context->info));
     const char *const facts[] = {context->identity, source, options, NULL};
     program->entry = claes_cache_entry(settings->cache_dir, "program", facts);
 

@@ -6,16 +6,16 @@
 #include <openssl/crypto.h>
 #include <string.h>
 
-enum { MAX_STEPS = 3 };
+enum { MAX_STEPS = 4 };
 
 struct claes_queue {
     struct claes_cl_context *context;
     struct claes_command command;
     size_t capacity;
     cl_command_queue handle;
-    cl_mem buffer;
-    size_t dirty_bytes; /* Of the buffer. */
-    struct claes_kernel_object kernels[CLAES_ALGORITHMS][CLAES_MODES];
+    cl_mem buffer, sums;
+    size_t dirty_bytes, dirty_sums; /* How much of each. */
+    struct claes_kernel_object kernels[CLAES_ALGORITHMS][CLAES_MAX_MODES];
 
     /* Copies of all that the driver thread needs, as it may outlive a caller that has timed out. */
     struct claes_transfer transfer;
@@ -23,7 +23,7 @@ struct claes_queue {
     atomic_bool holds_key;
 
     struct flight {
-        bool begun;
+        bool begun, reads_sums;
         cl_event events[MAX_STEPS];
         const char *names[MAX_STEPS];
         unsigned ordered, ended;
@@ -46,22 +46,25 @@ static bool check(struct claes_queue *queue, const char *call, cl_int rc)
     return rc == CL_SUCCESS;
 }
 
-static cl_int fill_with_zeros(struct claes_queue *queue, size_t bytes, cl_event *event)
+static cl_int fill_with_zeros(struct claes_queue *queue, cl_mem buffer, size_t bytes,
+                              cl_event *event)
 {
     static const cl_uint zero;
-    return claes_cl.clEnqueueFillBuffer(queue->handle, queue->buffer, &zero, sizeof zero, 0, bytes,
-                                        0, NULL, event);
+    return claes_cl.clEnqueueFillBuffer(queue->handle, buffer, &zero, sizeof zero, 0, bytes, 0,
+                                        NULL, event);
 }
 
 static bool release(struct claes_command *command)
 {
     struct claes_queue *queue = command->object;
     for (size_t i = 0; i < CLAES_ALGORITHMS; i++) {
-        for (size_t mode = 0; mode < CLAES_MODES; mode++) {
+        for (size_t mode = 0; mode < CLAES_MAX_MODES; mode++) {
             if (queue->kernels[i][mode].handle != NULL)
                 (void)claes_cl.clReleaseKernel(queue->kernels[i][mode].handle);
         }
     }
+    if (queue->sums != NULL)
+        (void)claes_cl.clReleaseMemObject(queue->sums);
     if (queue->buffer != NULL)
         (void)claes_cl.clReleaseMemObject(queue->buffer);
     if (queue->handle != NULL)
@@ -69,33 +72,52 @@ static bool release(struct claes_command *command)
     return true;
 }
 
+static cl_mem new_buffer(struct claes_queue *queue, size_t bytes)
+{
+    const struct claes_cl_context *context = queue->context;
+    struct claes_error *error = &queue->command.error;
+    cl_int rc;
+    cl_mem buffer = claes_cl.clCreateBuffer(context->handle, CL_MEM_READ_WRITE, bytes, NULL, &rc);
+    if (buffer != NULL) {
+        /* A driver may allocate only at a buffer's first use, and a full device must show here. */
+        rc = fill_with_zeros(queue, buffer, sizeof(cl_uint), NULL);
+        if (rc == CL_SUCCESS)
+            return buffer;
+        (void)claes_cl.clReleaseMemObject(buffer);
+    }
+    error->status = claes_cl_shortage(error, "clCreateBuffer", context->info.name, rc);
+    return NULL;
+}
+
 static bool create(struct claes_command *command)
 {
     struct claes_queue *queue = command->object;
     const struct claes_cl_context *context = queue->context;
-    const char *call = "clCreateCommandQueue";
     cl_int rc;
     queue->handle = claes_cl.clCreateCommandQueue(context->handle, context->info.handle, 0, &rc);
-    if (queue->handle != NULL) {
-        call = "clCreateBuffer";
-        queue->buffer =
-            claes_cl.clCreateBuffer(context->handle, CL_MEM_READ_WRITE, queue->capacity, NULL, &rc);
+    if (queue->handle == NULL) {
+        command->error.status =
+            claes_cl_shortage(&command->error, "clCreateCommandQueue", context->info.name, rc);
+        return true;
     }
-    /* A driver may allocate only at a buffer's first use, and a full device must show here. */
-    if (queue->buffer != NULL)
-        rc = fill_with_zeros(queue, sizeof(cl_uint), NULL);
-    if (queue->buffer == NULL || rc != CL_SUCCESS) {
-        (void)release(command);
-        command->error.status = claes_cl_shortage(&command->error, call, context->info.name, rc);
-    }
+    queue->buffer = new_buffer(queue, queue->capacity);
+    return queue->buffer != NULL || release(command);
+}
+
+static bool create_sums(struct claes_command *command)
+{
+    struct claes_queue *queue = command->object;
+    queue->sums = new_buffer(queue, CLAES_ALL_SUMS_BYTES);
     return true;
 }
 
 /* For both threads. A launch that loses its key meanwhile has hung, so its output goes nowhere. */
 static void wipe_key(struct claes_queue *queue)
 {
-    if (atomic_exchange(&queue->holds_key, false))
-        explicit_bzero(&queue->launch.key, sizeof queue->launch.key);
+    if (!atomic_exchange(&queue->holds_key, false))
+        return;
+    explicit_bzero(&queue->launch.key, sizeof queue->launch.key);
+    explicit_bzero(&queue->launch.constants, sizeof queue->launch.constants);
 }
 
 static cl_event *next_event(struct claes_queue *queue, const char *name)
@@ -109,18 +131,32 @@ static void flush(struct claes_queue *queue)
     (void)check(queue, "clFlush", claes_cl.clFlush(queue->handle));
 }
 
+static size_t sums_bytes(const struct claes_queue *queue)
+{
+    const struct claes_launch *launch = &queue->launch;
+    return launch->mode != NULL && launch->mode->join != NULL
+               ? launch->teams.count * CLAES_SUM_BYTES
+               : 0;
+}
+
+static bool order_read(struct claes_queue *queue, cl_mem buffer, size_t bytes, uint8_t *to)
+{
+    cl_int rc = claes_cl.clEnqueueReadBuffer(queue->handle, buffer, CL_FALSE, 0, bytes, to, 0, NULL,
+                                             next_event(queue, "a download"));
+    queue->flight.ordered += check(queue, "clEnqueueReadBuffer", rc);
+    return rc == CL_SUCCESS;
+}
+
 static void order_download(struct claes_queue *queue)
 {
     struct claes_transfer *transfer = &queue->transfer;
+    struct flight *flight = &queue->flight;
+    if (sums_bytes(queue) > 0 && sound(queue) && !claes_command_hung(&queue->command))
+        flight->reads_sums = order_read(queue, queue->sums, sums_bytes(queue), transfer->sums);
     if (transfer->download != NULL && sound(queue) &&
         claes_command_begin_writing(&queue->command)) {
-        queue->flight.staging = transfer->cautious ? NULL : transfer->download;
-        cl_int rc = claes_cl.clEnqueueReadBuffer(queue->handle, queue->buffer, CL_FALSE, 0,
-                                                 transfer->bytes, transfer->download, 0, NULL,
-                                                 next_event(queue, "a download"));
-        if (check(queue, "clEnqueueReadBuffer", rc))
-            queue->flight.ordered++;
-        else
+        flight->staging = transfer->cautious ? NULL : transfer->download;
+        if (!order_read(queue, queue->buffer, transfer->bytes, transfer->download))
             claes_command_cancel_writing(&queue->command);
     }
     transfer->download = NULL;
@@ -133,6 +169,8 @@ static void order_transfer(struct claes_queue *queue)
     struct flight *flight = &queue->flight;
     if (transfer->bytes > queue->dirty_bytes)
         queue->dirty_bytes = transfer->bytes;
+    if (sums_bytes(queue) > queue->dirty_sums)
+        queue->dirty_sums = sums_bytes(queue);
 
     if (transfer->upload != NULL) {
         cl_int rc = claes_cl.clEnqueueWriteBuffer(queue->handle, queue->buffer, CL_FALSE, 0,
@@ -142,7 +180,7 @@ static void order_transfer(struct claes_queue *queue)
     }
     if (launch->mode != NULL && sound(queue) && !claes_command_hung(&queue->command)) {
         struct claes_kernel_object *kernel =
-            &queue->kernels[launch->algorithm->id][launch->mode->id];
+            &queue->kernels[launch->algorithm->id][launch->mode->place];
         flight->ordered +=
             claes_kernel_launch(queue->context, kernel, launch, next_event(queue, "a kernel"),
                                 &queue->command.error) == CLAES_OK;
@@ -153,20 +191,26 @@ static void order_transfer(struct claes_queue *queue)
     flush(queue);
 }
 
-static void order_wipe(struct claes_queue *queue, cl_event *event)
+static void order_wipe(struct claes_queue *queue, bool awaited)
 {
     for (size_t i = 0; i < CLAES_ALGORITHMS; i++) {
-        for (size_t mode = 0; mode < CLAES_MODES; mode++) {
+        for (size_t mode = 0; mode < CLAES_MAX_MODES; mode++) {
             struct claes_error err;
             if (claes_kernel_wipe(queue->context, &queue->kernels[i][mode], &err) != CLAES_OK)
                 queue->command.error = err;
         }
     }
-    if (queue->dirty_bytes == 0)
-        return;
-    cl_int rc = fill_with_zeros(queue, queue->dirty_bytes, event);
-    queue->flight.ordered += check(queue, "clEnqueueFillBuffer", rc) && event != NULL;
-    flush(queue);
+    const struct {
+        cl_mem buffer;
+        size_t bytes;
+    } dirty[] = {{queue->buffer, queue->dirty_bytes}, {queue->sums, queue->dirty_sums}};
+    for (size_t i = 0; i < 2 && dirty[i].bytes > 0; i++) {
+        cl_int rc = fill_with_zeros(queue, dirty[i].buffer, dirty[i].bytes,
+                                    awaited ? next_event(queue, "a wipe") : NULL);
+        queue->flight.ordered += check(queue, "clEnqueueFillBuffer", rc) && awaited;
+    }
+    if (queue->dirty_bytes > 0)
+        flush(queue);
 }
 
 /* Whether every step ordered so far has ended. Each one's status counts: a queue may go on after a
@@ -218,24 +262,27 @@ static bool step_wipe(struct claes_command *command)
     struct claes_queue *queue = command->object;
     if (!queue->flight.begun) {
         queue->flight = (struct flight){.begun = true};
-        order_wipe(queue, next_event(queue, "a wipe"));
+        order_wipe(queue, true);
     }
     if (!all_ended(queue))
         return false;
     if (sound(queue))
-        queue->dirty_bytes = 0;
+        queue->dirty_bytes = queue->dirty_sums = 0;
     return true;
 }
 
 static void wipe_after_hang(struct claes_command *command)
 {
     struct claes_queue *queue = command->object;
-    order_wipe(queue, NULL);
-    if (queue->flight.staging == NULL)
-        return;
+    order_wipe(queue, false);
     /* Zeros follow a download that lands after the host has wiped its memory. */
-    (void)claes_cl.clEnqueueReadBuffer(queue->handle, queue->buffer, CL_FALSE, 0,
-                                       queue->transfer.bytes, queue->flight.staging, 0, NULL, NULL);
+    if (queue->flight.reads_sums)
+        (void)claes_cl.clEnqueueReadBuffer(queue->handle, queue->sums, CL_FALSE, 0,
+                                           sums_bytes(queue), queue->transfer.sums, 0, NULL, NULL);
+    if (queue->flight.staging != NULL)
+        (void)claes_cl.clEnqueueReadBuffer(queue->handle, queue->buffer, CL_FALSE, 0,
+                                           queue->transfer.bytes, queue->flight.staging, 0, NULL,
+                                           NULL);
     flush(queue);
 }
 
@@ -267,6 +314,14 @@ enum claes_status claes_queue_new(struct claes_cl_context *context, size_t bytes
     return CLAES_OK;
 }
 
+enum claes_status claes_queue_add_sums(struct claes_queue *queue, struct claes_error *err)
+{
+    if (queue->sums != NULL)
+        return CLAES_OK;
+    post(queue, create_sums, "an allocation", 1);
+    return claes_queue_wait(queue, err) == CLAES_DONE ? CLAES_OK : err->status;
+}
+
 void claes_queue_free(struct claes_queue *queue)
 {
     if (queue != NULL &&
@@ -280,18 +335,14 @@ void claes_queue_start(struct claes_queue *queue, const struct claes_transfer *t
     const struct claes_piece *piece = transfer->piece;
     struct claes_launch *launch = &queue->launch;
     queue->transfer = *transfer;
-    *launch = (struct claes_launch){.bytes = transfer->bytes,
-                                    .queue = queue->handle,
+    *launch = (struct claes_launch){.queue = queue->handle,
                                     .in = transfer->upload != NULL ? queue->buffer : NULL,
                                     .out = queue->buffer,
-                                    .one_team = transfer->one_team};
+                                    .sums = queue->sums};
     if (transfer->source != NULL)
         launch->in = transfer->source->buffer;
     if (piece != NULL) {
-        launch->algorithm = piece->request->algorithm;
-        launch->mode = piece->request->mode;
-        launch->key = *piece->request->key;
-        launch->counter = piece->counter;
+        claes_launch_describe(launch, &queue->context->info, piece, transfer->one_team);
         queue->holds_key = true;
     }
     queue->command.patient = transfer->patient;
@@ -319,6 +370,15 @@ enum claes_progress claes_queue_poll(struct claes_queue *queue, struct claes_err
 enum claes_progress claes_queue_wait(struct claes_queue *queue, struct claes_error *err)
 {
     return wipe_unused_key(queue, claes_driver_wait(&queue->context->driver, &queue->command, err));
+}
+
+bool claes_queue_join(struct claes_queue *queue, struct claes_piece *piece)
+{
+    if (sums_bytes(queue) == 0)
+        return true;
+    bool right = piece->request->mode->join(piece, &queue->launch.teams, queue->transfer.sums);
+    explicit_bzero(queue->transfer.sums, sums_bytes(queue));
+    return right;
 }
 
 void claes_queue_pause(struct claes_queue *queue, double since)

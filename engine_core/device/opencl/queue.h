@@ -9,12 +9,15 @@
 
 struct claes_queue;
 
+enum { CLAES_ALL_SUMS_BYTES = CLAES_MOST_SUMS * CLAES_SUM_BYTES };
+
 /* Up to three steps: upload, kernel, download. */
 struct claes_transfer {
     const uint8_t *upload;            /* Or NULL. */
     const struct claes_piece *piece;  /* Or NULL for no kernel. Its two pointers are not used. */
     const struct claes_queue *source; /* If set, the kernel reads this other queue's buffer. */
     uint8_t *download;                /* Or NULL. */
+    uint8_t *sums; /* CLAES_ALL_SUMS_BYTES, if the kernel leaves sums. They are downloaded too. */
     size_t bytes;
     /* `download` is the caller's memory: it is not ordered until the steps before it succeed. */
     bool cautious;
@@ -31,6 +34,10 @@ CLAES_CHECKED enum claes_status claes_queue_new(struct claes_cl_context *context
                                                 struct claes_queue **queue,
                                                 struct claes_error *err);
 
+/* Gives the queue a buffer for sums, unless it has one. A refusal gives CLAES_E_SHORTAGE. */
+CLAES_CHECKED enum claes_status claes_queue_add_sums(struct claes_queue *queue,
+                                                     struct claes_error *err);
+
 /* Takes NULL. */
 void claes_queue_free(struct claes_queue *queue);
 
@@ -43,6 +50,10 @@ CLAES_CHECKED enum claes_progress claes_queue_poll(struct claes_queue *queue,
                                                    struct claes_error *err);
 CLAES_CHECKED enum claes_progress claes_queue_wait(struct claes_queue *queue,
                                                    struct claes_error *err);
+
+/* Gives the piece of a finished transfer its result, if it has one, and wipes the sums. False if
+ * they are wrong. */
+CLAES_CHECKED bool claes_queue_join(struct claes_queue *queue, struct claes_piece *piece);
 
 /* Between two polls; see claes_command_pause. */
 void claes_queue_pause(struct claes_queue *queue, double since);
