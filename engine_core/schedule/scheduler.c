@@ -92,7 +92,8 @@ struct update {
     struct claes_call call;
     struct claes_rates rates;
     bool wants_staging, wants_pins; /* Under `route = auto`: a device would be used so. */
-    unsigned crowding;              /* The pool's count of signs, before the job. */
+    unsigned expected_threads;
+    unsigned crowding; /* The pool's count of signs, before the job. */
     struct claes_direct direct;
     struct claes_job job;
 };
@@ -111,6 +112,7 @@ static void plan(struct claes_scheduler *scheduler, struct update *update)
         update->wants_pins = claes_rating_wants_device(update->rating, &expected, true, now);
         with_device &= claes_device_pays(update->speedup, now);
     }
+    update->expected_threads = expected.threads;
     bool keeps = forced ? with_device : update->wants_pins;
     if (keeps || with_device)
         claes_direct_hold(&update->direct, job->request, update->generation,
@@ -149,6 +151,7 @@ static void learn(struct claes_scheduler *scheduler, struct update *update)
                               job->plan.seconds, now);
     if (job->plan.device_lanes > 0) {
         call.route = CLAES_ROUTE_HOST;
+        call.threads = update->expected_threads;
         claes_speedup_device(update->speedup, job->seconds,
                              claes_plan(&update->rates, &call).seconds, now);
     } else if (job->plan.host_lanes == 1) {
@@ -196,6 +199,8 @@ enum claes_status claes_scheduler_run(struct claes_scheduler *scheduler,
     *device_bytes = job->device_bytes;
     if (job->direct)
         scheduler->direct_bytes += *device_bytes;
+    if (job->kept)
+        scheduler->keeper.why_not = NULL;
     if (settings->log >= CLAES_LOG_DEBUG)
         claes_log(
             settings->log, CLAES_LOG_DEBUG,
