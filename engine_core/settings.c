@@ -12,6 +12,40 @@ const char *const claes_host_names[CLAES_HOST_COUNT] = {
     "auto", "vaes512", "vaes256", "aesni", "armv8", "ttable", "reference",
 };
 
+#define ANY_HOST UINT_MAX
+#define VAES_HOSTS (1U << CLAES_HOST_VAES512 | 1U << CLAES_HOST_VAES256)
+
+/* Each family's word in `ciphers`, and a bit for each host routine with which `auto` offers it. A
+ * routine joins a row once it has been measured at least level with the default provider. */
+static const struct {
+    const char *word;
+    unsigned automatic_hosts;
+} families[CLAES_FAMILIES] = {
+    [CLAES_ECB] = {"ecb", ANY_HOST},
+    [CLAES_CTR] = {"ctr", ANY_HOST},
+    [CLAES_GCM] = {"gcm", VAES_HOSTS},
+};
+
+enum claes_offering claes_cipher_offer(const struct claes_settings *settings,
+                                       const struct claes_cipher *cipher)
+{
+    unsigned hosts = families[cipher->family].automatic_hosts;
+    if ((settings->ciphers.listed >> cipher->id & 1) != 0)
+        return CLAES_OFFERED;
+    if (!settings->ciphers.automatic)
+        return CLAES_NOT_LISTED;
+    if (hosts == ANY_HOST)
+        return CLAES_OFFERED;
+
+    /* This is not always the routine that `host` names: the CPU may lack what the mode adds. */
+    const struct claes_routine *routine = cipher->algorithm->routine(settings->host);
+    for (enum claes_host host = 0; host < CLAES_HOST_COUNT; host++) {
+        if ((hosts >> host & 1) != 0 && routine == claes_aes_routine(host))
+            return CLAES_OFFERED;
+    }
+    return CLAES_ROUTINE_NOT_FAST;
+}
+
 /* The index of `value` among `words`, or -1. */
 static int find_word(const char *value, const char *const words[], size_t count)
 {
@@ -66,6 +100,35 @@ static bool parse_size_or_auto(const char *value, size_t least, size_t most, siz
     *bytes = CLAES_SIZE_AUTO;
     return claes_same_word(value, "auto") ||
            (claes_parse_size(value, bytes) && *bytes >= least && *bytes <= most);
+}
+
+static bool add_ciphers(struct claes_cipher_choice *choice, const char *word)
+{
+    _Static_assert(CLAES_CIPHERS <= 32, "a cipher is a bit of `listed`");
+    uint32_t named = claes_same_word(word, "all") ? CLAES_ALL_CIPHERS : 0;
+    for (size_t i = 0; i < CLAES_CIPHERS; i++) {
+        if (claes_same_word(word, claes_ciphers[i].name) ||
+            claes_same_word(word, families[claes_ciphers[i].family].word))
+            named |= UINT32_C(1) << i;
+    }
+    bool automatic = claes_same_word(word, "auto");
+    choice->listed |= named;
+    choice->automatic |= automatic;
+    return named != 0 || automatic;
+}
+
+static bool parse_ciphers(struct claes_settings *settings, const char *value)
+{
+    static const char separators[] = ",: \t";
+    char list[PATH_MAX], *rest;
+    snprintf(list, sizeof list, "%s", value);
+    settings->ciphers = (struct claes_cipher_choice){0};
+    const char *word = strtok_r(list, separators, &rest);
+    if (word == NULL)
+        return false;
+    while (word != NULL && add_ciphers(&settings->ciphers, word))
+        word = strtok_r(NULL, separators, &rest);
+    return word == NULL;
 }
 
 static bool parse_device(struct claes_settings *settings, const char *value)
@@ -237,6 +300,8 @@ const struct claes_setting claes_setting_table[CLAES_SETTINGS] = {
     {"device_timeout", "CLAES_DEVICE_TIMEOUT", "10", "1 to 3600 (seconds)", parse_device_timeout},
     {"device_retry", "CLAES_DEVICE_RETRY", "60", "1 to 86400 (seconds) or never",
      parse_device_retry},
+    {"ciphers", "CLAES_CIPHERS", "auto",
+     "auto, all or a list of modes (ecb, ctr, gcm) and names (such as AES-256-CTR)", parse_ciphers},
     {"log", "CLAES_LOG", "error", "error, off, info or debug", parse_log},
 };
 

@@ -14,7 +14,7 @@ struct claes_setting {
     bool (*parse)(struct claes_settings *settings, const char *value);
 };
 
-enum { CLAES_SETTINGS = 15 };
+enum { CLAES_SETTINGS = 16 };
 extern const struct claes_setting claes_setting_table[CLAES_SETTINGS];
 
 enum claes_origin { CLAES_FROM_DEFAULT, CLAES_FROM_CONFIG, CLAES_FROM_ENVIRONMENT };
@@ -33,6 +33,15 @@ CLAES_CHECKED enum claes_status claes_setting_apply(struct claes_settings *setti
 CLAES_CHECKED enum claes_status claes_settings_load(struct claes_settings *settings,
                                                     const char *const configured[CLAES_SETTINGS],
                                                     struct claes_error *err);
+
+/* Whether the provider offers a cipher, or else why not. */
+enum claes_offering {
+    CLAES_OFFERED,
+    CLAES_NOT_LISTED,      /* `ciphers` is a list that lacks it. */
+    CLAES_ROUTINE_NOT_FAST /* `auto` does not trust its host routine to match OpenSSL's speed. */
+};
+enum claes_offering claes_cipher_offer(const struct claes_settings *settings,
+                                       const struct claes_cipher *cipher);
 
 /* Reads "4096", "64K", "64 KiB", "1MB" or "2g". Units are powers of 1024. */
 CLAES_CHECKED bool claes_parse_size(const char *text, size_t *bytes);

@@ -49,12 +49,15 @@ static const struct {
     [CLAES_MAGMA_CTR] = {magma_ctr_new, magma_ctr_describe},
 };
 
-void claes_list_ciphers(struct claes_cipher_list *list)
+void claes_list_ciphers(struct claes_cipher_list *list, const struct claes_settings *settings)
 {
     bool counted = claes_usage_start();
+    OSSL_ALGORITHM *next = list->algorithms;
     memset(list, 0, sizeof *list);
     for (size_t i = 0; i < CLAES_CIPHERS && stubs[i].new_context != NULL; i++) {
         const struct claes_cipher *cipher = &claes_ciphers[i];
+        if (claes_cipher_offer(settings, cipher) != CLAES_OFFERED)
+            continue;
         const struct claes_context_type *type = type_of(cipher->id);
         const OSSL_DISPATCH functions[] = {
             {OSSL_FUNC_CIPHER_NEWCTX, (void (*)(void))stubs[i].new_context},
@@ -78,7 +81,6 @@ void claes_list_ciphers(struct claes_cipher_list *list)
         };
         _Static_assert(sizeof functions < sizeof list->functions[0], "the list ends with a zero");
         memcpy(list->functions[i], functions, sizeof functions);
-        list->algorithms[i] =
-            (OSSL_ALGORITHM){cipher->names, CLAES_PROPERTIES, list->functions[i], NULL};
+        *next++ = (OSSL_ALGORITHM){cipher->names, CLAES_PROPERTIES, list->functions[i], NULL};
     }
 }

@@ -13,6 +13,7 @@ struct claes_cipher_list {
     OSSL_DISPATCH functions[CLAES_CIPHERS][20];
 };
 
-void claes_list_ciphers(struct claes_cipher_list *list);
+/* Lists those that `settings` offer. */
+void claes_list_ciphers(struct claes_cipher_list *list, const struct claes_settings *settings);
 
 #endif

@@ -174,7 +174,7 @@ int claes_provider_init_with(const struct claes_settings *settings, const OSSL_C
         OPENSSL_free(provider);
         return claes_raise_error(&core, &err);
     }
-    claes_list_ciphers(&provider->ciphers);
+    claes_list_ciphers(&provider->ciphers, claes_engine_settings(provider->engine));
     *out = functions;
     *provctx = provider;
     return 1;

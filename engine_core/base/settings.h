@@ -10,6 +10,7 @@
 #define CLAES_KIB ((size_t)1 << 10)
 #define CLAES_MIB ((size_t)1 << 20)
 #define CLAES_SIZE_AUTO SIZE_MAX
+#define CLAES_ALL_CIPHERS UINT32_MAX
 #define CLAES_LEAST_AUTO_THRESHOLD (128 * CLAES_KIB)
 #define CLAES_AUTO_CHUNK (4 * CLAES_MIB) /* The largest transfer under `chunk_size = auto`. */
 
@@ -48,7 +49,14 @@ struct claes_device_choice {
     char text[CLAES_NAME_BYTES]; /* As the user gave it. */
 };
 
+/* The ciphers that are asked for by name or mode, and whether those of `auto` come on top. */
+struct claes_cipher_choice {
+    uint32_t listed; /* A bit for each enum claes_cipher_id. */
+    bool automatic;
+};
+
 struct claes_settings {
+    struct claes_cipher_choice ciphers;
     struct claes_device_choice device;
     enum claes_route route;
     size_t offload_threshold; /* Or CLAES_SIZE_AUTO. */

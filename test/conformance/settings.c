@@ -18,6 +18,12 @@ struct row {
 };
 
 static const struct row good[] = {
+    {"ciphers", "Auto", "auto 0"},
+    {"ciphers", "ALL", "list ffffffff"},
+    {"ciphers", "ecb", "list 47"},
+    {"ciphers", "CTR , gcm,", "list 7b8"},
+    {"ciphers", "aes-256-ctr:Magma-ECB AES-128-GCM", "list 160"},
+    {"ciphers", "auto, gcm", "auto 700"},
     {"device", "auto", "auto"},
     {"device", "NONE", "none"},
     {"device", "Gpu", "gpu"},
@@ -79,6 +85,7 @@ static const struct row good[] = {
 };
 
 static const struct row defaults[] = {
+    {"ciphers", NULL, "auto 0"},
     {"device", NULL, "auto"},
     {"route", NULL, "auto"},
     {"offload_threshold", NULL, "auto"},
@@ -97,6 +104,9 @@ static const struct row defaults[] = {
 };
 
 static const struct row bad[] = {
+    {"ciphers", "cbc", "gcm"},
+    {"ciphers", "ctr, AES-256", "AES-256-CTR"},
+    {"ciphers", ",", "all"},
     {"device", "0", "P:D"},
     {"device", "1", "P:D"},
     {"device", "12", "P:D"},
@@ -158,6 +168,7 @@ static char *describe(const struct test_claes *claes)
     size_t length;
     FILE *out = open_memstream(&text, &length);
     CHECK(out != NULL);
+    fprintf(out, "\nciphers=%s %x", in->ciphers.automatic ? "auto" : "list", in->ciphers.listed);
     fprintf(out, "\ndevice=%s", devices[in->device.kind]);
     if (in->device.kind == CLAES_DEVICE_INDEX)
         fprintf(out, " %u %u", in->device.platform, in->device.device);
@@ -251,6 +262,35 @@ static void check_reason(const struct row *row)
     OSSL_LIB_CTX_free(library);
 }
 
+/* `modes` holds the endings of the names that claes must offer, and it must offer no others. */
+static void check_offer(const char *settings, const char *modes)
+{
+    struct test_claes claes = test_load("%s", settings);
+    for (size_t i = 0; i < CLAES_CIPHERS; i++) {
+        const char *name = claes_ciphers[i].name;
+        test_note("%s with %s", name, settings);
+        EVP_CIPHER *cipher = EVP_CIPHER_fetch(claes.library, name, "provider=claes");
+        CHECK((cipher != NULL) == (strstr(modes, strrchr(name, '-') + 1) != NULL));
+        EVP_CIPHER_free(cipher);
+    }
+    test_unload(&claes);
+}
+
+static void check_offers(void)
+{
+    check_offer("ciphers = ctr", "CTR");
+    check_offer("ciphers = gcm, ecb\nhost = ttable", "ECB GCM");
+    check_offer("ciphers = auto\nhost = ttable", "ECB CTR");
+    check_offer("ciphers = auto\nhost = reference", "ECB CTR");
+    check_offer("ciphers = auto, gcm\nhost = ttable", "ECB CTR GCM");
+    check_offer("ciphers = all\nhost = reference", "ECB CTR GCM");
+
+    const struct claes_routine *routine = claes_aes_gcm_routine(CLAES_HOST_AUTO);
+    bool vaes = routine == claes_aes_routine(CLAES_HOST_VAES512) ||
+                routine == claes_aes_routine(CLAES_HOST_VAES256);
+    check_offer("ciphers = auto", vaes ? "ECB CTR GCM" : "ECB CTR");
+}
+
 int main(void)
 {
     CHECK(setenv("XDG_CACHE_HOME", "/base", 1) == 0);
@@ -271,5 +311,6 @@ int main(void)
         check_reason(&bad[i]);
     }
     check_bad(&(struct row){"log", "two", "debug"}, NULL, "two\nlines");
+    check_offers();
     return 0;
 }

@@ -53,8 +53,8 @@ bool test_try_load(struct test_claes *claes, const char *settings)
                   "openssl_conf = test_init\n"
                   "[test_init]\nproviders = test_providers\n"
                   "[test_providers]\nclaes = test_claes\n"
-                  "[test_claes]\nmodule = \"%s\"\nactivate = 1\n%s\n",
-                  test_module(), settings) > 0);
+                  "[test_claes]\nmodule = \"%s\"\nactivate = 1\n%s\n%s\n",
+                  test_module(), settings[0] != '\0' ? "ciphers = all" : "", settings) > 0);
     snprintf(path, sizeof path, "/proc/self/fd/%d", file);
 
     *claes = (struct test_claes){.library = OSSL_LIB_CTX_new()};

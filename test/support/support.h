@@ -72,7 +72,8 @@ const char *test_module(void);
 const char *test_device(void);
 
 /* Loads claes, alone, through a config file whose section for it holds the formatted lines:
- * test_load("device = %s\nroute = device", test_device()). A key's last line wins. */
+ * test_load("device = %s\nroute = device", test_device()). A key's last line wins. Unless there
+ * are no lines, `ciphers = all` comes first, so that every routine gets to serve every cipher. */
 TEST_PRINTF(1) struct test_claes test_load(const char *format, ...);
 
 /* The same, but a refused load gives false, frees the context and keeps the error stack. */

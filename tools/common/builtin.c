@@ -34,6 +34,7 @@ static bool choose_settings(const struct claes_config *config,
             return false;
         }
     }
+    settings->ciphers.listed = CLAES_ALL_CIPHERS;
     return true;
 }
 

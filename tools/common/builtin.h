@@ -20,7 +20,8 @@ struct claes_builtin {
 };
 
 /* Each setting comes from `overrides`, else from its CLAES_* variable, else from claes's section in
- * the configuration that OpenSSL would read, else from its default. On failure it has told the user
+ * the configuration that OpenSSL would read, else from its default. Every cipher is offered,
+ * whatever `ciphers` says. On failure it has told the user
  * why and left `builtin` empty. */
 CLAES_CHECKED bool claes_builtin_load(struct claes_builtin *builtin,
                                       const struct claes_override *overrides, size_t count);

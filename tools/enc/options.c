@@ -18,6 +18,11 @@ struct flag {
     int *number;
 };
 
+/* The families that `openssl enc` refuses too. */
+static const char *const why_refused[CLAES_FAMILIES] = {
+    [CLAES_GCM] = "the format of `openssl enc` has no place for the tag of an AEAD cipher",
+};
+
 void enc_print_help(void)
 {
     fputs("Usage: claes enc -CIPHER [-e | -d] [-in FILE] [-out FILE] [OPTION...]\n\n"
@@ -26,6 +31,8 @@ void enc_print_help(void)
           "Ciphers:",
           stdout);
     for (size_t i = 0; i < CLAES_CIPHERS; i++) {
+        if (why_refused[claes_ciphers[i].family] != NULL)
+            continue;
         fputs(i % 3 == 0 ? "\n  -" : "  -", stdout);
         for (const char *letter = claes_ciphers[i].name; *letter != '\0'; letter++)
             putchar(tolower((unsigned char)*letter));
@@ -80,6 +87,10 @@ static bool choose_cipher(struct enc_options *options, const char *name)
     if (cipher == NULL) {
         claes_usage_error("-%s is not one of claes's flags or ciphers; `openssl enc` may have it",
                           name);
+        return false;
+    }
+    if (why_refused[cipher->family] != NULL) {
+        claes_usage_error("%s is not supported: %s", cipher->name, why_refused[cipher->family]);
         return false;
     }
     if (options->cipher != NULL && options->cipher != cipher) {
