@@ -125,6 +125,11 @@ void claes_stream_separate(struct claes_stream *copy)
     restart(copy);
 }
 
+const struct claes_routine *claes_stream_routine(const struct claes_stream *stream)
+{
+    return stream->scheduler->routines[stream->cipher->algorithm->id];
+}
+
 void claes_stream_set_key(struct claes_stream *stream, const uint8_t *raw, bool encrypt)
 {
     const struct claes_algorithm *algorithm = stream->cipher->algorithm;

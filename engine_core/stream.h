@@ -49,6 +49,8 @@ void claes_stream_separate(struct claes_stream *copy);
 void claes_stream_set_key(struct claes_stream *stream, const uint8_t *raw, bool encrypt);
 void claes_stream_set_iv(struct claes_stream *stream, const uint8_t *iv);
 
+const struct claes_routine *claes_stream_routine(const struct claes_stream *stream);
+
 /* Whether `bytes` more stay within the cipher's limit for one IV. The caller must ask. */
 bool claes_stream_fits(const struct claes_stream *stream, size_t bytes);
 

@@ -11,6 +11,7 @@ static const struct claes_context_type *type_of(enum claes_cipher_id id)
     static const struct claes_context_type *const types[] = {
         [CLAES_ECB] = &claes_ecb_context_type,
         [CLAES_CTR] = &claes_ctr_context_type,
+        [CLAES_GCM] = &claes_gcm_context_type,
     };
     return types[claes_ciphers[id].family];
 }
@@ -34,6 +35,9 @@ STUBS(aes_192_ctr_new, aes_192_ctr_describe, CLAES_AES_192_CTR)
 STUBS(aes_256_ctr_new, aes_256_ctr_describe, CLAES_AES_256_CTR)
 STUBS(magma_ecb_new, magma_ecb_describe, CLAES_MAGMA_ECB)
 STUBS(magma_ctr_new, magma_ctr_describe, CLAES_MAGMA_CTR)
+STUBS(aes_128_gcm_new, aes_128_gcm_describe, CLAES_AES_128_GCM)
+STUBS(aes_192_gcm_new, aes_192_gcm_describe, CLAES_AES_192_GCM)
+STUBS(aes_256_gcm_new, aes_256_gcm_describe, CLAES_AES_256_GCM)
 
 static const struct {
     OSSL_FUNC_cipher_newctx_fn *new_context;
@@ -47,6 +51,9 @@ static const struct {
     [CLAES_AES_256_CTR] = {aes_256_ctr_new, aes_256_ctr_describe},
     [CLAES_MAGMA_ECB] = {magma_ecb_new, magma_ecb_describe},
     [CLAES_MAGMA_CTR] = {magma_ctr_new, magma_ctr_describe},
+    [CLAES_AES_128_GCM] = {aes_128_gcm_new, aes_128_gcm_describe},
+    [CLAES_AES_192_GCM] = {aes_192_gcm_new, aes_192_gcm_describe},
+    [CLAES_AES_256_GCM] = {aes_256_gcm_new, aes_256_gcm_describe},
 };
 
 void claes_list_ciphers(struct claes_cipher_list *list, const struct claes_settings *settings)
@@ -54,7 +61,7 @@ void claes_list_ciphers(struct claes_cipher_list *list, const struct claes_setti
     bool counted = claes_usage_start();
     OSSL_ALGORITHM *next = list->algorithms;
     memset(list, 0, sizeof *list);
-    for (size_t i = 0; i < CLAES_CIPHERS && stubs[i].new_context != NULL; i++) {
+    for (size_t i = 0; i < CLAES_CIPHERS; i++) {
         const struct claes_cipher *cipher = &claes_ciphers[i];
         if (claes_cipher_offer(settings, cipher) != CLAES_OFFERED)
             continue;

@@ -60,12 +60,18 @@ int claes_decrypt_init(void *cctx, const unsigned char *key, size_t keylen, cons
     return init(cctx, key, keylen, iv, ivlen, params, false);
 }
 
+static int refuse(const struct claes_context *context, enum claes_reason reason,
+                  const OSSL_PARAM *param)
+{
+    return context->type->aead ? 0 : claes_raise(context->provider, reason, param->key);
+}
+
 int claes_context_get(void *cctx, OSSL_PARAM params[])
 {
     struct claes_context *context = cctx;
     for (OSSL_PARAM *param = params; param != NULL && param->key != NULL; param++) {
         if (!context->type->get_param(context, param))
-            return claes_raise(context->provider, CLAES_R_PARAMETER_NOT_SET, param->key);
+            return refuse(context, CLAES_R_PARAMETER_NOT_SET, param);
     }
     return 1;
 }
@@ -75,7 +81,7 @@ int claes_context_set(void *cctx, const OSSL_PARAM params[])
     struct claes_context *context = cctx;
     for (const OSSL_PARAM *param = params; param != NULL && param->key != NULL; param++) {
         if (!context->type->set_param(context, param))
-            return claes_raise(context->provider, CLAES_R_BAD_PARAMETER, param->key);
+            return refuse(context, CLAES_R_BAD_PARAMETER, param);
     }
     return 1;
 }

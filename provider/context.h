@@ -19,6 +19,7 @@ struct claes_context_type {
     size_t context_bytes;
     unsigned evp_mode;
     bool any_length; /* EVP is told that the block size is 1. */
+    bool aead;       /* It authenticates, and keeps its own IV. */
 
     /* Begins a message in the direction that `encrypting` gives. A NULL `key` or `iv` keeps the
      * current one. Checks both lengths, and returns OpenSSL's result. */
@@ -28,14 +29,16 @@ struct claes_context_type {
     OSSL_FUNC_cipher_final_fn *final;
     OSSL_FUNC_cipher_cipher_fn *cipher;
 
-    /* Both succeed for a parameter that they do not know, and leave errors to the caller. */
+    /* Both succeed for a parameter that they do not know, and leave errors to the caller, but
+     * for an AEAD, whose parameters have reasons of their own. */
     bool (*get_param)(struct claes_context *context, OSSL_PARAM *param);
     bool (*set_param)(struct claes_context *context, const OSSL_PARAM *param);
     OSSL_FUNC_cipher_gettable_ctx_params_fn *gettable;
     OSSL_FUNC_cipher_settable_ctx_params_fn *settable;
 };
 
-extern const struct claes_context_type claes_ecb_context_type, claes_ctr_context_type;
+extern const struct claes_context_type claes_ecb_context_type, claes_ctr_context_type,
+    claes_gcm_context_type;
 
 void *claes_context_new(struct claes_provider *provider, const struct claes_cipher *cipher,
                         const struct claes_context_type *type);

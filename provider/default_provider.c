@@ -7,8 +7,10 @@
 #include <openssl/evp.h>
 #include <openssl/kdf.h>
 #include <openssl/provider.h>
+#include <openssl/rand.h>
 #include <openssl/store.h>
 #include <string.h>
+#include <unistd.h>
 
 static const void *library_of(void (*function)(void))
 {
@@ -76,12 +78,24 @@ static void fetch_again(OSSL_LIB_CTX *library, int operation)
     }
 }
 
+/* If the program uses another copy of libcrypto, ours must not touch its library contexts. */
+static bool uses_another_libcrypto(const struct claes_provider *provider)
+{
+    return library_of((void (*)(void))provider->get_libctx) !=
+           library_of((void (*)(void))OSSL_PROVIDER_do_all);
+}
+
+bool claes_random_bytes(const struct claes_provider *provider, uint8_t *out, size_t bytes)
+{
+    if (uses_another_libcrypto(provider))
+        return getentropy(out, bytes) == 0;
+    return RAND_bytes_ex((OSSL_LIB_CTX *)provider->get_libctx(provider->handle), out, bytes, 0) > 0;
+}
+
 static enum claes_default_state decide_default(const struct claes_provider *provider,
                                                OSSL_LIB_CTX *library)
 {
-    /* If the program uses another copy of libcrypto, ours must not touch its library contexts. */
-    if (library_of((void (*)(void))provider->get_libctx) !=
-        library_of((void (*)(void))OSSL_PROVIDER_do_all))
+    if (uses_another_libcrypto(provider))
         return CLAES_DEFAULT_NOT_NEEDED;
     unsigned count = 0;
     return OSSL_PROVIDER_do_all(library, count_provider, &count) && count == 1

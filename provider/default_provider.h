@@ -11,4 +11,8 @@
  * algorithms too. */
 void claes_load_default_if_needed(struct claes_provider *provider, int operation);
 
+/* Up to 256 random bytes from the provider's library context. Where that belongs to another copy of
+ * libcrypto than the one that claes calls, they come from the system. */
+bool claes_random_bytes(const struct claes_provider *provider, uint8_t *out, size_t bytes);
+
 #endif

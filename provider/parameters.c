@@ -39,10 +39,9 @@ int claes_describe_cipher(const struct claes_cipher *cipher, const struct claes_
 {
     /* In the order of cipher_params. Its other entries are features that no cipher here has. */
     const size_t values[CLAES_COUNT_OF(cipher_params)] = {
-        type->evp_mode,
-        cipher->algorithm->key_bytes,
-        cipher->iv_bytes,
-        type->any_length ? 1 : cipher->algorithm->block_bytes,
+        type->evp_mode,   cipher->algorithm->key_bytes,
+        cipher->iv_bytes, type->any_length ? 1 : cipher->algorithm->block_bytes,
+        type->aead,       type->aead,
     };
     for (size_t i = 0; cipher_params[i].key != NULL; i++) {
         OSSL_PARAM *param = OSSL_PARAM_locate(params, cipher_params[i].key);

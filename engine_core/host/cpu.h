@@ -11,7 +11,10 @@ enum claes_cpu_feature {
     CLAES_CPU_SSSE3 = 1 << 2,
     CLAES_CPU_AVX2 = 1 << 3,
     CLAES_CPU_AVX512 = 1 << 4, /* The F and BW subsets. */
-    CLAES_CPU_VAES = 1 << 5
+    CLAES_CPU_VAES = 1 << 5,
+    CLAES_CPU_CLMUL = 1 << 6, /* PCLMULQDQ, or Armv8's PMULL. */
+    CLAES_CPU_VCLMUL = 1 << 7,
+    CLAES_CPU_AVX = 1 << 8
 };
 
 /* Zero until the first question. Racing threads store the same value, so no lock is needed. */

@@ -30,6 +30,7 @@ typedef void claes_blocks_fn(const struct claes_key *key, const uint8_t *in, uin
 /* GCM's hash key H, as a block, and what a routine derives from it in a layout of its own. */
 struct claes_hash_key {
     uint8_t h[16];
+    uint64_t powers[70];
 };
 
 /* As claes_blocks_fn for CTR, but the counter's low 32 bits wrap by themselves. `hash` is a block,

@@ -1,0 +1,258 @@
+/* GCM's parameters, and what TLS 1.2 and OpenSSH drive through them: an IV generator, whose last
+ * eight bytes count messages, and whole records. */
+#include "provider/default_provider.h"
+#include "provider/gcm.h"
+#include "provider/parameters.h"
+
+#include <openssl/core_names.h>
+#include <openssl/params.h>
+
+/* Headers before OpenSSL 3.4 lack its name. */
+#define IV_GENERATED "iv-generated"
+
+enum {
+    EXPLICIT_BYTES = EVP_GCM_TLS_EXPLICIT_IV_LEN,
+    RECORD_OVERHEAD = EXPLICIT_BYTES + EVP_GCM_TLS_TAG_LEN
+};
+
+bool claes_gcm_draw_iv(struct gcm_context *gcm, size_t offset)
+{
+    if (!claes_random_bytes(gcm->base.provider, gcm->iv + offset, claes_gcm_iv_bytes(gcm) - offset))
+        return false;
+    gcm->iv_is_random = true;
+    gcm->iv_state = GCM_IV_READY;
+    return true;
+}
+
+/* A size of SIZE_MAX stands for the whole IV. */
+static bool start_generator(struct gcm_context *gcm, const uint8_t *fixed, size_t bytes)
+{
+    size_t iv_bytes = claes_gcm_iv_bytes(gcm);
+    bool whole = bytes == SIZE_MAX;
+    if (!whole &&
+        (bytes < EVP_GCM_TLS_FIXED_IV_LEN || bytes > iv_bytes || iv_bytes - bytes < EXPLICIT_BYTES))
+        return false;
+    memmove(gcm->iv, fixed, whole ? iv_bytes : bytes);
+    if (!whole && gcm->base.encrypting && !claes_gcm_draw_iv(gcm, bytes))
+        return false;
+    gcm->has_generator = true;
+    gcm->iv_state = GCM_IV_READY;
+    return true;
+}
+
+/* Begins a message, gives its IV's last `bytes` (all of it for 0), and counts the IV up. */
+static bool generate_iv(struct gcm_context *gcm, uint8_t *out, size_t bytes)
+{
+    size_t iv_bytes = claes_gcm_iv_bytes(gcm);
+    if (!gcm->has_generator || gcm->routine == NULL || iv_bytes < EXPLICIT_BYTES)
+        return false;
+    claes_gcm_begin(gcm);
+    if (bytes == 0 || bytes > iv_bytes)
+        bytes = iv_bytes;
+    memcpy(out, gcm->iv + iv_bytes - bytes, bytes);
+    for (size_t i = 1; i <= EXPLICIT_BYTES && ++gcm->iv[iv_bytes - i] == 0; i++)
+        continue;
+    return true;
+}
+
+/* Begins a message whose IV ends as the sender says. */
+static bool complete_iv(struct gcm_context *gcm, const uint8_t *end, size_t bytes)
+{
+    size_t iv_bytes = claes_gcm_iv_bytes(gcm);
+    if (!gcm->has_generator || gcm->routine == NULL || gcm->base.encrypting || bytes > iv_bytes)
+        return false;
+    memmove(gcm->iv + iv_bytes - bytes, end, bytes);
+    claes_gcm_begin(gcm);
+    return true;
+}
+
+/* The header's last two bytes give the record's length, where the tag must cover the payload's. */
+static bool expect_record(struct gcm_context *gcm, const uint8_t *header, size_t bytes)
+{
+    if (bytes != sizeof gcm->record_aad)
+        return false;
+    size_t length = (size_t)header[bytes - 2] << 8 | header[bytes - 1];
+    size_t overhead = gcm->base.encrypting ? EXPLICIT_BYTES : RECORD_OVERHEAD;
+    if (length < overhead)
+        return false;
+    memcpy(gcm->record_aad, header, bytes - 2);
+    gcm->record_aad[bytes - 2] = (uint8_t)((length - overhead) >> 8);
+    gcm->record_aad[bytes - 1] = (uint8_t)(length - overhead);
+    gcm->record_is_next = gcm->had_record = true;
+    return true;
+}
+
+static bool run_record(struct gcm_context *gcm, uint8_t *record, size_t payload_bytes)
+{
+    uint8_t *payload = record + EXPLICIT_BYTES;
+    bool sealing = gcm->base.encrypting;
+    if (!(sealing ? generate_iv(gcm, record, EXPLICIT_BYTES)
+                  : complete_iv(gcm, record, EXPLICIT_BYTES)))
+        return false;
+    bool done = claes_gcm_add_aad(gcm, gcm->record_aad, sizeof gcm->record_aad) &&
+                claes_gcm_add_text(gcm, payload, payload, payload_bytes);
+    if (sealing) {
+        if (done)
+            claes_gcm_make_tag(gcm, payload + payload_bytes);
+        return done;
+    }
+    if (done && claes_gcm_check_tag(gcm, payload + payload_bytes, GCM_BLOCK))
+        return true;
+    explicit_bzero(payload, payload_bytes);
+    return false;
+}
+
+bool claes_gcm_record(struct gcm_context *gcm, uint8_t *out, size_t *out_bytes, const uint8_t *in,
+                      size_t bytes)
+{
+    bool done = out != NULL && out == in && bytes >= RECORD_OVERHEAD &&
+                run_record(gcm, out, bytes - RECORD_OVERHEAD);
+    gcm->record_is_next = false;
+    gcm->iv_state = GCM_IV_SPENT;
+    if (done)
+        *out_bytes = gcm->base.encrypting ? bytes : bytes - RECORD_OVERHEAD;
+    return done;
+}
+
+static bool refuse(const struct gcm_context *gcm, enum claes_reason reason, const OSSL_PARAM *param)
+{
+    return claes_raise(gcm->base.provider, reason, param->key);
+}
+
+static bool has_octets(const OSSL_PARAM *param)
+{
+    return param->data_type == OSSL_PARAM_OCTET_STRING && param->data != NULL;
+}
+
+static bool get_size(const struct gcm_context *gcm, OSSL_PARAM *param, size_t size)
+{
+    return OSSL_PARAM_set_size_t(param, size) || refuse(gcm, CLAES_R_PARAMETER_NOT_SET, param);
+}
+
+static bool get_tag(const struct gcm_context *gcm, OSSL_PARAM *param)
+{
+    size_t bytes = param->data != NULL ? param->data_size : GCM_BLOCK;
+    if (!gcm->base.encrypting || gcm->tag_state != GCM_TAG_MADE || gcm->iv_state != GCM_IV_SPENT)
+        return refuse(gcm, CLAES_R_INVALID_TAG, param);
+    if (bytes == 0 || bytes > GCM_BLOCK)
+        return refuse(gcm, CLAES_R_INVALID_TAG, param);
+    return OSSL_PARAM_set_octet_string(param, gcm->tag, bytes) ||
+           refuse(gcm, CLAES_R_PARAMETER_NOT_SET, param);
+}
+
+/* From OpenSSL 4 on, asking for an IV that encryption would draw draws it. */
+static bool get_iv(struct gcm_context *gcm, OSSL_PARAM *param)
+{
+    size_t bytes = claes_gcm_iv_bytes(gcm);
+    if (gcm->iv_state == GCM_IV_NONE &&
+        !(OPENSSL_version_major() >= 4 && gcm->base.encrypting && !gcm->record_is_next &&
+          bytes >= GCM_USUAL_IV && claes_gcm_draw_iv(gcm, 0)))
+        return false;
+    if (param->data != NULL && param->data_size < bytes)
+        return refuse(gcm, CLAES_R_IV_LENGTH, param);
+    return claes_param_set_octets(param, gcm->iv, bytes) ||
+           refuse(gcm, CLAES_R_PARAMETER_NOT_SET, param);
+}
+
+bool claes_gcm_get_param(struct claes_context *context, OSSL_PARAM *param)
+{
+    struct gcm_context *gcm = (struct gcm_context *)context;
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TAG))
+        return get_tag(gcm, param);
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_IVLEN))
+        return get_size(gcm, param, claes_gcm_iv_bytes(gcm));
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_KEYLEN))
+        return get_size(gcm, param, context->stream.cipher->algorithm->key_bytes);
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TLS1_AAD_PAD))
+        return get_size(gcm, param, gcm->had_record ? GCM_BLOCK : 0);
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TLS1_GET_IV_GEN))
+        return has_octets(param) && generate_iv(gcm, param->data, param->data_size);
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TAGLEN))
+        return get_size(gcm, param, gcm->tag_bytes != 0 ? gcm->tag_bytes : GCM_BLOCK);
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_IV) ||
+        claes_param_is(param, OSSL_CIPHER_PARAM_UPDATED_IV))
+        return get_iv(gcm, param);
+    if (claes_param_is(param, IV_GENERATED))
+        return get_size(gcm, param, gcm->iv_is_random);
+    return true;
+}
+
+static bool set_tag(struct gcm_context *gcm, const OSSL_PARAM *param)
+{
+    if (!has_octets(param) || param->data_size > GCM_BLOCK)
+        return refuse(gcm, CLAES_R_BAD_PARAMETER, param);
+    if (gcm->base.encrypting || param->data_size == 0)
+        return refuse(gcm, CLAES_R_INVALID_TAG, param);
+    memcpy(gcm->tag, param->data, param->data_size);
+    gcm->tag_bytes = param->data_size;
+    gcm->tag_state = GCM_TAG_GIVEN;
+    return true;
+}
+
+static bool set_iv_length(struct gcm_context *gcm, const OSSL_PARAM *param)
+{
+    size_t bytes;
+    if (!OSSL_PARAM_get_size_t(param, &bytes))
+        return refuse(gcm, CLAES_R_BAD_PARAMETER, param);
+    if (bytes == 0 || bytes > GCM_LONGEST_IV)
+        return refuse(gcm, CLAES_R_IV_LENGTH, param);
+    if (bytes != claes_gcm_iv_bytes(gcm) && gcm->iv_state != GCM_IV_NONE)
+        gcm->iv_state = GCM_IV_SPENT;
+    gcm->iv_bytes = bytes;
+    return true;
+}
+
+bool claes_gcm_set_param(struct claes_context *context, const OSSL_PARAM *param)
+{
+    struct gcm_context *gcm = (struct gcm_context *)context;
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TAG))
+        return set_tag(gcm, param);
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_IVLEN))
+        return set_iv_length(gcm, param);
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TLS1_AAD)) {
+        if (!has_octets(param))
+            return refuse(gcm, CLAES_R_BAD_PARAMETER, param);
+        return expect_record(gcm, param->data, param->data_size) ||
+               refuse(gcm, CLAES_R_INVALID_AAD, param);
+    }
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TLS1_IV_FIXED))
+        return (has_octets(param) && start_generator(gcm, param->data, param->data_size)) ||
+               refuse(gcm, CLAES_R_BAD_PARAMETER, param);
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TLS1_SET_IV_INV))
+        return has_octets(param) && complete_iv(gcm, param->data, param->data_size);
+    return true;
+}
+
+const OSSL_PARAM *claes_gcm_gettable(void *cctx, void *provctx)
+{
+    static const OSSL_PARAM params[] = {
+        OSSL_PARAM_size_t(OSSL_CIPHER_PARAM_KEYLEN, NULL),
+        OSSL_PARAM_size_t(OSSL_CIPHER_PARAM_IVLEN, NULL),
+        OSSL_PARAM_size_t(OSSL_CIPHER_PARAM_AEAD_TAGLEN, NULL),
+        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_IV, NULL, 0),
+        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_UPDATED_IV, NULL, 0),
+        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, NULL, 0),
+        OSSL_PARAM_size_t(OSSL_CIPHER_PARAM_AEAD_TLS1_AAD_PAD, NULL),
+        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TLS1_GET_IV_GEN, NULL, 0),
+        OSSL_PARAM_uint(IV_GENERATED, NULL),
+        OSSL_PARAM_END,
+    };
+    (void)cctx;
+    (void)provctx;
+    return params;
+}
+
+const OSSL_PARAM *claes_gcm_settable(void *cctx, void *provctx)
+{
+    static const OSSL_PARAM params[] = {
+        OSSL_PARAM_size_t(OSSL_CIPHER_PARAM_AEAD_IVLEN, NULL),
+        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, NULL, 0),
+        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TLS1_AAD, NULL, 0),
+        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TLS1_IV_FIXED, NULL, 0),
+        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TLS1_SET_IV_INV, NULL, 0),
+        OSSL_PARAM_END,
+    };
+    (void)cctx;
+    (void)provctx;
+    return params;
+}
