@@ -54,7 +54,7 @@ static const struct answer {
      "4e98110c97b7b93c3e250d93d6e85d69136d868807b2dbef568eb680ab52a12d"},
 };
 
-static size_t from_hex(uint8_t *bytes, const char *hex)
+size_t from_hex(uint8_t *bytes, const char *hex)
 {
     size_t count = strlen(hex) / 2;
     for (size_t i = 0; i < count; i++)

@@ -10,6 +10,9 @@ __attribute__((format(printf, 2, 3))) void require(bool ok, const char *format, 
 /* The next bytes of one seeded sequence. */
 void fill_random(uint8_t *bytes, size_t count);
 
+/* Returns how many bytes `hex` held. */
+size_t from_hex(uint8_t *bytes, const char *hex);
+
 enum { MAX_BYTES = 20480 }; /* The longest run: several times the distance of any prefetch. */
 
 /* Where a call's input and output lie, in memory that has an unreadable page on either side. */
@@ -55,6 +58,7 @@ struct subject {
 
 void test_answers(const struct subject *subject);
 void test_sweeps(const struct subject *subject);
+void test_gcm(const struct subject *subject);
 void test_xor_and_copy(void);
 
 #endif

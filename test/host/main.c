@@ -14,23 +14,28 @@ static const char *const host_names[CLAES_HOST_COUNT] = {
     [CLAES_HOST_REFERENCE] = "reference",
 };
 
-static int test_routine(bool magma, const char *name)
+typedef const struct claes_routine *find_fn(enum claes_host choice);
+
+static int test_routine(find_fn *find, const char *name)
 {
+    bool magma = find == claes_magma_routine;
     enum claes_host choice = CLAES_HOST_AUTO + 1;
     while (choice < CLAES_HOST_COUNT && strcmp(name, host_names[choice]) != 0)
         choice++;
     if (choice == CLAES_HOST_COUNT)
         return USAGE;
 
-    const struct claes_routine *(*find)(enum claes_host) =
-        magma ? claes_magma_routine : claes_aes_routine;
     struct subject subject = {find(choice), find(CLAES_HOST_REFERENCE), magma ? 8 : 16,
                               magma ? 32 : 16};
-    if (subject.routine == NULL)
+    if (subject.routine == NULL || (!magma && subject.routine != claes_aes_routine(choice)))
         return SKIPPED;
     require(strcmp(subject.routine->name, name) == 0, "got %s", subject.routine->name);
-    test_answers(&subject);
-    test_sweeps(&subject);
+    if (find == claes_aes_gcm_routine) {
+        test_gcm(&subject);
+    } else {
+        test_answers(&subject);
+        test_sweeps(&subject);
+    }
     return PASSED;
 }
 
@@ -97,16 +102,19 @@ int main(int argc, char **argv)
     const char *name = argc == 2 ? argv[1] : "";
     int status = USAGE;
     if (strncmp(name, "aes-", 4) == 0)
-        status = test_routine(false, name + 4);
+        status = test_routine(claes_aes_routine, name + 4);
+    else if (strncmp(name, "gcm-", 4) == 0)
+        status = test_routine(claes_aes_gcm_routine, name + 4);
     else if (strncmp(name, "magma-", 6) == 0)
-        status = test_routine(true, name + 6);
+        status = test_routine(claes_magma_routine, name + 6);
     else if (strncmp(name, "xor-", 4) == 0)
         status = test_xor(name + 4);
     else if (strcmp(name, "choice") == 0)
         status = test_choice();
 
     if (status == USAGE)
-        fputs("usage: host_test aes-ROUTINE | magma-ROUTINE | xor-WIDTH | choice\n", stderr);
+        fputs("usage: host_test aes-ROUTINE | gcm-ROUTINE | magma-ROUTINE | xor-WIDTH | choice\n",
+              stderr);
     else if (status == SKIPPED)
         printf("SKIPPED: this CPU lacks the instructions for %s\n", name);
     else
