@@ -1,4 +1,4 @@
-add_library(conformance_support STATIC rig.c twin.c)
+add_library(conformance_support STATIC gcm_twin.c rig.c twin.c)
 target_link_libraries(conformance_support PUBLIC claes_test_support)
 
 # Builds TOPIC.c, and runs it in each of the given arrangements of rig.c, or else once.
@@ -37,7 +37,15 @@ set_property(TEST conformance.large.device-defaults APPEND PROPERTY LABELS slow)
 conformance_test(iv_pointers ttable pool device-pool)
 conformance_test(padding ttable kernel-ttable)
 conformance_test(gost ttable reference ${kernels} pool device-pool)
-foreach(topic algorithms automatic choice corners dispatch key_objects memory readahead settings tls)
+conformance_test(gcm_nist ${routines} ${kernels})
+conformance_test(gcm_sequences ${routines} ${kernels} pool defaults device-pool)
+foreach(kernel ${kernels})
+  set_property(TEST conformance.gcm_nist.${kernel} conformance.gcm_sequences.${kernel}
+               APPEND PROPERTY LABELS slow)
+endforeach()
+conformance_test(gcm_large pool defaults device-defaults)
+foreach(topic algorithms automatic choice corners dispatch gcm_corners gcm_records key_objects memory
+              readahead settings tls)
   conformance_test(${topic})
 endforeach()
 target_link_libraries(conformance_automatic PRIVATE claes_provider)

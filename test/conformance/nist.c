@@ -5,7 +5,6 @@
  * own, skipped where one is missing, as Debian's python3-cryptography-vectors has none. */
 #include "test/conformance/rig.h"
 
-#include <fts.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -95,35 +94,18 @@ static size_t check_file(const struct rig *rig, const char *path, bool monte_car
     return checked;
 }
 
-/* Returns how many records the file `name` has, or 0 if it is nowhere under `folder`. */
-static size_t find_and_check(const struct rig *rig, char *folder, const char *name,
-                             bool monte_carlo)
-{
-    char *folders[] = {folder, NULL};
-    size_t records = 0;
-    FTS *tree = fts_open(folders, FTS_LOGICAL, NULL);
-    CHECK(tree != NULL);
-    for (const FTSENT *entry; (entry = fts_read(tree)) != NULL;) {
-        if (entry->fts_info == FTS_F && strcmp(entry->fts_name, name) == 0)
-            records += check_file(rig, entry->fts_path, monte_carlo);
-    }
-    fts_close(tree);
-    return records;
-}
-
 /* Checks the files of one kind, one for each key size, and returns how many are missing. */
-static unsigned check_kind(const struct rig *rig, char *folder, const char *kind)
+static unsigned check_kind(const struct rig *rig, const char *kind)
 {
     unsigned missing = 0;
     for (unsigned bits = 128; bits <= 256; bits += 64) {
         char name[32];
         snprintf(name, sizeof name, "ECB%s%u.rsp", kind, bits);
-        size_t records = find_and_check(rig, folder, name, strcmp(kind, "MCT") == 0);
-        if (records > 0)
-            printf("%s: %zu records\n", name, records);
-        else
-            printf("%s: not under %s\n", name, folder);
-        missing += records == 0;
+        char *path = find_vectors(name);
+        if (path != NULL)
+            printf("%s: %zu records\n", name, check_file(rig, path, strcmp(kind, "MCT") == 0));
+        missing += path == NULL;
+        free(path);
     }
     return missing;
 }
@@ -131,24 +113,20 @@ static unsigned check_kind(const struct rig *rig, char *folder, const char *kind
 int main(int argc, char **argv)
 {
     static const char *const kinds[] = {"GFSbox", "KeySbox", "VarKey", "VarTxt", "MMT"};
-    char *folder = getenv("CLAES_TEST_VECTORS");
-    if (folder == NULL || folder[0] == '\0')
-        test_skip("CLAES_TEST_VECTORS does not name a folder of NIST .rsp files");
-
     bool monte_carlo = argc == 3 && strcmp(argv[2], "monte-carlo") == 0;
     struct rig rig = rig_open(monte_carlo ? 2 : argc, argv, 8);
     unsigned missing = 0;
     if (monte_carlo) {
-        missing = check_kind(&rig, folder, "MCT");
+        missing = check_kind(&rig, "MCT");
     } else {
         for (size_t i = 0; i < COUNT(kinds); i++)
-            missing += check_kind(&rig, folder, kinds[i]);
+            missing += check_kind(&rig, kinds[i]);
     }
 
     if (missing > 0 && monte_carlo)
         test_skip("CLAES_TEST_VECTORS lacks Monte Carlo files");
     if (missing > 0)
-        FAIL("%u files are missing under %s", missing, folder);
+        FAIL("%u files are missing under CLAES_TEST_VECTORS", missing);
     rig_close(&rig);
     return 0;
 }

@@ -2,6 +2,7 @@
 
 #include "provider/claes.h"
 
+#include <fts.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -112,6 +113,25 @@ void rig_check_counted(const struct rig *rig, struct test_counters before, size_
         CHECK_EQUAL(by_host, bytes);
     else if (rig->arrangement->worker == WORKER_DEVICE)
         CHECK_EQUAL(by_device, bytes);
+}
+
+char *find_vectors(const char *name)
+{
+    char *folders[] = {getenv("CLAES_TEST_VECTORS"), NULL};
+    if (folders[0] == NULL || folders[0][0] == '\0')
+        test_skip("CLAES_TEST_VECTORS does not name a folder of NIST .rsp files");
+
+    char *path = NULL;
+    FTS *tree = fts_open(folders, FTS_LOGICAL, NULL);
+    CHECK(tree != NULL);
+    for (const FTSENT *entry; path == NULL && (entry = fts_read(tree)) != NULL;) {
+        if (entry->fts_info == FTS_F && strcmp(entry->fts_name, name) == 0)
+            path = strdup(entry->fts_path);
+    }
+    fts_close(tree);
+    if (path == NULL)
+        printf("%s: not under %s\n", name, folders[0]);
+    return path;
 }
 
 size_t from_hex(uint8_t *out, size_t capacity, const char *text)

@@ -42,6 +42,10 @@ void rig_close(struct rig *rig);
  * demands, in one update. */
 void rig_check_counted(const struct rig *rig, struct test_counters before, size_t bytes);
 
+/* The path of the file `name`, from anywhere under the folder CLAES_TEST_VECTORS, or NULL. Skips
+ * the test where that variable is not set. Release with free(). */
+char *find_vectors(const char *name);
+
 /* Returns how many bytes the hexadecimal `text` held. */
 size_t from_hex(uint8_t *out, size_t capacity, const char *text);
 
