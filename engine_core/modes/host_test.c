@@ -2,6 +2,8 @@
 
 #include "engine_core/modes/cipher.h"
 
+#include <string.h>
+
 enum { SCALAR_BLOCKS = 9 };
 
 enum claes_status claes_test_routine(const struct claes_algorithm *algorithm,
@@ -16,6 +18,9 @@ enum claes_status claes_test_routine(const struct claes_algorithm *algorithm,
         sample.in = sample.out = data;
         sample.bytes = blocks * algorithm->block_bytes;
         bool one_function = routine->run[mode->op] == routine->run_uncached[mode->op];
+        if (mode->join != NULL)
+            one_function = memcmp(routine->gcm->run, routine->gcm->run_uncached,
+                                  sizeof routine->gcm->run) == 0;
         if (!mode->gives_known_answer(&sample, false) ||
             !(one_function || mode->gives_known_answer(&sample, true)))
             return claes_fail(err, CLAES_E_SELF_TEST,

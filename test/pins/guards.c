@@ -137,11 +137,14 @@ static void event_read_but_not_noted(void)
 /* The page is in the middle of a chunk, where the check of a chunk's ends does not look. */
 static void event_missed(void)
 {
+    static const char *const ciphers[] = {"AES-128-ECB", "AES-128-CTR", "AES-128-GCM"};
+
     prepare_for_pins();
     layer_reuse_context();
-    for (int output = 0; output < 2; output++) {
-        test_note("a page of the %s", output ? "output" : "input");
-        struct rig rig = pinned_rig(output ? "AES-128-CTR" : "AES-128-ECB", "chunk_size = 256K");
+    for (size_t i = 0; i < COUNT(ciphers); i++) {
+        bool output = i == 1;
+        test_note("%s, a page of the %s", ciphers[i], output ? "output" : "input");
+        struct rig rig = pinned_rig(ciphers[i], "chunk_size = 256K");
         mishap = MISSES_IT;
         map_over((output ? rig.out : rig.in) + BYTES / 2, PAGE);
         for (double start = seconds_now(); mishap != NONE; usleep(100))

@@ -52,14 +52,15 @@ static void expect_part_pinned(struct rig rig, size_t in_at, size_t out_at, size
     CHECK_BYTES(whole, want, sizeof want);
 }
 
-static void any_alignment_and_part(void)
+static void expect_any_part_pinned(const char *cipher, bool encrypt)
 {
     static const size_t skews[][2] = {{1, 1},    {16, 16},  {0, 4095},
                                       {4095, 0}, {4081, 7}, {100, 3000}};
     struct test_random random = {3};
 
     prepare_for_pins();
-    struct rig rig = rig_open("AES-128-CTR", "");
+    struct rig rig = rig_open(cipher, "");
+    rig.stream.keying.encrypt = encrypt;
     for (size_t i = 0; i < COUNT(skews); i++) {
         rig.in = map_random(4 * BYTES);
         rig.out = map_random(4 * BYTES);
@@ -73,6 +74,17 @@ static void any_alignment_and_part(void)
                            BYTES + 16 + test_random_below(&random, BYTES - 16));
     CHECK(layer_is_pinned(rig.in) && layer_is_pinned(rig.in + 4 * BYTES - 1));
     rig_close(&rig);
+}
+
+static void any_alignment_and_part(void)
+{
+    expect_any_part_pinned("AES-128-CTR", true);
+}
+
+/* The hashes of the ragged ends join the device's. */
+static void any_part_of_gcm(void)
+{
+    expect_any_part_pinned("AES-128-GCM", false);
 }
 
 /* Their pages can change with no event in this process. */
@@ -249,6 +261,7 @@ int main(int argc, char **argv)
     static const struct test_case cases[] = {
         {"by-the-third-update", by_the_third_update},
         {"any-alignment-and-part", any_alignment_and_part},
+        {"any-part-of-gcm", any_part_of_gcm},
         {"files-and-shared-memory", files_and_shared_memory},
         {"watched-by-the-program", watched_by_the_program},
         {"userfaultfd-refused", userfaultfd_refused},

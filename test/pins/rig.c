@@ -59,7 +59,7 @@ struct rig rig_beside(const struct rig *rig)
 struct rig rig_open(const char *cipher, const char *settings)
 {
     struct rig rig = {.claes = test_load("device = %s\nroute = device\npin = always\nthreads = 1\n"
-                                         "chunk_size = 128K\n%s",
+                                         "ciphers = all\nchunk_size = 128K\n%s",
                                          test_device(), settings)};
     rig.stream = open_stream(&rig.claes, cipher);
     return rig_beside(&rig);
@@ -74,16 +74,16 @@ void rig_close(struct rig *rig)
 struct outcome rig_try(struct rig *rig)
 {
     static uint8_t want[4 * BYTES];
-    const struct test_keying *keying = &rig->stream.keying;
     uint64_t before = test_counters(&rig->claes).direct_bytes;
     int length = 0;
 
     CHECK(rig->bytes <= sizeof want);
-    test_oracle(keying, 0, rig->in, want, rig->bytes);
-    CHECK(EVP_CipherInit_ex2(rig->stream.context, NULL, NULL, keying->iv, keying->encrypt, NULL));
+    test_stream_restart(&rig->stream, false);
+    test_stream_expect(&rig->stream, rig->in, want, rig->bytes);
     CHECK(EVP_CipherUpdate(rig->stream.context, rig->out, &length, rig->in, (int)rig->bytes));
     CHECK_EQUAL(length, rig->bytes);
-    return (struct outcome){memcmp(rig->out, want, rig->bytes) == 0,
+    return (struct outcome){memcmp(rig->out, want, rig->bytes) == 0 &&
+                                test_stream_tag_is_right(&rig->stream),
                             test_counters(&rig->claes).direct_bytes - before};
 }
 

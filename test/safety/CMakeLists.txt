@@ -51,7 +51,7 @@ function(safety_test topic)
              TIMEOUT 600)
 endfunction()
 
-foreach(topic faults start fork threads exit lifetime shortage blocked recovery)
+foreach(topic faults sums start fork threads exit lifetime shortage blocked recovery)
   safety_test(${topic} safety)
 endforeach()
 foreach(topic sandbox cache secrets limits stopped pages callers)
@@ -96,7 +96,9 @@ endfunction()
 # Optimising and inlining bring in LLVM intrinsics that Oclgrind lacks, and vectors built on `undef`
 # that it takes for uninitialised. The AES CTR kernel has neither, and is much faster optimised.
 foreach(kernel ttable reference)
-  oclgrind_test(${kernel} CLAES_KERNEL=${kernel} OCLGRIND_LOCAL_MEM_SIZE=2560
+  oclgrind_test(${kernel} CLAES_KERNEL=${kernel} OCLGRIND_LOCAL_MEM_SIZE=16384
                 "OCLGRIND_BUILD_OPTIONS=-cl-opt-disable -Dalways_inline=unused")
 endforeach()
+oclgrind_test(gcm OCLGRIND_LOCAL_MEM_SIZE=16384
+              "OCLGRIND_BUILD_OPTIONS=-cl-opt-disable -Dalways_inline=unused")
 oclgrind_test(rows OCLGRIND_LOCAL_MEM_SIZE=49152)

@@ -27,8 +27,7 @@ static const struct layer_fault quick_faults[] = {
 /* CTR on ordinary memory sends nothing up. */
 static bool makes_call(const struct workload *workload, enum layer_call call)
 {
-    return call != LAYER_WRITE || workload->pinned ||
-           test_cipher_named(workload->cipher)->iv_bytes == 0;
+    return call != LAYER_WRITE || workload->pinned || strstr(workload->cipher, "CTR") == NULL;
 }
 
 static void check_outcome(const struct trial *trial, bool succeeded)
@@ -134,6 +133,8 @@ static void commands_stall(void)
         {STAGED_ECB, {LAYER_STALL, LAYER_FILL, 1}, false},
         {READ_AHEAD, {LAYER_STALL, LAYER_READ, 3}, false},
         {STAGED_CTR, {LAYER_STALL, LAYER_READ, 1}, true},
+        {STAGED_GCM_DECRYPTING_IN_PLACE, {LAYER_STALL, LAYER_READ, 3}, false},
+        {PINNED_GCM_DECRYPTING, {LAYER_STALL, LAYER_LAUNCH, 2}, false},
     };
 
     /* An abandoned slot is never freed. The first run lets the driver compile at its leisure. */
@@ -141,6 +142,7 @@ static void commands_stall(void)
     layer_reuse_context();
     struct test_claes patient = load_on_device("");
     expect_on_device(&patient, STAGED_CTR);
+    expect_on_device(&patient, STAGED_GCM);
     test_unload(&patient);
     for (size_t i = 0; i < COUNT(trials); i++)
         run_trial(trials[i]);

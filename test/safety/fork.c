@@ -230,6 +230,21 @@ static void child_loads_claes_anew(void)
     expect_success(child);
 }
 
+/* Each side ends the message with a text, and so a tag, of its own. */
+static void within_a_gcm_message(void)
+{
+    struct test_claes claes = load_on_device("");
+    struct test_stream stream = open_stream(&claes, "AES-128-GCM");
+
+    test_stream_feed(&stream, LARGE + 5, true);
+    CHECK_EQUAL(test_counters(&claes).device_bytes, LARGE);
+    go_on_in_child(&claes, &stream);
+    test_stream_feed(&stream, 7, true);
+    CHECK(go_on(&claes, &stream) >= MIB - 16);
+    test_stream_close(&stream);
+    test_unload(&claes);
+}
+
 static atomic_bool stop;
 static atomic_uint running;
 
@@ -298,6 +313,7 @@ int main(int argc, char **argv)
         {"during-self-test", during_self_test},
         {"during-background-start", during_background_start},
         {"during-read-ahead", during_read_ahead},
+        {"within-a-gcm-message", within_a_gcm_message},
         {"with-claes-memory", with_claes_memory},
         {"child-loads-claes-anew", child_loads_claes_anew},
         {"among-device-threads", among_device_threads},

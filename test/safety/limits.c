@@ -15,9 +15,10 @@ static struct test_claes load_disguised(struct layer_disguise looks)
 }
 
 /* The layer refuses a launch that breaks the limits. */
-static void expect_right_bytes_within(struct layer_disguise limits)
+static void expect_right_bytes_within(struct layer_disguise limits, bool gcm_fits)
 {
-    static const char *const ciphers[] = {"AES-128-ECB", "AES-128-CTR", "MAGMA-ECB", "MAGMA-CTR"};
+    static const char *const ciphers[] = {"AES-128-ECB", "AES-128-CTR", "MAGMA-ECB", "MAGMA-CTR",
+                                          "AES-128-GCM"};
     const size_t bytes = 600 * KIB + 48;
     struct test_random random = {3};
 
@@ -30,7 +31,8 @@ static void expect_right_bytes_within(struct layer_disguise limits)
         test_stream_feed(&stream, bytes, keying.encrypt);
         test_stream_close(&stream);
     }
-    CHECK_EQUAL(test_counters(&claes).device_bytes, 2 * COUNT(ciphers) * bytes);
+    CHECK_EQUAL(test_counters(&claes).device_bytes, 2 * (COUNT(ciphers) - !gcm_fits) * bytes);
+    CHECK_EQUAL(test_counters(&claes).device_errors, !gcm_fits);
     expect_layer();
     test_unload(&claes);
 }
@@ -38,12 +40,14 @@ static void expect_right_bytes_within(struct layer_disguise limits)
 /* The least that OpenCL 1.2 allows a full-profile device. */
 static void local_memory_32k(void)
 {
-    expect_right_bytes_within((struct layer_disguise){.local_bytes = 32 * KIB, .group_size = 96});
+    expect_right_bytes_within((struct layer_disguise){.local_bytes = 32 * KIB, .group_size = 96},
+                              true);
 }
 
 static void local_memory_2k(void)
 {
-    expect_right_bytes_within((struct layer_disguise){.local_bytes = 2 * KIB, .group_size = 1});
+    expect_right_bytes_within((struct layer_disguise){.local_bytes = 2 * KIB, .group_size = 1},
+                              false);
 }
 
 static void feed_once(const struct test_claes *claes)

@@ -43,16 +43,14 @@ static void use_lightly(const struct test_claes *claes, const char *cipher, size
     test_stream_feed(&stream, 16, false);
     while (stream.offset + update <= total)
         test_stream_feed(&stream, update, true);
+    CHECK(test_stream_tag_is_right(&stream));
     stream.keying.encrypt = false;
-    stream.offset = 0;
-    CHECK(EVP_CipherInit_ex2(stream.context, NULL, stream.keying.key, stream.keying.iv, 0, NULL));
+    test_stream_restart(&stream, true);
     test_stream_feed(&stream, update, true);
 
-    struct test_stream copy = stream;
-    copy.context = EVP_CIPHER_CTX_new();
-    CHECK(copy.context != NULL && EVP_CIPHER_CTX_copy(copy.context, stream.context));
+    struct test_stream copy = test_stream_copy(&stream);
     test_stream_feed(&copy, 64, true);
-    CHECK(EVP_CipherFinal_ex(copy.context, last, &length));
+    CHECK(copy.tagger != NULL || EVP_CipherFinal_ex(copy.context, last, &length));
     test_stream_close(&copy);
     test_stream_close(&stream);
 }
@@ -71,9 +69,9 @@ static void expect_no_system_call(struct test_claes claes, size_t update, size_t
     pid_t child = fork_child();
     if (child == 0) {
         allow_only_allocation();
-        for (size_t i = 0; i < TEST_CIPHERS; i++)
+        for (size_t i = 0; i < TEST_ALL_CIPHERS; i++)
             use_lightly(&claes, test_ciphers[i].name, update, total);
-        CHECK(test_counters(&claes).host_bytes > TEST_CIPHERS * (total - update));
+        CHECK(test_counters(&claes).host_bytes > TEST_ALL_CIPHERS * (total - update));
         syscall(SYS_exit_group, 0);
     }
     expect_success(child);
@@ -136,6 +134,7 @@ static void large_updates_in_sshd(void)
             confine_as_sshd_does();
             use_lightly(&claes, "AES-128-CTR", 4 * KIB, 512 * KIB);
             use_lightly(&claes, "AES-128-CTR", MIB, 4 * MIB);
+            use_lightly(&claes, "AES-256-GCM", MIB, 2 * MIB);
             syscall(SYS_exit_group, 0);
         }
         expect_success(child);
@@ -317,6 +316,7 @@ int main(int argc, char **argv)
     };
     if (argc == 2 && strcmp(argv[1], privileged_flag) == 0)
         run_privileged();
+    CHECK(setenv("CLAES_CIPHERS", "all", 1) == 0);
     test_device();
     return run_cases(argc, argv, cases, COUNT(cases));
 }

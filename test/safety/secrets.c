@@ -1,5 +1,6 @@
-/* After a re-key or a free, no piece of the key, keystream or data is left in claes's heap, staging
- * memory, device buffers or kernel arguments, nor was it there when one of them was released. */
+/* After a re-key or a free, no piece of the key, keystream, data, powers of H or sums is left
+ * in claes's heap, staging memory, device buffers or kernel arguments, nor was it there when one of
+ * them was released. */
 #include "provider/claes.h"
 #include "test/safety/harness/harness.h"
 #include "test/safety/harness/heap.h"
@@ -15,10 +16,34 @@ static const char *const place_names[PLACES] = {"a device buffer", "staging memo
 
 /* Every aligned 8 bytes of the secrets, sorted. Four times LARGE covers what is read ahead. */
 #define SPAN (4 * LARGE)
-static uint64_t pieces[(2 * SPAN + 16) / 8];
+enum { POWERS = 1024 }; /* As many as a chunk has blocks. */
+static uint64_t pieces[(2 * SPAN + 16) / 8 + (size_t)2 * POWERS];
 static size_t piece_count;
 static atomic_uint sightings[PLACES];
 static uint8_t plain[LARGE + 5];
+
+/* The first pieces of each download of sums, which only the device can tell. */
+static _Atomic uint64_t sums[256];
+static atomic_size_t sum_count;
+
+static void note_sums(uint8_t *bytes, size_t size)
+{
+    for (size_t at = 0; size < CHUNK / 2 && at < 64; at += 8) {
+        uint64_t piece;
+        memcpy(&piece, bytes + at, sizeof piece);
+        sums[sum_count++ % COUNT(sums)] = piece;
+    }
+}
+
+static bool is_sum(const uint8_t piece[8])
+{
+    uint64_t word;
+    memcpy(&word, piece, sizeof word);
+    for (size_t i = 0; i < sum_count && i < COUNT(sums); i++)
+        if (atomic_load_explicit(&sums[i], memory_order_relaxed) == word)
+            return true;
+    return false;
+}
 
 static int compare_pieces(const void *left, const void *right)
 {
@@ -34,7 +59,8 @@ __attribute__((no_sanitize("thread"))) static void search(int place, const volat
         uint8_t any = 0;
         for (size_t i = 0; i < 8; i++)
             any |= piece[i] = bytes[at + i];
-        if (any != 0 && bsearch(piece, pieces, piece_count, 8, compare_pieces) != NULL)
+        if (any != 0 &&
+            (bsearch(piece, pieces, piece_count, 8, compare_pieces) != NULL || is_sum(piece)))
             sightings[place]++;
     }
 }
@@ -49,8 +75,34 @@ static void search_heap(const uint8_t *bytes, size_t size)
     search(IN_HEAP, bytes, size);
 }
 
+/* GCM's product, by algorithm 1 of SP 800-38D. */
+static void multiply(uint8_t product[16], const uint8_t x[16], const uint8_t y[16])
+{
+    uint8_t v[16];
+    memcpy(v, y, sizeof v);
+    memset(product, 0, 16);
+    for (size_t bit = 0; bit < 128; bit++) {
+        for (size_t i = 0; i < 16 && (x[bit / 8] << bit % 8 & 0x80) != 0; i++)
+            product[i] ^= v[i];
+        uint8_t reduction = v[15] & 1 ? 0xe1 : 0;
+        for (size_t i = 15; i > 0; i--)
+            v[i] = (uint8_t)(v[i] >> 1 | v[i - 1] << 7);
+        v[0] = v[0] >> 1 ^ reduction;
+    }
+}
+
+static void list_powers_of_h(struct test_keying keying, uint8_t *powers)
+{
+    keying.cipher = test_cipher_named("AES-128-ECB");
+    keying.encrypt = true;
+    test_oracle(&keying, 0, memset(powers, 0, 16), powers, 16);
+    for (size_t i = 1; i < POWERS; i++)
+        multiply(powers + 16 * i, powers + 16 * (i - 1), powers);
+}
+
 /* The secrets are the input, the output (the keystream, in CTR) and, if `with_key`, the key, which
- * is the first round key of encryption and the last of decryption. */
+ * is the first round key of encryption and the last of decryption. GCM has both keystream and
+ * output, its sums, and with the key the powers of H. */
 static void declare_secrets(const struct test_keying *keying, bool with_key)
 {
     struct test_random random = {7};
@@ -62,7 +114,14 @@ static void declare_secrets(const struct test_keying *keying, bool with_key)
     memset(output, 0, SPAN);
     test_oracle(keying, 0, keying->cipher->iv_bytes != 0 ? output : input, output, SPAN);
     memcpy(output + SPAN, keying->key, 16);
-    piece_count = COUNT(pieces) - (with_key ? 0 : 2);
+    bool gcm = test_is_gcm(keying->cipher);
+    if (gcm) {
+        test_oracle(keying, 0, input, output + SPAN / 2, SPAN / 2);
+        list_powers_of_h(*keying, output + SPAN + 16);
+    }
+    sum_count = 0;
+    layer_edit_downloads(gcm ? note_sums : NULL);
+    piece_count = !with_key ? 2 * SPAN / 8 : gcm ? COUNT(pieces) : 2 * SPAN / 8 + 2;
     qsort(pieces, piece_count, 8, compare_pieces);
 }
 
@@ -112,10 +171,11 @@ struct use {
 };
 
 static const struct use uses[] = {
-    {"AES-128-ECB", true, false, LARGE},    {"AES-128-ECB", false, false, LARGE},
-    {"AES-128-ECB", true, true, LARGE},     {"AES-128-CTR", true, false, LARGE + 5},
-    {"AES-128-CTR", true, true, LARGE + 5}, {"AES-128-CTR", true, false, 3001},
-    {"MAGMA-CTR", true, false, LARGE + 5},  {"AES-128-CTR", true, false, 100},
+    {"AES-128-ECB", true, false, LARGE},     {"AES-128-ECB", false, false, LARGE},
+    {"AES-128-ECB", true, true, LARGE},      {"AES-128-CTR", true, false, LARGE + 5},
+    {"AES-128-CTR", true, true, LARGE + 5},  {"AES-128-CTR", true, false, 3001},
+    {"MAGMA-CTR", true, false, LARGE + 5},   {"AES-128-CTR", true, false, 100},
+    {"AES-128-GCM", true, false, LARGE + 5}, {"AES-128-GCM", false, true, LARGE + 5},
 };
 
 static struct test_stream use_secrets(const struct test_claes *claes, const struct use *use,
@@ -142,6 +202,8 @@ static void end_stream(struct test_stream *stream, enum ending ending)
 {
     static const uint8_t other[32] = {1, 2, 3};
 
+    CHECK(test_stream_tag_is_right(stream));
+    test_stream_expect_no_tag(stream);
     if (ending == FREED)
         test_stream_close(stream);
     else
@@ -188,10 +250,8 @@ static void copied_context(void)
 {
     struct test_claes claes = load_watched("");
     struct test_stream stream = use_secrets(&claes, &uses[5], true);
-    struct test_stream copy = stream;
+    struct test_stream copy = test_stream_copy(&stream);
 
-    copy.context = EVP_CIPHER_CTX_new();
-    CHECK(copy.context != NULL && EVP_CIPHER_CTX_copy(copy.context, stream.context));
     test_stream_feed(&copy, LARGE, true);
     expect_secrets_on_device();
     test_stream_close(&stream);
@@ -200,13 +260,14 @@ static void copied_context(void)
     test_unload(&claes);
 }
 
-static void after_a_device_error(void)
+static void expect_wipe_after(struct layer_fault fault, enum workload_id first,
+                              const struct use *use)
 {
     struct test_claes claes = load_watched("");
 
-    expect_on_device(&claes, STAGED_ECB);
-    layer_arm((struct layer_fault){LAYER_CORRUPT, LAYER_READ, 4});
-    struct test_stream stream = use_secrets(&claes, &uses[0], true);
+    expect_on_device(&claes, first);
+    layer_arm(fault);
+    struct test_stream stream = use_secrets(&claes, use, true);
     CHECK_EQUAL(test_counters(&claes).device_errors, 1);
     test_stream_close(&stream);
     expect_no_secrets();
@@ -214,9 +275,21 @@ static void after_a_device_error(void)
     expect_no_secrets();
 }
 
+static void after_a_device_error(void)
+{
+    expect_wipe_after((struct layer_fault){LAYER_CORRUPT, LAYER_READ, 4}, STAGED_ECB, &uses[0]);
+}
+
+/* The chunk's sums have arrived, and are never joined. */
+static void after_a_failed_gcm_download(void)
+{
+    expect_wipe_after((struct layer_fault){LAYER_REFUSE, LAYER_READ, 4}, STAGED_GCM, &uses[8]);
+}
+
 static void after_a_blocked_call(void)
 {
-    static const enum layer_call calls[] = {LAYER_WRITE, LAYER_LAUNCH, LAYER_READ};
+    /* The last is a download of sums. */
+    static const enum layer_call calls[] = {LAYER_WRITE, LAYER_LAUNCH, LAYER_READ, LAYER_READ};
     forgive_leaks();
     heap_follow((struct heap_hooks){.freed = search_heap});
     layer_reuse_context();
@@ -224,9 +297,10 @@ static void after_a_blocked_call(void)
     for (size_t i = 0; i < COUNT(calls); i++) {
         test_note("%s blocked", layer_call_name(calls[i]));
         struct test_claes claes = load_on_device("device_timeout = 1\nthreads = 1");
-        expect_on_device(&claes, STAGED_ECB);
+        bool gcm = i == COUNT(calls) - 1;
+        expect_on_device(&claes, gcm ? STAGED_GCM : STAGED_ECB);
         layer_arm((struct layer_fault){LAYER_BLOCK, calls[i], 1});
-        struct test_stream stream = use_secrets(&claes, &uses[0], true);
+        struct test_stream stream = use_secrets(&claes, &uses[gcm ? 8 : 0], true);
         test_stream_close(&stream);
         CHECK_EQUAL(test_counters(&claes).device_errors, 1);
         heap_inspect(search_heap);
@@ -262,6 +336,7 @@ int main(int argc, char **argv)
         {"slots-change-hands", slots_change_hands},
         {"copied-context", copied_context},
         {"after-a-device-error", after_a_device_error},
+        {"after-a-failed-gcm-download", after_a_failed_gcm_download},
         {"after-a-blocked-call", after_a_blocked_call},
         {"idle-through-a-failure", idle_through_a_failure},
     };

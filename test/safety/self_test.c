@@ -23,11 +23,75 @@ static void expand_wrongly(struct claes_key *key, const uint8_t *raw, size_t raw
     key->words[20] ^= 1;
 }
 
+static claes_gcm_fn *sound_gcm_run;
+static bool in_the_hash;
+
+static void run_gcm_wrongly(const struct claes_key *key, const struct claes_hash_key *hash_key,
+                            uint8_t *hash, const uint8_t *in, uint8_t *out, size_t blocks,
+                            struct claes_counter counter)
+{
+    sound_gcm_run(key, hash_key, hash, in, out, blocks, counter);
+    if (in_the_hash)
+        hash[15 * place / LAST_BYTE] ^= 1;
+    else
+        out[(blocks * 16 - 1) * place / LAST_BYTE] ^= 1;
+}
+
+static void expand_hash_key_wrongly(struct claes_hash_key *hash_key, const struct claes_key *key)
+{
+    struct claes_key other = *key;
+    other.words[20] ^= 1;
+    sound->gcm->expand(hash_key, &other);
+}
+
+static void multiply_wrongly(uint8_t *a, const uint8_t *b)
+{
+    sound->gcm->multiply(a, b);
+    a[7] ^= 1;
+}
+
+static void hash_wrongly(const struct claes_hash_key *hash_key, uint8_t *hash, const uint8_t *data,
+                         size_t bytes)
+{
+    sound->gcm->hash(hash_key, hash, data, bytes);
+    hash[7] ^= 1;
+}
+
 static void expect_refusal(const struct claes_routine *routine)
 {
     struct claes_error error;
     CHECK_EQUAL(claes_test_routine(algorithm, routine, &error), CLAES_E_SELF_TEST);
     CHECK(strstr(error.text, routine->name) != NULL);
+}
+
+static void break_each_gcm_function(void)
+{
+    struct claes_gcm_routine gcm = *sound->gcm;
+    struct claes_routine broken = *sound;
+
+    test_note("%s, algorithm %d", sound->name, algorithm->id);
+    broken.gcm = &gcm;
+    gcm.expand = expand_hash_key_wrongly;
+    expect_refusal(&broken);
+    gcm = *sound->gcm;
+    gcm.multiply = multiply_wrongly;
+    expect_refusal(&broken);
+    gcm = *sound->gcm;
+    gcm.hash = hash_wrongly;
+    expect_refusal(&broken);
+
+    for (size_t i = 0; i < 8; i++) {
+        gcm = *sound->gcm;
+        claes_gcm_fn **run = &(i % 2 == 0 ? gcm.run : gcm.run_uncached)[i / 2 % 2];
+        sound_gcm_run = *run;
+        *run = run_gcm_wrongly;
+        in_the_hash = i >= 4;
+        for (place = FIRST_BYTE; place < PLACES; place++) {
+            test_note("%s, algorithm %d, fault %zu, place %d", sound->name, algorithm->id, i,
+                      place);
+            expect_refusal(&broken);
+        }
+    }
 }
 
 static void break_each_function(void)
@@ -38,6 +102,10 @@ static void break_each_function(void)
     CHECK_EQUAL(claes_test_routine(algorithm, sound, &error), CLAES_OK);
     broken.expand = expand_wrongly;
     expect_refusal(&broken);
+    if (algorithm->modes[0]->join != NULL) {
+        break_each_gcm_function();
+        return;
+    }
 
     for (size_t i = 0; i < 2 * CLAES_OP_COUNT; i++) {
         broken = *sound;

@@ -14,6 +14,7 @@ static struct test_claes load(void)
 
     override_setting("host", "reference");
     override_setting("threads", "3");
+    override_setting("ciphers", "all");
     override_setting("chunk_size", "64K");
     CHECK(try_load_builtin(&claes));
     return claes;
@@ -75,6 +76,7 @@ static void in_an_update(void)
     run_trial("AES-128-CTR", (struct layer_fault){LAYER_CORRUPT, LAYER_READ, 4});
     run_trial("AES-128-ECB", (struct layer_fault){LAYER_FAIL_LATE, LAYER_WRITE, 4});
     run_trial("AES-128-ECB", (struct layer_fault){LAYER_DROP, LAYER_LAUNCH, 4});
+    run_trial("AES-128-GCM", (struct layer_fault){LAYER_CORRUPT, LAYER_READ, 7});
 }
 
 /* The call stays blocked until the update, the wipe and the unload are all over. */

@@ -54,6 +54,40 @@ static void existing_slots_do_the_work(void)
     }
 }
 
+/* The first of each is the new slot's own, and the second is for its sums. */
+static void sums_are_refused(void)
+{
+    static const enum layer_call calls[] = {LAYER_CREATE_BUFFER, LAYER_PIN, LAYER_FILL};
+    layer_reuse_context();
+    for (size_t i = 0; i < COUNT(calls); i++) {
+        test_note("%s refused", layer_call_name(calls[i]));
+        struct test_claes claes = load_on_device(STRICT "\nthreads = 1");
+        struct test_stream stream = open_stream(&claes, "AES-128-GCM");
+        test_stream_feed(&stream, CHUNK, true);
+        layer_arm((struct layer_fault){LAYER_REFUSE, calls[i], 2});
+        test_stream_feed(&stream, LARGE, true);
+        CHECK(layer_fired());
+        CHECK_EQUAL(test_counters(&claes).device_bytes, CHUNK + LARGE);
+        test_stream_close(&stream);
+        unload_unharmed(&claes);
+    }
+}
+
+static void no_sums_for_the_self_test(void)
+{
+    struct test_claes claes = load_ready("");
+    struct job job = job_new(&claes, STAGED_GCM);
+
+    layer_set_device_full(true);
+    CHECK_EQUAL(job_run(&job), 0);
+    expect_on_device(&claes, STAGED_ECB);
+    layer_set_device_full(false);
+    for (double start = seconds_now(); job_run(&job) == 0; usleep(20000))
+        check_patience(start);
+    job_free(&job);
+    unload_unharmed(&claes);
+}
+
 static void slot_is_tried_again(void)
 {
     struct test_claes claes = load_ready(STRICT);
@@ -174,6 +208,8 @@ int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
         {"existing-slots-do-the-work", existing_slots_do_the_work},
+        {"sums-are-refused", sums_are_refused},
+        {"no-sums-for-the-self-test", no_sums_for_the_self_test},
         {"slot-is-tried-again", slot_is_tried_again},
         {"pin-is-tried-again", pin_is_tried_again},
         {"host-works-without-a-slot", host_works_without_a_slot},

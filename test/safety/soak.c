@@ -65,26 +65,25 @@ static void update(struct worker *worker, struct test_stream *stream, size_t byt
 
 static void replace_by_copy(struct test_stream *stream)
 {
-    EVP_CIPHER_CTX *copy = EVP_CIPHER_CTX_new();
-    CHECK(copy != NULL && EVP_CIPHER_CTX_copy(copy, stream->context));
+    struct test_stream copy = test_stream_copy(stream);
     test_stream_close(stream);
-    stream->context = copy;
+    *stream = copy;
 }
 
 static void rekey(struct test_stream *stream, struct test_random *random)
 {
     struct test_keying *keying = &stream->keying;
+    CHECK(test_stream_tag_is_right(stream));
     *keying = test_keying(keying->cipher->name, random);
     keying->encrypt = test_random_below(random, 2) == 0;
-    stream->offset = 0;
-    CHECK(
-        EVP_CipherInit_ex2(stream->context, NULL, keying->key, keying->iv, keying->encrypt, NULL));
+    test_stream_restart(stream, true);
 }
 
 static void live_one_stream(struct worker *worker)
 {
     struct test_random *random = &worker->random;
-    const struct test_cipher *cipher = &test_ciphers[test_random_below(random, TEST_CIPHERS)];
+    /* One size of GCM's key, as each takes a program of its own. */
+    const struct test_cipher *cipher = &test_ciphers[test_random_below(random, TEST_CIPHERS + 1)];
     struct test_stream stream = test_stream_open(&claes, test_keying(cipher->name, random));
     size_t most = cipher->block_bytes == 16 ? largest : largest / 8; /* Magma's oracle is slow. */
 
@@ -135,7 +134,7 @@ int main(int argc, char **argv)
     }
     bool on_host = strcmp(argv[2], "host") == 0;
     largest = seconds >= 30 ? 64 * MIB : 2 * MIB;
-    claes = test_load("device = %s\nroute = %s\non_device_error = fail\n%s",
+    claes = test_load("device = %s\nroute = %s\nciphers = all\non_device_error = fail\n%s",
                       on_host ? "none" : test_device(), argv[2], settings);
 
     for (size_t i = 0; i < THREADS; i++) {

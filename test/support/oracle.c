@@ -3,18 +3,20 @@
 #include <endian.h>
 #include <limits.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
-const struct test_cipher test_ciphers[TEST_CIPHERS] = {
+const struct test_cipher test_ciphers[TEST_ALL_CIPHERS] = {
     {"AES-128-ECB", 16, 16, 0},  {"AES-192-ECB", 16, 24, 0},  {"AES-256-ECB", 16, 32, 0},
     {"AES-128-CTR", 16, 16, 16}, {"AES-192-CTR", 16, 24, 16}, {"AES-256-CTR", 16, 32, 16},
-    {"MAGMA-ECB", 8, 32, 0},     {"MAGMA-CTR", 8, 32, 4},
+    {"MAGMA-ECB", 8, 32, 0},     {"MAGMA-CTR", 8, 32, 4},     {"AES-128-GCM", 16, 16, 12},
+    {"AES-192-GCM", 16, 24, 12}, {"AES-256-GCM", 16, 32, 12},
 };
 
 const struct test_cipher *test_cipher_named(const char *name)
 {
-    for (size_t i = 0; i < TEST_CIPHERS; i++)
+    for (size_t i = 0; i < TEST_ALL_CIPHERS; i++)
         if (strcasecmp(test_ciphers[i].name, name) == 0)
             return &test_ciphers[i];
     FAIL("no cipher is called %s", name);
@@ -65,6 +67,17 @@ static void aes(const struct test_keying *keying, uint64_t offset, const uint8_t
     CHECK_EQUAL(length, bytes);
     EVP_CIPHER_CTX_free(context);
     EVP_CIPHER_free(cipher);
+}
+
+/* GCM's text is that of CTR from the IV's second block. */
+static void gcm(struct test_keying keying, uint64_t offset, const uint8_t *in, uint8_t *out,
+                size_t bytes)
+{
+    char name[16];
+    snprintf(name, sizeof name, "AES-%zu-CTR", 8 * keying.cipher->key_bytes);
+    keying.cipher = test_cipher_named(name);
+    memcpy(keying.iv + 12, (const uint8_t[]){0, 0, 0, 2}, 4);
+    aes(&keying, offset, in, out, bytes);
 }
 
 /* RFC 8891, with each substitution written as its sixteen outputs in order. */
@@ -118,7 +131,9 @@ static void magma(const struct test_keying *keying, uint64_t offset, const uint8
 void test_oracle(const struct test_keying *keying, uint64_t offset, const uint8_t *in, uint8_t *out,
                  size_t bytes)
 {
-    if (keying->cipher->block_bytes == 16)
+    if (test_is_gcm(keying->cipher))
+        gcm(*keying, offset, in, out, bytes);
+    else if (keying->cipher->block_bytes == 16)
         aes(keying, offset, in, out, bytes);
     else
         magma(keying, offset, in, out, bytes);

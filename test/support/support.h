@@ -97,12 +97,17 @@ struct test_cipher {
     const char *name;
     size_t block_bytes; /* The algorithm's, in CTR too. */
     size_t key_bytes;
-    size_t iv_bytes; /* Zero marks ECB. */
+    size_t iv_bytes; /* Zero marks ECB, and 12 GCM. */
 };
 
-/* The AES rows come first. */
-enum { TEST_AES_CIPHERS = 6, TEST_CIPHERS = 8 };
-extern const struct test_cipher test_ciphers[TEST_CIPHERS];
+/* ECB and CTR come first, with AES before Magma. GCM follows, and needs `ciphers = all`. */
+enum { TEST_AES_CIPHERS = 6, TEST_CIPHERS = 8, TEST_ALL_CIPHERS = 11 };
+extern const struct test_cipher test_ciphers[TEST_ALL_CIPHERS];
+
+static inline bool test_is_gcm(const struct test_cipher *cipher)
+{
+    return cipher->iv_bytes == 12;
+}
 
 const struct test_cipher *test_cipher_named(const char *name);
 
@@ -130,10 +135,26 @@ struct test_stream {
     struct test_keying keying;
     EVP_CIPHER_CTX *context; /* Without padding. */
     uint64_t offset;
+    EVP_CIPHER_CTX *tagger; /* For GCM: the default provider, which encrypts the same message. */
 };
 
 struct test_stream test_stream_open(const struct test_claes *claes, struct test_keying keying);
+struct test_stream test_stream_copy(const struct test_stream *stream);
+
+/* Checks the tag, if there is one. */
 void test_stream_close(struct test_stream *stream);
+
+/* Begins anew under `keying`, which may have changed. Without `rekey`, passes only the IV. */
+void test_stream_restart(struct test_stream *stream, bool rekey);
+
+/* Gives the right output of the next update, whose text then counts towards the tag. */
+void test_stream_expect(struct test_stream *stream, const uint8_t *in, uint8_t *want, size_t bytes);
+
+/* Whether a copy of the context gives, or accepts, the right tag. True where none is expected. */
+bool test_stream_tag_is_right(const struct test_stream *stream);
+
+/* For a message that is given up. */
+void test_stream_expect_no_tag(struct test_stream *stream);
 
 /* One checked update from `in` to `out`, which may be equal. ECB takes whole blocks. */
 void test_stream_update(struct test_stream *stream, const uint8_t *in, uint8_t *out, size_t bytes);

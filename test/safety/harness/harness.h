@@ -68,14 +68,15 @@ void check_patience(double start);
 #define CHUNK (16 * KIB)
 #define LARGE (6 * CHUNK)
 
-/* Loads claes with `route = device`, two threads, and CHUNK as both chunk size and threshold. The
- * lines in `settings` override those. */
+/* Loads claes with `route = device`, all ciphers, two threads, and CHUNK as both chunk size and
+ * threshold. The lines in `settings` override those. */
 struct test_claes load_on_device(const char *settings);
 
 /* With a key and IV that no other stream of this process has had. */
 struct test_stream open_stream(const struct test_claes *claes, const char *cipher);
 
-/* One update. Gives false if it fails; if it succeeds, its bytes must be right. */
+/* One update. Gives false if it fails, and GCM must then give no tag. If it succeeds, its bytes
+ * must be right. */
 bool try_update(struct test_stream *stream, const uint8_t *in, uint8_t *out, size_t bytes);
 
 /* One way of using a cipher. */
@@ -86,6 +87,7 @@ struct workload {
     bool in_place;
     size_t update_bytes;
     unsigned updates;
+    bool decrypts;
 };
 
 enum workload_id {
@@ -99,6 +101,10 @@ enum workload_id {
     PINNED_CTR_IN_PLACE,
     READ_AHEAD,
     MAGMA_CTR,
+    STAGED_GCM,
+    STAGED_GCM_DECRYPTING_IN_PLACE,
+    PINNED_GCM_DECRYPTING,
+    PINNED_GCM_IN_PLACE,
     WORKLOADS
 };
 

@@ -9,21 +9,30 @@
 #include <unistd.h>
 
 const struct workload workloads[WORKLOADS] = {
-    [STAGED_ECB] = {"ECB", "AES-128-ECB", false, false, LARGE, 1},
-    [STAGED_ECB_IN_PLACE] = {"ECB in place", "AES-128-ECB", false, true, LARGE, 1},
-    [STAGED_CTR] = {"CTR", "AES-128-CTR", false, false, LARGE + 5, 1},
-    [STAGED_CTR_IN_PLACE] = {"CTR in place", "AES-128-CTR", false, true, LARGE + 5, 1},
-    [PINNED_ECB] = {"ECB on claes.h memory", "AES-128-ECB", true, false, LARGE, 1},
-    [PINNED_ECB_IN_PLACE] = {"ECB in place on claes.h memory", "AES-128-ECB", true, true, LARGE, 1},
-    [PINNED_CTR] = {"CTR on claes.h memory", "AES-128-CTR", true, false, LARGE + 5, 1},
-    [PINNED_CTR_IN_PLACE] = {"CTR in place on claes.h memory", "AES-128-CTR", true, true, LARGE, 1},
-    [READ_AHEAD] = {"CTR with read-ahead", "AES-128-CTR", false, true, 3001, 64},
-    [MAGMA_CTR] = {"Magma CTR in place", "MAGMA-CTR", false, true, LARGE + 5, 1},
+    [STAGED_ECB] = {"ECB", "AES-128-ECB", false, false, LARGE, 1, false},
+    [STAGED_ECB_IN_PLACE] = {"ECB in place", "AES-128-ECB", false, true, LARGE, 1, false},
+    [STAGED_CTR] = {"CTR", "AES-128-CTR", false, false, LARGE + 5, 1, false},
+    [STAGED_CTR_IN_PLACE] = {"CTR in place", "AES-128-CTR", false, true, LARGE + 5, 1, false},
+    [PINNED_ECB] = {"ECB on claes.h memory", "AES-128-ECB", true, false, LARGE, 1, false},
+    [PINNED_ECB_IN_PLACE] = {"ECB in place on claes.h memory", "AES-128-ECB", true, true, LARGE, 1,
+                             false},
+    [PINNED_CTR] = {"CTR on claes.h memory", "AES-128-CTR", true, false, LARGE + 5, 1, false},
+    [PINNED_CTR_IN_PLACE] = {"CTR in place on claes.h memory", "AES-128-CTR", true, true, LARGE, 1,
+                             false},
+    [READ_AHEAD] = {"CTR with read-ahead", "AES-128-CTR", false, true, 3001, 64, false},
+    [MAGMA_CTR] = {"Magma CTR in place", "MAGMA-CTR", false, true, LARGE + 5, 1, false},
+    [STAGED_GCM] = {"GCM", "AES-128-GCM", false, false, LARGE + 5, 1, false},
+    [STAGED_GCM_DECRYPTING_IN_PLACE] = {"GCM decrypting in place", "AES-128-GCM", false, true,
+                                        LARGE + 5, 1, true},
+    [PINNED_GCM_DECRYPTING] = {"GCM decrypting on claes.h memory", "AES-128-GCM", true, false,
+                               LARGE + 5, 1, true},
+    [PINNED_GCM_IN_PLACE] = {"GCM in place on claes.h memory", "AES-128-GCM", true, true, LARGE, 1,
+                             false},
 };
 
 struct test_claes load_on_device(const char *settings)
 {
-    return test_load("device = %s\nroute = device\nthreads = 2\n"
+    return test_load("device = %s\nroute = device\nciphers = all\nthreads = 2\n"
                      "chunk_size = %zu\noffload_threshold = %zu\n%s",
                      test_device(), CHUNK, CHUNK, settings);
 }
@@ -58,12 +67,16 @@ bool try_update(struct test_stream *stream, const uint8_t *in, uint8_t *out, siz
     int length = 0;
     uint8_t *want = test_alloc(bytes);
 
-    test_oracle(&stream->keying, stream->offset, in, want, bytes);
+    test_stream_expect(stream, in, want, bytes);
     bool succeeded = EVP_CipherUpdate(stream->context, out, &length, in, (int)bytes);
     if (succeeded) {
         CHECK_EQUAL(length, bytes);
         CHECK_BYTES(out, want, bytes);
         stream->offset += bytes;
+    } else if (stream->tagger != NULL) {
+        uint8_t none[16];
+        CHECK(!stream->keying.encrypt || !EVP_EncryptFinal_ex(stream->context, none, &length));
+        test_stream_expect_no_tag(stream);
     }
     free(want);
     return succeeded;
@@ -98,7 +111,9 @@ bool job_try(struct job *job)
 {
     const struct workload *workload = job->workload;
     struct test_random random = fresh_random();
-    struct test_stream stream = open_stream(job->claes, workload->cipher);
+    struct test_keying keying = test_keying(workload->cipher, &random);
+    keying.encrypt = !workload->decrypts;
+    struct test_stream stream = test_stream_open(job->claes, keying);
     bool succeeded = true;
 
     for (unsigned i = 0; i < workload->updates && succeeded; i++) {

@@ -19,6 +19,13 @@ void layer_watch_traffic(layer_viewer *viewer)
     traffic_viewer = viewer;
 }
 
+static _Atomic(layer_editor *) download_editor;
+
+void layer_edit_downloads(layer_editor *editor)
+{
+    download_editor = editor;
+}
+
 static void show_traffic(enum layer_place place, const void *bytes, size_t size)
 {
     layer_viewer *viewer = traffic_viewer;
@@ -94,14 +101,14 @@ static cl_int omit(enum layer_effect effect, cl_command_queue queue, cl_event *e
 
 static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t size, const void *value)
 {
-    uint8_t wrong[256];
+    uint8_t wrong[LAYER_MOST_KEY];
 
     if (layer_refuses(LAYER_SET_ARGUMENT, NULL))
         return CL_OUT_OF_RESOURCES;
-    if (value != NULL && layer_is_key(size)) {
-        layer_note_key(kernel, value, size);
+    if (value != NULL && size >= LAYER_LEAST_SECRET) {
+        layer_note_secret(kernel, value, size);
         show_traffic(LAYER_IN_ARGUMENT, value, size);
-        if (layer_looks.miscomputes) {
+        if (layer_looks.miscomputes && size <= LAYER_MOST_KEY) {
             value = memcpy(wrong, value, size);
             wrong[100] ^= 1;
         }
@@ -187,10 +194,12 @@ static cl_int download(cl_command_queue queue, cl_mem buffer, cl_bool blocking, 
         spoil(queue, buffer, offset, size);
     if (layer_download_pinned(queue, buffer, offset, size, to, is_stalled(queue), event))
         return end(effect, CL_SUCCESS, event);
-    return end(effect,
-               layer_driver.clEnqueueReadBuffer(queue, buffer, blocking, offset, size, to, waits,
-                                                wait_list, event),
-               event);
+    layer_editor *editor = download_editor;
+    cl_int code = layer_driver.clEnqueueReadBuffer(queue, buffer, blocking || editor != NULL,
+                                                   offset, size, to, waits, wait_list, event);
+    if (code == CL_SUCCESS && editor != NULL)
+        editor(to, size);
+    return end(effect, code, event);
 }
 
 static cl_int fill(cl_command_queue queue, cl_mem buffer, const void *pattern, size_t pattern_size,

@@ -17,13 +17,10 @@ enum layer_effect layer_enter(enum layer_call call);
 /* Begins a call that creates an object. If it is to fail, sets `*code` (which may be NULL). */
 bool layer_refuses(enum layer_call call, cl_int *code);
 
-/* Whether a kernel argument of `size` bytes is a key schedule. */
-static inline bool layer_is_key(size_t size)
-{
-    return size >= 128 && size <= 256;
-}
+/* The secret arguments of a kernel are its large ones: a key schedule, and GCM's powers of H. */
+enum { LAYER_LEAST_SECRET = 128, LAYER_MOST_KEY = 256, LAYER_MOST_POWERS = 4096 };
 
-void layer_note_key(cl_kernel kernel, const void *key, size_t size);
+void layer_note_secret(cl_kernel kernel, const void *secret, size_t size);
 void layer_count_events(long change);
 void layer_resume_stalled(void);
 

@@ -137,13 +137,18 @@ enum layer_place { LAYER_IN_BUFFER, LAYER_IN_PINNED, LAYER_IN_ARGUMENT, LAYER_PL
 /* It may be called on any thread, and must not call the layer. */
 typedef void layer_viewer(enum layer_place place, const uint8_t *bytes, size_t size);
 
-/* Shows the contents of every live buffer and of every kernel's key argument. */
+/* Shows the contents of every live buffer and of every kernel's secret arguments. */
 void layer_inspect(layer_viewer *viewer);
 
 /* Shows the same of each buffer and kernel as it is released. NULL stops that. */
 void layer_watch_releases(layer_viewer *viewer);
 
-/* Shows every upload and every key argument on its way to the driver. NULL stops that. */
+/* Shows every upload and every secret argument on its way to the driver. NULL stops that. */
 void layer_watch_traffic(layer_viewer *viewer);
+
+/* Makes each download block, and then lets `editor` see or change what it brought. NULL stops that.
+ * Not together with stalls or the model of pins. */
+typedef void layer_editor(uint8_t *bytes, size_t size);
+void layer_edit_downloads(layer_editor *editor);
 
 #endif

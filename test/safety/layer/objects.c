@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
-/* An object that can hold a secret: a buffer, or a kernel with its key argument. */
+/* An object that can hold a secret: a buffer, or a kernel with its secret arguments. */
 struct holder {
     LIST_ENTRY(holder) link;
     void *handle;
@@ -15,7 +15,7 @@ struct holder {
     size_t size;
     const uint8_t *bytes; /* NULL where they are on the device. */
     uint64_t contexts_before;
-    uint8_t key[256];
+    uint8_t arguments[LAYER_MOST_KEY + LAYER_MOST_POWERS];
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -109,7 +109,7 @@ static void show(const struct holder *holder, layer_viewer *viewer)
     else if (holder->place == LAYER_IN_PINNED)
         viewer(holder->place, holder->bytes, holder->size);
     else
-        viewer(holder->place, holder->key, sizeof holder->key);
+        viewer(holder->place, holder->arguments, sizeof holder->arguments);
 }
 
 static void forget(void *handle)
@@ -124,10 +124,13 @@ static void forget(void *handle)
     free(holder);
 }
 
-void layer_note_key(cl_kernel kernel, const void *key, size_t size)
+void layer_note_secret(cl_kernel kernel, const void *secret, size_t size)
 {
+    if (size > LAYER_MOST_POWERS)
+        abort();
     pthread_mutex_lock(&lock);
-    memcpy(holder_of(kernel)->key, key, size);
+    memcpy(holder_of(kernel)->arguments + (size > LAYER_MOST_KEY ? LAYER_MOST_KEY : 0), secret,
+           size);
     pthread_mutex_unlock(&lock);
 }
 
