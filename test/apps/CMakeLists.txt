@@ -20,7 +20,11 @@ add_executable(example ${CMAKE_CURRENT_BINARY_DIR}/example.c)
 target_include_directories(example PRIVATE ${PROJECT_SOURCE_DIR}/provider)
 target_link_libraries(example PRIVATE OpenSSL::Crypto)
 
-foreach(application c node openssh python without_opencl)
+add_executable(apps_quic quic.c)
+target_link_libraries(apps_quic PRIVATE claes_test_support OpenSSL::SSL)
+claes_test(NAME apps.quic COMMAND apps_quic LABELS apps)
+
+foreach(application c cms nginx node openssh python without_opencl)
   claes_test(NAME apps.${application} LABELS apps
              COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${application}.sh)
 endforeach()

@@ -4,7 +4,7 @@
 source "$(dirname "$0")/../support/support.sh"
 cd "$scratch" || exit
 
-export OPENSSL_CONF=$build/openssl.cnf CLAES_LOG=info
+export OPENSSL_CONF=$build/openssl.cnf CLAES_LOG=info CLAES_CIPHERS=all
 
 # expect_work LOG COUNTER BYTES: the counter shows at least BYTES, and the device made no error.
 expect_work() {
@@ -38,4 +38,27 @@ await() {
         sleep 0.05
     done
     fail "no '$3' after a minute: $(cat "$2")"
+}
+
+without_claes() {
+    OPENSSL_CONF=/dev/null "$@"
+}
+
+# check_gcm COMMAND...: with `seal` or `open` as its last argument, it filters its input. What claes
+# seals the default provider opens, and the reverse, and claes refuses a changed message.
+check_gcm() {
+    local bytes=1000003 counter=host-bytes
+    [[ ${CLAES_ROUTE:-} != device ]] || counter=device-bytes
+    head -c $bytes /dev/urandom >plain
+    "$@" seal <plain >sealed 2>log || fail "$* seal: $(cat log)"
+    expect_work log "$counter" $((bytes - 16))
+    without_claes "$@" open <sealed | cmp - plain
+
+    without_claes "$@" seal <plain >sealed
+    "$@" open <sealed >opened 2>log || fail "$* open: $(cat log)"
+    cmp opened plain
+    expect_work log "$counter" $((bytes - 16))
+
+    head -c 16 /dev/zero | dd of=sealed bs=1 seek=500000 conv=notrunc status=none
+    ! "$@" open <sealed >opened 2>log || fail "$* opened a changed message"
 }

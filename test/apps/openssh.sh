@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# OpenSSH's client and a private sshd on loopback move 100 MB each way under aes128-ctr.
+# OpenSSH's client and a private sshd on loopback move data each way, under CTR and GCM.
 # shellcheck source=test/apps/apps.sh
 source "$(dirname "$0")/apps.sh"
 
@@ -34,8 +34,9 @@ AuthenticationMethods publickey
 StrictModes no
 PermitUserRC no
 PidFile none
-Ciphers aes128-ctr
+Ciphers aes128-ctr,aes256-gcm@openssh.com
 EOF
+cipher=aes128-ctr
 
 # start_server [WRAPPER...]
 # sshd cannot pick a port, so this offers it random ones. The client goes only to one that it holds.
@@ -62,7 +63,7 @@ stop_server() {
 echo_through() {
     head -c "$1" /dev/urandom >sent
     shift
-    ssh -F none -p "$port" -i user_key -c aes128-ctr -o BatchMode=yes -o IdentitiesOnly=yes \
+    ssh -F none -p "$port" -i user_key -c "$cipher" -o BatchMode=yes -o IdentitiesOnly=yes \
         -o IdentityAgent=none -o HostKeyAlias=private-sshd -o StrictHostKeyChecking=yes \
         -o UserKnownHostsFile=known_hosts "$@" "$user@127.0.0.1" cat <sent >back 2>client.log || {
         ! grep -q 'account is locked' server.log || skip "this user's account is locked"
@@ -97,6 +98,19 @@ start_server "$build/claes" run --report
 OPENSSL_CONF=/dev/null echo_through 1000
 stop_server
 grep -Eq '^  AES-128-CTR .* 13[0-9] KiB .*%' server.log || fail "no banner in the report: $(cat server.log)"
+
+# GCM at each end against the default provider, with new keys in mid-stream. The report has the
+# server's counts, and those of its sandboxed process, which sends the banner.
+without_claes start_server
+cipher=aes256-gcm@openssh.com CLAES_DEVICE=none echo_through 6000000 -o RekeyLimit=2M
+expect_work client.log host-bytes 12000000
+stop_server
+CLAES_DEVICE=none start_server "$build/claes" run --report
+cipher=aes256-gcm@openssh.com without_claes echo_through 6000000 -o RekeyLimit=2M
+stop_server
+for amount in '13[0-9] KiB' '1[12][.0-9]* MiB'; do
+    grep -Eq "^  AES-256-GCM .* $amount .*%" server.log || fail "no $amount of GCM: $(cat server.log)"
+done
 sed -i /^Banner/d sshd_config
 
 # Each end on the device, against the default provider, with new keys in mid-stream.

@@ -30,3 +30,15 @@ update_into() {
     head -c 32M /dev/zero | foreign $python "$build/test/apps/update_into.py"
 }
 check_example update_into
+
+cat >gcm.py <<'END'
+import sys
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+gcm = AESGCM(bytes(range(16)))
+work = gcm.encrypt if sys.argv[1] == "seal" else gcm.decrypt
+sys.stdout.buffer.write(work(bytes(12), sys.stdin.buffer.read(), b"header"))
+END
+CLAES_DEVICE=none check_gcm foreign $python gcm.py
+grep -q InvalidTag log || fail "a changed message: $(cat log)"
+CLAES_DEVICE=$CLAES_TEST_DEVICE CLAES_ROUTE=device check_gcm foreign $python gcm.py
