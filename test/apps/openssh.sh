@@ -80,7 +80,10 @@ cat client.log
 stop_server
 
 # The banner is sent from inside the sandbox, as one large update.
-head -c 140000 /dev/zero | tr '\0' x | fold >banner
+{
+    head -c 140000 /dev/zero | tr '\0' x | fold
+    echo
+} >banner
 echo "Banner \"$scratch/banner\"" >>sshd_config
 for settings in CLAES_THREADS=auto CLAES_OFFLOAD_THRESHOLD=0 'CLAES_OFFLOAD_THRESHOLD=1K CLAES_THREADS=4' \
     'CLAES_ROUTE=device CLAES_READAHEAD=on CLAES_OFFLOAD_THRESHOLD=1K CLAES_LOG=debug'; do

@@ -89,16 +89,9 @@ static void large_update(struct test_stream *stream, struct test_random *random)
     test_stream_feed(stream, THRESHOLD + test_random_below(random, 8 * WINDOW), true);
 }
 
-static struct test_stream copy_of(const struct test_stream *stream)
-{
-    struct test_stream copy = {stream->keying, EVP_CIPHER_CTX_new(), stream->offset};
-    CHECK(EVP_CIPHER_CTX_copy(copy.context, stream->context));
-    return copy;
-}
-
 static void outlive_copy(struct test_stream *stream, struct test_random *random)
 {
-    struct test_stream copy = copy_of(stream);
+    struct test_stream copy = test_stream_copy(stream);
     for (int turn = 0; turn < 4; turn++) {
         trickle(&copy, WINDOW, random);
         trickle(stream, WINDOW / 2, random);
@@ -108,7 +101,7 @@ static void outlive_copy(struct test_stream *stream, struct test_random *random)
 
 static void become_copy(struct test_stream *stream, struct test_random *random)
 {
-    struct test_stream copy = copy_of(stream);
+    struct test_stream copy = test_stream_copy(stream);
     new_key_and_iv(stream, random);
     test_stream_close(stream);
     *stream = copy;

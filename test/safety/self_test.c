@@ -1,5 +1,6 @@
 /* A host routine with any one of its functions wrong fails its self-test. */
 #include "engine_core/modes/host_test.h"
+#include "engine_core/modes/mode.h"
 #include "test/support/support.h"
 
 #include <string.h>
