@@ -14,7 +14,7 @@ INLINE uint4 swap_words(uint4 a)
 
 INLINE element times_x(element a)
 {
-    return a >> 1 ^ (element)(-(a.w & 1) & 0xe1000000u, a.xyz << 31);
+    return a >> 1 ^ (element)(-(a.w & 1) & 0xe1000000u, a.x << 31, a.y << 31, a.z << 31);
 }
 
 INLINE element times_x32(element a)

@@ -106,7 +106,11 @@ static void sweep(bool strict)
     for (enum workload_id id = 0; id < WORKLOADS; id++) {
         for (size_t i = 0; i < COUNT(quick_faults); i++) {
             struct trial trial = {id, quick_faults[i], strict};
-            trial.fault.nth = (id + i) % 2 == strict ? 1 : 5;
+            /* GCM's workloads share the faults out. Their odd downloads are the sums. */
+            bool gcm = id >= STAGED_GCM;
+            if (gcm && (id + i / 2) % 2 != 0)
+                continue;
+            trial.fault.nth = (id + i) % 2 == strict ? 1 : gcm ? 6 : 5;
             if (makes_call(&workloads[id], trial.fault.call) && (!strict || workloads[id].in_place))
                 run_trial(trial);
         }

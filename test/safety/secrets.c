@@ -70,6 +70,12 @@ static void search_opencl(enum layer_place place, const uint8_t *bytes, size_t s
     search((int)place, bytes, size);
 }
 
+static void search_staging(enum layer_place place, const uint8_t *bytes, size_t size)
+{
+    if (place == LAYER_IN_PINNED)
+        search_opencl(place, bytes, size);
+}
+
 static void search_heap(const uint8_t *bytes, size_t size)
 {
     search(IN_HEAP, bytes, size);
@@ -288,8 +294,9 @@ static void after_a_failed_gcm_download(void)
 
 static void after_a_blocked_call(void)
 {
-    /* The last is a download of sums. */
-    static const enum layer_call calls[] = {LAYER_WRITE, LAYER_LAUNCH, LAYER_READ, LAYER_READ};
+    /* The last two are GCM's downloads, of sums and of text. */
+    static const enum layer_call calls[] = {LAYER_WRITE, LAYER_LAUNCH, LAYER_READ, LAYER_READ,
+                                            LAYER_READ};
     forgive_leaks();
     heap_follow((struct heap_hooks){.freed = search_heap});
     layer_reuse_context();
@@ -297,13 +304,14 @@ static void after_a_blocked_call(void)
     for (size_t i = 0; i < COUNT(calls); i++) {
         test_note("%s blocked", layer_call_name(calls[i]));
         struct test_claes claes = load_on_device("device_timeout = 1\nthreads = 1");
-        bool gcm = i == COUNT(calls) - 1;
+        bool gcm = i >= 3;
         expect_on_device(&claes, gcm ? STAGED_GCM : STAGED_ECB);
-        layer_arm((struct layer_fault){LAYER_BLOCK, calls[i], 1});
+        layer_arm((struct layer_fault){LAYER_BLOCK, calls[i], i == 4 ? 2 : 1});
         struct test_stream stream = use_secrets(&claes, &uses[gcm ? 8 : 0], true);
         test_stream_close(&stream);
         CHECK_EQUAL(test_counters(&claes).device_errors, 1);
         heap_inspect(search_heap);
+        layer_inspect(search_staging);
         expect_no_sightings();
         layer_disarm();
         await_quiet(300);
