@@ -37,7 +37,6 @@ claes_test(NAME safety.same_device LABELS safety
 
 add_library(claes_test_harness STATIC harness/cases.c harness/heap.c harness/process.c harness/work.c)
 target_link_libraries(claes_test_harness PUBLIC claes_test_support claes_test_layer ${CMAKE_DL_LIBS})
-target_compile_definitions(claes_test_harness PRIVATE CLAES_SOURCE_DIR="${PROJECT_SOURCE_DIR}/")
 if(CLAES_SANITIZE)
   target_compile_definitions(claes_test_harness PUBLIC CLAES_SANITIZED=1)
 endif()

@@ -16,9 +16,11 @@ static struct block blocks[4096];
 static size_t block_count;
 static struct heap_hooks hooks;
 
+/* The path may be relative, as under ccache. OpenSSL has no folder of either name. */
 static bool is_claes(const char *file)
 {
-    return file != NULL && strncmp(file, CLAES_SOURCE_DIR, strlen(CLAES_SOURCE_DIR)) == 0;
+    return file != NULL &&
+           (strstr(file, "/engine_core/") != NULL || strstr(file, "/provider/") != NULL);
 }
 
 static void *allocate(size_t size, const char *file, int line)
