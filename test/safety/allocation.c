@@ -80,7 +80,8 @@ static void run_updates(struct test_stream *stream, const struct workload *workl
 static void run_workload(const struct test_claes *claes, const struct workload *workload)
 {
     struct test_random random = {5};
-    struct test_stream stream = {test_keying(workload->cipher, &random), EVP_CIPHER_CTX_new(), 0};
+    struct test_stream stream = {.keying = test_keying(workload->cipher, &random),
+                                 .context = EVP_CIPHER_CTX_new()};
     EVP_CIPHER *cipher = test_fetch(claes, workload->cipher);
     uint8_t *data = workload->pinned ? claes_alloc(claes->provider, workload->update_bytes)
                                      : test_alloc(workload->update_bytes);
@@ -137,7 +138,7 @@ static void on_the_device(void)
 
 static void use_pool(const struct test_claes *claes)
 {
-    static const struct workload large = {"", "AES-128-CTR", false, true, 8 * MIB, 1};
+    static const struct workload large = {"", "AES-128-CTR", false, true, 8 * MIB, 1, false};
     run_workload(claes, &large);
 }
 
