@@ -25,6 +25,7 @@ static int gcm_init(struct claes_context *context, const uint8_t *key, size_t ke
         if (context->stream.lease.generation != NULL)
             claes_stream_leave_device(&context->stream);
         memmove(gcm->iv, iv, iv_bytes); /* The program may pass a pointer that it was given. */
+        gcm->message = (struct gcm_message){0};
         gcm->iv_bytes = iv_bytes;
         gcm->iv_state = GCM_IV_READY;
         gcm->iv_is_random = false;
@@ -35,6 +36,7 @@ static int gcm_init(struct claes_context *context, const uint8_t *key, size_t ke
         return 0;
     gcm->routine = claes_stream_routine(&context->stream)->gcm;
     gcm->routine->expand(&gcm->hash_key, &context->stream.key);
+    gcm->message = (struct gcm_message){0};
     if (gcm->iv_state == GCM_IV_IN_USE)
         gcm->iv_state = GCM_IV_SPENT;
     return 1;
