@@ -24,8 +24,9 @@ static bool faulty_repeat(void *context, const uint8_t *in, uint8_t *out, size_t
         return bench_evp_api.repeat(context, in, out, bytes, calls);
     if (fault == IDLE || calls == 0)
         return true;
-    CHECK(bench_evp_api.repeat(context, in, out, fault == LAST_BLOCK_UNWRITTEN ? bytes - 16 : bytes,
-                               calls));
+    if (!bench_evp_api.repeat(context, in, out, fault == LAST_BLOCK_UNWRITTEN ? bytes - 16 : bytes,
+                              calls))
+        return false;
     if (fault == LAST_BIT)
         out[bytes - 1] ^= 1;
     if (fault == OVERRUN)
@@ -86,6 +87,40 @@ static void the_check_of_a_slow_rival_is_no_timed_run(struct bench_data *data,
     CHECK_EQUAL(opened, 3);
 }
 
+/* Gives the right text under other AAD, so that only the tag is wrong. */
+static void *other_aad_open(const EVP_CIPHER *fetched, const struct bench_key *key)
+{
+    static struct bench_key other;
+
+    other = *key;
+    other.aad[BENCH_AAD_BYTES - 1] ^= 1;
+    return bench_evp_api.open(fetched, &other);
+}
+
+static void try_messages(struct bench_data *data, struct bench_contender *contender)
+{
+    const struct bench_api other_aad = {other_aad_open, bench_evp_api.repeat, bench_evp_api.close};
+    const struct bench_api *faulty = contender->api;
+    const struct claes_cipher *cipher = &claes_ciphers[CLAES_AES_256_GCM];
+
+    contender->api = &bench_evp_api;
+    CHECK(bench_contender_prepare(contender, &(struct bench_options){0}, cipher));
+    for (unsigned kind = 0; kind < 4; kind++) {
+        struct bench_work work = {
+            cipher,    BENCH_UPDATES, 1400, .decrypt = kind % 2 != 0, .in_place = kind >= 2,
+            .runs = 1, .slow_runs = 1};
+        struct bench_trial trial = {"other AAD", .contender = contender};
+
+        contender->api = faulty;
+        sound_contexts = 0;
+        try_faults(data, contender, work);
+        if (!work.in_place)
+            try_late_faults(data, contender, work, 1);
+        contender->api = &other_aad;
+        CHECK(!bench_measure(data, &work, &trial, 1));
+    }
+}
+
 int main(void)
 {
     const struct claes_cipher *cipher = &claes_ciphers[CLAES_AES_128_CTR];
@@ -115,6 +150,7 @@ int main(void)
     try_late_faults(&data, &contender,
                     (struct bench_work){cipher, BENCH_MANY_CALLERS, .bytes = 4096}, BENCH_CALLERS);
     the_check_of_a_slow_rival_is_no_timed_run(&data, contender, cipher);
+    try_messages(&data, &contender);
     bench_contender_close(&contender);
     bench_data_free(&data);
     return 0;

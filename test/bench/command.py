@@ -54,7 +54,8 @@ class Usage(InFolder):
     def test_mistakes_are_named(self):
         for arguments, named in [
             ("--nonsense", "--nonsense"), ("--cipher", "needs a value"), ("stray", "stray"),
-            ("--cipher aes-128-gcm", "aes-128-gcm"), ("--sizes 17", "'17'"), ("--sizes 0", "'0'"),
+            ("--cipher aes-128-cbc", "aes-128-cbc"), ("--sizes 17", "'17'"), ("--sizes 0", "'0'"),
+            ("--cipher aes-128-gcm,aes-128-ctr --sizes 1400", "'1400'"), ("--cipher aes-128-gcm --sizes 15", "'15'"),
             ("--sizes 2G", "2G"), ("--sizes 1M-1K", "1M-1K"), ("--sizes 16,,32", "empty"),
             ("--runs 0", "--runs"), ("--runs 100", "--runs"), ("--runs 3x", "3x"),
             ("--threads 0", "threads"), ("--memory swap", "swap"), ("--time-limit -1", "-1"),
@@ -107,7 +108,14 @@ class Sweep(InFolder):
             rows = measure(*QUICK, "--cipher", "all", "--sizes", "48", *flags)
             self.assertEqual({row["direction"] for row in rows}, {direction})
             for name in "claes", "route=host", "host=ttable", "host=reference":
-                self.assertEqual(sum(row["contender"] == name for row in rows), 8, name)
+                self.assertEqual(sum(row["contender"] == name for row in rows), 11, name)
+
+    def test_gcm_messages_of_any_size(self):
+        for flags in [], ["--decrypt"], ["--in-place"], ["--decrypt", "--in-place"]:
+            rows = measure(*QUICK, "--cipher", "aes-192-gcm", "--sizes", "17,1400,200001",
+                           "--contender", "claes,libgcrypt", *flags)
+            self.assertEqual([row["bytes"] for row in rows if row["contender"] == "claes"],
+                             ["17", "1400", "200001"])
 
     def test_oracle_joins_its_slices(self):
         rows = measure(*QUICK, "--cipher", "aes-256-ctr,magma-ctr", "--sizes", "4112K",
@@ -228,6 +236,17 @@ class Targets(unittest.TestCase):
                                    1, 3)
             self.assertEqual(row["verdict"], "met" if figure >= float(row["goal"]) else "MISSED")
 
+    def test_gcm_rows_in_both_directions(self):
+        rows = measure(*QUICK, "--targets=gcm", "--cipher", "aes-256-gcm", "--sizes", "1400,16K,1G")
+        self.assertEqual(len(rows), 24)
+        self.assertEqual([row["case"] + ", dec." for row in rows[::2]],
+                         [row["case"] for row in rows[1::2]])
+        for row in rows:
+            if row["case"].startswith(("auto / default", "auto / AES-NI")):
+                self.assertIn(row["verdict"], ("met", "MISSED"))
+                self.assertGreater(float(row["rival_gb_per_s"]), 0)
+            self.assertEqual("GPU" in row["skipped"], row["bytes"] == str(1 << 30))
+
     def test_gpu_rows_are_skipped_visibly(self):
         text = bench(*QUICK, "--targets=kernel,callers", "--cipher", "aes-128-ctr").stdout
         self.assertIn("skipped without a GPU: kernel, callers", text)
@@ -270,6 +289,12 @@ class Device(unittest.TestCase):
         self.assertGreater(float(rows[-1]["predicted_seconds"]), 0)
         self.assertTrue(rows[-1]["device"])
         print("device:", rows[-1]["device"])
+
+    def test_gcm_on_a_device(self):
+        for flags in [], ["--decrypt", "--in-place"]:
+            rows = measure("--device", self.choice, "--runs", "1", "--cipher", "aes-128-gcm", "--sizes",
+                           "256K", "--contender", "route=device", "--time-limit", "0", *flags)
+            self.assertEqual([row["device_share"] for row in rows], ["", "1", "1"])
 
     def test_targets_on_a_device(self):
         rows = measure("--device", self.choice, "--runs", "1", "--cipher", "aes-128-ctr",

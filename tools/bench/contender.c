@@ -160,22 +160,13 @@ bool bench_contender_prepare(struct bench_contender *contender, const struct ben
     return true;
 }
 
-uint64_t bench_contender_direct_bytes(const struct bench_contender *contender)
-{
-    uint64_t bytes = 0;
-    OSSL_PARAM query[] = {OSSL_PARAM_uint64("direct-bytes", &bytes), OSSL_PARAM_END};
-
-    if (contender->builtin.provider != NULL)
-        OSSL_PROVIDER_get_params(contender->builtin.provider, query);
-    return bytes;
-}
-
 struct claes_counters bench_contender_counters(const struct bench_contender *contender)
 {
     struct claes_counters counters = {0};
     OSSL_PARAM query[] = {OSSL_PARAM_uint64("device-bytes", &counters.device_bytes),
                           OSSL_PARAM_uint64("host-bytes", &counters.host_bytes),
                           OSSL_PARAM_uint64("device-errors", &counters.device_errors),
+                          OSSL_PARAM_uint64("direct-bytes", &counters.direct_bytes),
                           OSSL_PARAM_END};
 
     if (contender->builtin.provider != NULL)

@@ -44,9 +44,6 @@ bool bench_contender_offers(const struct bench_contender *contender,
 bool bench_contender_prepare(struct bench_contender *contender, const struct bench_options *options,
                              const struct claes_cipher *cipher);
 
-/* Of `device_bytes`, those that moved by DMA on the caller's own pages. */
-uint64_t bench_contender_direct_bytes(const struct bench_contender *contender);
-
 /* All zero for those that are no build of claes. */
 struct claes_counters bench_contender_counters(const struct bench_contender *contender);
 

@@ -18,6 +18,12 @@ struct job {
     const uint8_t *read;
 };
 
+/* Only whole messages have other sizes. Input and expected output are made in whole blocks. */
+static size_t whole_blocks(size_t bytes)
+{
+    return (bytes + CLAES_MAX_BLOCK - 1) / CLAES_MAX_BLOCK * CLAES_MAX_BLOCK;
+}
+
 void bench_ordinary_free(struct bench_pair *pair)
 {
     free(pair->in);
@@ -35,9 +41,11 @@ static bool allocate(struct bench_pair *pair, size_t capacity)
 
 bool bench_data_init(struct bench_data *data, size_t capacity)
 {
+    capacity = whole_blocks(capacity);
     *data = (struct bench_data){.capacity = capacity};
     if (RAND_bytes(data->key.key, sizeof data->key.key) != 1 ||
         RAND_bytes(data->key.iv, sizeof data->key.iv) != 1 ||
+        RAND_bytes(data->key.aad, sizeof data->key.aad) != 1 ||
         RAND_bytes((unsigned char *)&data->seed, sizeof data->seed) != 1)
         return bench_fail("cannot draw a random key");
     data->expected = malloc(capacity);
@@ -64,6 +72,7 @@ static bool fill_slice(const void *argument, size_t offset, size_t bytes)
 
 static void fill(struct bench_pair *pair, const struct bench_data *data, size_t bytes)
 {
+    bytes = whole_blocks(bytes);
     if (bytes <= pair->filled)
         return;
     bench_sliced(pair->filled, bytes, fill_slice, &(struct job){data, pair->in, NULL});
@@ -78,6 +87,41 @@ static bool expect_slice(const void *argument, size_t offset, size_t bytes)
                         bytes);
 }
 
+struct tag_job {
+    struct bench_data *data;
+    size_t bytes;
+    bool done[2];
+};
+
+static void expect_tag(void *argument, unsigned index)
+{
+    struct tag_job *job = argument;
+    struct bench_data *data = job->data;
+
+    job->done[index] = bench_oracle_tag(&data->key, index == 0 ? data->ordinary.in : data->expected,
+                                        job->bytes, data->key.tags[index]);
+}
+
+static bool expect_tags(struct bench_data *data, size_t bytes)
+{
+    struct tag_job job = {data, .bytes = bytes};
+
+    memcpy(data->key.first_block, data->ordinary.in, sizeof data->key.first_block);
+    bench_together(2, expect_tag, &job);
+    return job.done[0] && job.done[1];
+}
+
+static bool expect_text(struct bench_data *data, size_t bytes)
+{
+    if (bytes <= data->known)
+        return true;
+    fill(&data->ordinary, data, bytes);
+    if (!bench_sliced(data->known, bytes, expect_slice, data))
+        return false;
+    data->known = bytes;
+    return true;
+}
+
 bool bench_data_prepare(struct bench_data *data, const struct claes_cipher *cipher, bool decrypt,
                         size_t bytes)
 {
@@ -85,12 +129,9 @@ bool bench_data_prepare(struct bench_data *data, const struct claes_cipher *ciph
         data->known = 0;
     data->key.cipher = cipher;
     data->key.decrypt = decrypt;
-    if (bytes <= data->known)
-        return true;
-    fill(&data->ordinary, data, bytes);
-    if (!bench_sliced(data->known, bytes, expect_slice, data))
+    if (!expect_text(data, whole_blocks(bytes)) ||
+        (bytes > 0 && bench_whole_messages(cipher) && !expect_tags(data, bytes)))
         return bench_fail("cannot compute the expected output of %s", cipher->name);
-    data->known = bytes;
     return true;
 }
 
@@ -123,8 +164,8 @@ bool bench_pinned_reserve(struct bench_pair *pair, const struct bench_data *data
     if (!bench_memory_holds(2 * (bytes - pair->filled)))
         return false;
     bench_pinned_free(pair);
-    pair->in = claes_alloc(provider, bytes);
-    pair->out = claes_alloc(provider, bytes + BENCH_GUARD);
+    pair->in = claes_alloc(provider, whole_blocks(bytes));
+    pair->out = claes_alloc(provider, whole_blocks(bytes) + BENCH_GUARD);
     if (pair->in == NULL || pair->out == NULL) {
         bench_pinned_free(pair);
         return false;
@@ -203,6 +244,8 @@ void bench_samples_reset(const struct bench_data *data, uint8_t *out, size_t byt
 {
     size_t length = bytes < SAMPLE_BYTES ? bytes : SAMPLE_BYTES;
 
+    if (in_place && bench_whole_messages(data->key.cipher))
+        return;
     for (size_t at = 0; at < bytes; at = next_sample(at, bytes)) {
         if (in_place)
             memcpy(out + at, data->ordinary.in + at, length);
@@ -212,14 +255,19 @@ void bench_samples_reset(const struct bench_data *data, uint8_t *out, size_t byt
 }
 
 size_t bench_samples_first_wrong(const struct bench_data *data, const uint8_t *out, size_t bytes,
-                                 uint64_t offset)
+                                 uint64_t offset, bool in_place)
 {
     size_t length = bytes < SAMPLE_BYTES ? bytes : SAMPLE_BYTES;
+    const uint8_t *message =
+        in_place && bench_is_input(&data->key, out) ? data->ordinary.in : data->expected;
     uint8_t expected[SAMPLE_BYTES];
 
     for (size_t at = 0; at < bytes; at = next_sample(at, bytes)) {
-        if (!bench_oracle(&data->key, offset + at, data->ordinary.in + at, expected, length) ||
-            memcmp(out + at, expected, length) != 0)
+        if (bench_whole_messages(data->key.cipher))
+            memcpy(expected, message + at, length);
+        else if (!bench_oracle(&data->key, offset + at, data->ordinary.in + at, expected, length))
+            return at;
+        if (memcmp(out + at, expected, length) != 0)
             return at;
     }
     return SIZE_MAX;

@@ -26,7 +26,8 @@ struct bench_data {
 bool bench_data_init(struct bench_data *data, size_t capacity);
 void bench_data_free(struct bench_data *data);
 
-/* Makes the first `bytes` of the ordinary pair and of `expected` ready. */
+/* Makes the first `bytes` of the ordinary pair and of `expected` ready, and for whole messages
+ * the tags of that size. */
 bool bench_data_prepare(struct bench_data *data, const struct claes_cipher *cipher, bool decrypt,
                         size_t bytes);
 
@@ -50,9 +51,10 @@ size_t bench_first_wrong(const struct bench_data *data, const uint8_t *out, size
 
 /* The same for a timed run, whose caches and time a pass over all of `out` would disturb. They
  * touch only samples: 64 bytes at each end, and at even steps of 16 KiB or more, 256 at most. Reset
- * them before an update, and check them after it; `offset` is that update's place in its stream. */
+ * them before an update, and check them after it; `offset` is that update's place in its stream.
+ * Whole messages in place are not reset, which would change their tags. */
 void bench_samples_reset(const struct bench_data *data, uint8_t *out, size_t bytes, bool in_place);
 size_t bench_samples_first_wrong(const struct bench_data *data, const uint8_t *out, size_t bytes,
-                                 uint64_t offset);
+                                 uint64_t offset, bool in_place);
 
 #endif

@@ -48,7 +48,7 @@ static const char *update(const struct bench_data *data, const struct bench_work
     record->seconds[record->calls++ % BENCH_MAX_RUNS] = seconds;
     contender->api->close(context);
     if (!done)
-        return "the call failed";
+        return bench_call_failure(work->cipher);
     if (bench_contender_counters(contender).device_errors != 0)
         return "the device failed";
     return bench_first_wrong(data, out, work->bytes) != SIZE_MAX ? "WRONG OUTPUT" : NULL;

@@ -18,6 +18,9 @@ enum {
     USUAL = ECB_USUAL | CTR_USUAL,
     ENDS = CTR_128 | 1 << CLAES_AES_256_ECB, /* The lightest AES kernel, and the heaviest. */
     MAGMA = MAGMA_ECB | MAGMA_CTR,
+    GCM_128 = 1 << CLAES_AES_128_GCM,
+    GCM_256 = 1 << CLAES_AES_256_GCM,
+    GCM_USUAL = GCM_128 | GCM_256,
 };
 
 /* A row of the group busy. What follows `limit` are fields of its bench_load. */
@@ -26,6 +29,21 @@ enum {
         "busy", label, CTR_128, 0, bytes, .subject = ROLE_AUTO, .rivals = {rival}, .figure = kind, \
                                           .bound = limit, .load = {__VA_ARGS__}, .anywhere = true  \
     }
+
+/* A row for each direction. What follows `label` are the fields of a bench_goal from `ciphers` on.
+ */
+#define BOTH_WAYS(group, label, ...)                                                               \
+    {group, label, __VA_ARGS__},                                                                   \
+    {                                                                                              \
+        group, label ", dec.", __VA_ARGS__, .decrypt = true                                        \
+    }
+
+/* The rows for messages that one thread handles. What follows `limit` are further fields. */
+#define GCM_SHORT(label, bytes, who, rival, limit, ...)                                            \
+    BOTH_WAYS("gcm", label, GCM_USUAL, 0, bytes, .subject = who, .rivals = {rival},                \
+              .bound = limit, .anywhere = true, __VA_ARGS__)
+#define HERE .load = {0}
+#define WITHOUT_VAES .load = {.processes = 1, .no_vaes = true}
 
 const struct bench_goal bench_goals[] = {
     {"kernel", "kernel alone", ECB_128, ECB_LONGER | MAGMA_ECB, GIB, .subject = ROLE_DEVICE,
@@ -100,10 +118,14 @@ const struct bench_goal bench_goals[] = {
      .load = {.processes = 1, .neighbours = 16, .reused = true}},
     {"reused", "fresh auto / route=host", ENDS, 0, 128 * KIB, GIB, ROLE_COLD, .rivals = {ROLE_HOST},
      .bound = 0.95, .shape = BENCH_FRESH_BUFFERS},
+    {"reused", "  devices started", ENDS, 0, 4 * MIB, .subject = ROLE_COLD,
+     .figure = FIGURE_STARTED, .bound = 0, .shape = BENCH_FRESH_STREAK},
     {"reused", "  devices started", ENDS, 0, 64 * MIB, .subject = ROLE_COLD,
      .figure = FIGURE_STARTED, .bound = 0, .shape = BENCH_FRESH_STREAK},
     {"reused", "fresh threads=1 / host", ENDS, 0, 128 * KIB, GIB, ROLE_COLD_ONE,
      .rivals = {ROLE_HOST_ONE}, .bound = 0.95, .shape = BENCH_FRESH_BUFFERS},
+    {"reused", "  devices started", ENDS, 0, 4 * MIB, .subject = ROLE_COLD_ONE,
+     .figure = FIGURE_STARTED, .bound = 0, .shape = BENCH_FRESH_STREAK},
     {"reused", "  devices started", ENDS, 0, 64 * MIB, .subject = ROLE_COLD_ONE,
      .figure = FIGURE_STARTED, .bound = 0, .shape = BENCH_FRESH_STREAK},
     {"reused", "route=device / default", CTR_128, 0, 16, 256, ROLE_DEVICE, .rivals = {ROLE_DEFAULT},
@@ -121,6 +143,29 @@ const struct bench_goal bench_goals[] = {
      .bound = 0.9},
     {"magma", "  its prediction", MAGMA, 0, GIB, .subject = ROLE_AUTO_PINNED,
      .figure = FIGURE_ERROR, .bound = 8},
+
+    GCM_SHORT("auto / default", 64, ROLE_AUTO, ROLE_DEFAULT, 1, HERE),
+    GCM_SHORT("auto / default", 1400, ROLE_AUTO, ROLE_DEFAULT, 1, HERE),
+    GCM_SHORT("auto / default", 16 * KIB, ROLE_AUTO, ROLE_DEFAULT, 1, HERE),
+    GCM_SHORT("auto / libgcrypt", 64, ROLE_AUTO, ROLE_GCRYPT, 1, HERE),
+    GCM_SHORT("auto / libgcrypt", 1400, ROLE_AUTO, ROLE_GCRYPT, 1, HERE),
+    GCM_SHORT("auto / libgcrypt", 16 * KIB, ROLE_AUTO, ROLE_GCRYPT, 1, HERE),
+    GCM_SHORT("aesni / AES-NI code", 64, ROLE_AESNI, ROLE_DEFAULT, 0.95, WITHOUT_VAES),
+    GCM_SHORT("aesni / AES-NI code", 1400, ROLE_AESNI, ROLE_DEFAULT, 0.95, WITHOUT_VAES),
+    GCM_SHORT("aesni / AES-NI code", 16 * KIB, ROLE_AESNI, ROLE_DEFAULT, 0.95, WITHOUT_VAES),
+    GCM_SHORT("auto / AES-NI code", 16 * KIB, ROLE_AUTO, ROLE_DEFAULT, 1.8, WITHOUT_VAES),
+    BOTH_WAYS("gcm", "malloc / default", GCM_USUAL, 0, 256 * MIB, .subject = ROLE_AUTO,
+              .rivals = {ROLE_DEFAULT}, .bound = 8),
+    BOTH_WAYS("gcm", "pinned 1 thr / bus", GCM_USUAL, 0, GIB, .subject = ROLE_AUTO_ONE_PINNED,
+              .rivals = {ROLE_BUS}, .bound = 0.85),
+    BOTH_WAYS("gcm", "  pinned CPU s/GB", GCM_USUAL, 0, GIB, .subject = ROLE_AUTO_ONE_PINNED,
+              .figure = FIGURE_CPU, .bound = 0.04),
+    BOTH_WAYS("gcm", "reused 1 thr / bus", GCM_USUAL, 0, GIB, .subject = ROLE_AUTO_ONE,
+              .rivals = {ROLE_BUS}, .bound = 0.85),
+    BOTH_WAYS("gcm", "  reused CPU s/GB", GCM_USUAL, 0, GIB, .subject = ROLE_AUTO_ONE,
+              .figure = FIGURE_CPU, .bound = 0.04),
+    BOTH_WAYS("gcm", "kernel alone", GCM_128, GCM_256, GIB, .subject = ROLE_DEVICE,
+              .figure = FIGURE_RATE, .bound = 420, .shape = BENCH_KERNEL_ALONE),
 
     BUSY("4 processes / threads=1", 160 * KIB, FIGURE_RATIO, ROLE_AUTO_ONE, 0.92, .processes = 4),
     BUSY("4 processes / default", 160 * KIB, FIGURE_RATIO, ROLE_DEFAULT, 1.4, .processes = 4),

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -36,8 +37,24 @@ struct record {
     double device_bytes, host_bytes;
 };
 
+/* This process's environment, for free(), or NULL. Of two equal names, getenv finds the first. */
+static char **environment_for(const struct bench_load *load)
+{
+    size_t count = 0;
+
+    while (environ[count] != NULL)
+        count++;
+    char **variables = (char **)calloc(count + 2, sizeof *variables), **next = variables;
+    if (variables == NULL)
+        return NULL;
+    if (load->no_vaes)
+        *next++ = "OPENSSL_ia32cap=~0:~0x60000000000"; /* VAES and VPCLMULQDQ. */
+    memcpy((void *)next, (void *)environ, count * sizeof *variables);
+    return variables;
+}
+
 /* Returns 0 or an errno value. */
-static int spawn(struct processes *all)
+static int spawn(struct processes *all, char **environment)
 {
     char *arguments[] = {"claes", "bench", BENCH_PROCESS_FLAG, NULL};
     posix_spawn_file_actions_t actions;
@@ -52,7 +69,7 @@ static int spawn(struct processes *all)
         error = posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
         if (error == 0)
             error = posix_spawn(&all->ids[all->count], "/proc/self/exe", &actions, NULL, arguments,
-                                environ);
+                                environment);
         posix_spawn_file_actions_destroy(&actions);
     }
     close(ends[1]);
@@ -114,8 +131,10 @@ static bool start(struct processes *all, const struct bench_options *options,
     for (size_t i = 0; i < count; i++)
         describe(&setup, trials[i].contender);
     for (size_t i = 0; i < work->load.processes + work->load.neighbours; i++) {
-        int error = spawn(all);
+        char **environment = environment_for(&work->load);
+        int error = environment != NULL ? spawn(all, environment) : ENOMEM;
 
+        free((void *)environment);
         if (error != 0)
             return bench_fail("cannot start process %zu: %s", i + 1, strerror(error));
         setup.count = i < work->load.processes ? count : 0;
@@ -127,7 +146,8 @@ static bool start(struct processes *all, const struct bench_options *options,
 static bool take_turn(struct processes *all, const struct bench_work *work, size_t contender,
                       struct record *record, unsigned run)
 {
-    double start = claes_now() + (work->load.reused ? reused_warm_seconds : warm_seconds),
+    double start = claes_now() + (work->load.reused ? reused_warm_seconds
+                                                    : fmin(warm_seconds, work->run_seconds)),
            updates = 0, mean = 0;
     struct bench_turn turn = {contender, start, start + work->run_seconds};
 

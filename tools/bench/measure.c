@@ -68,7 +68,8 @@ static bool may_read_ahead(const struct bench_contender *contender, const struct
 /* Small updates are checked as a stream: a short one, or one that gets as far as read-ahead. */
 static size_t span_of(const struct bench_contender *contender, const struct bench_work *work)
 {
-    if (work->shape != BENCH_UPDATES || work->bytes >= long_stream)
+    if (work->shape != BENCH_UPDATES || work->bytes >= long_stream ||
+        bench_whole_messages(work->cipher))
         return work->bytes;
     if (may_read_ahead(contender, work))
         return long_stream - long_stream % work->bytes;
@@ -169,9 +170,10 @@ static bool check_output(const struct pass *pass)
 
     for (unsigned i = 0; i < runner->callers; i++) {
         const uint8_t *out = output_of(runner, i);
-        size_t wrong = pass->advance ? bench_first_wrong(runner->data, out, runner->span)
-                                     : bench_samples_first_wrong(runner->data, out, work->bytes,
-                                                                 before * work->bytes);
+        size_t wrong = pass->advance
+                           ? bench_first_wrong(runner->data, out, runner->span)
+                           : bench_samples_first_wrong(runner->data, out, work->bytes,
+                                                       before * work->bytes, work->in_place);
         char what[64];
 
         if (wrong != SIZE_MAX) {
@@ -212,7 +214,7 @@ static bool run_pass(struct pass *pass)
         if (claes_engine_counters(runner->engine).device_errors != 0)
             return fail_trial(runner, "the device failed");
     }
-    return done || fail_trial(runner, "the call failed");
+    return done || fail_trial(runner, bench_call_failure(runner->work->cipher));
 }
 
 static bool run_and_check(struct pass *pass)
@@ -230,14 +232,20 @@ static bool warm_pins(struct runner *runner)
         (runner->last_turn > 0 && claes_now() < runner->last_turn + pins_last))
         return true;
 
-    uint64_t before = bench_contender_direct_bytes(contender);
+    uint64_t before = bench_contender_counters(contender).direct_bytes;
     for (unsigned i = 0; i < BENCH_PINNING_UPDATES; i++) {
         if (!run_pass(&pass))
             return false;
     }
-    runner->direct = bench_contender_direct_bytes(contender) > before;
+    runner->direct = bench_contender_counters(contender).direct_bytes > before;
     runner->last_turn = claes_now();
     return true;
+}
+
+static void poison(const struct runner *runner)
+{
+    for (unsigned i = 0; i < runner->callers; i++)
+        bench_poison(runner->data, output_of(runner, i), runner->span, runner->work->in_place);
 }
 
 static bool check(struct runner *runner)
@@ -250,13 +258,14 @@ static bool check(struct runner *runner)
         claes_engine_prepare(runner->engine, runner->work->cipher, false, CLAES_RATED, &err) !=
             CLAES_OK)
         return fail_trial(runner, err.text);
+    if (runner->work->in_place && bench_whole_messages(runner->work->cipher))
+        poison(runner); /* Even the first message needs a text whose tag is known. */
     if (!warm_pins(runner))
         return false;
     /* The first update pins claes.h memory, and only later ones take the path that is timed. */
     if (trial->pinner != NULL && trial->contender->device != NULL && !run_pass(&pass))
         return false;
-    for (unsigned i = 0; i < runner->callers; i++)
-        bench_poison(runner->data, output_of(runner, i), runner->span, runner->work->in_place);
+    poison(runner);
     if (!run_and_check(&pass))
         return false;
     runner->call_seconds = pass.seconds / (double)pass.calls;
@@ -387,13 +396,12 @@ static bool take_turn(struct runner *runner)
     predict(runner);
     /* Trials may share an engine, so the counters are read around each turn. */
     struct claes_counters before = claes_engine_counters(runner->engine);
-    uint64_t direct = bench_contender_direct_bytes(runner->trial->contender);
     bool done = time_batch(runner, seconds);
     struct claes_counters after = claes_engine_counters(runner->engine);
 
     runner->counted.device_bytes += after.device_bytes - before.device_bytes;
     runner->counted.host_bytes += after.host_bytes - before.host_bytes;
-    runner->direct = bench_contender_direct_bytes(runner->trial->contender) > direct;
+    runner->direct = after.direct_bytes > before.direct_bytes;
     runner->last_turn = claes_now();
     return done;
 }

@@ -30,7 +30,8 @@ struct bench_load {
     unsigned neighbours; /* Further processes, which only keep a core busy. */
     unsigned cores;      /* How many all of them share; 0 for all that there are. */
     double period;       /* Seconds from the start of one update to the next; 0 for no pause. */
-    bool reused; /* Out of place, with the device started and rated before the load begins. */
+    bool reused;  /* Out of place, with the device started and rated before the load begins. */
+    bool no_vaes; /* OpenSSL is told that the CPU lacks VAES, and so runs its AES-NI code. */
 };
 
 struct bench_work {

@@ -1,5 +1,6 @@
 #include "tools/bench/options.h"
 
+#include "tools/bench/api.h"
 #include "tools/common/messages.h"
 
 #include <getopt.h>
@@ -13,10 +14,11 @@ void bench_print_help(void)
         "Usage: claes bench [OPTION...]\n"
         "       claes bench --targets[=GROUP,...] [OPTION...]\n\n"
         "Times EVP updates of 16 B to 1 GiB for claes and its rivals, taking turns, and checks\n"
-        "every contender's output. With --targets, measures claes against its speed goals.\n\n"
-        "  --cipher LIST     aes-128-ctr (the default), aes-256-ecb, magma-ctr, ..., or all\n"
+        "every contender's output. With --targets, measures claes against its speed goals.\n"
+        "For GCM, each call is a whole message: IV, 13 bytes of AAD, data and tag.\n\n"
+        "  --cipher LIST     aes-128-ctr (the default), aes-256-gcm, magma-ecb, ..., or all\n"
         "  --sizes LIST      sizes such as 16K, and ranges such as 1M-1G (in steps of 4x);\n"
-        "                    multiples of 16 bytes, up to 1G\n"
+        "                    16 to 1G; multiples of 16 bytes but for GCM\n"
         "  --contender LIST  who runs beside the baseline (default: all of them)\n"
         "                      default, libgcrypt, gostprov   the rivals\n"
         "                      claes                          default settings\n"
@@ -47,6 +49,7 @@ void bench_print_help(void)
         "  callers*  16 application threads     predict*  predicted against measured time\n"
         "  memory*   extra pinned and device memory\n"
         "  reused*   malloc buffers that claes keeps pinned, and fresh ones for each call\n"
+        "  gcm       whole messages, both ways (those over 16 KiB need a GPU)\n"
         "  busy      4 to 32 processes, updates with pauses, busy cores, and --baseline\n\n"
         "CLAES_* variables apply to every setting that a contender does not fix; openssl.cnf\n"
         "does not. The exit status is 1 for wrong output or any other failure, and 2 for a\n"
@@ -106,8 +109,8 @@ static int add_cipher(struct bench_options *options, const char *name)
     else if (strcasecmp(name, "all") == 0)
         options->ciphers = (1U << CLAES_CIPHERS) - 1;
     else
-        return claes_usage_error("there is no cipher '%s'; use aes-128-, aes-192-, aes-256- or "
-                                 "magma- with ecb or ctr, or all",
+        return claes_usage_error("there is no cipher '%s'; use aes-128-, aes-192- or aes-256- with "
+                                 "ecb, ctr or gcm, magma- with ecb or ctr, or all",
                                  name);
     return CLAES_EXIT_OK;
 }
@@ -130,8 +133,7 @@ static int add_size(struct bench_options *options, size_t bytes)
 
 static bool read_size(const char *text, size_t *bytes)
 {
-    return claes_parse_size(text, bytes) && *bytes > 0 && *bytes <= BENCH_LARGEST &&
-           *bytes % CLAES_MAX_BLOCK == 0;
+    return claes_parse_size(text, bytes) && *bytes >= CLAES_MAX_BLOCK && *bytes <= BENCH_LARGEST;
 }
 
 static int add_range(struct bench_options *options, const char *range)
@@ -143,12 +145,27 @@ static int add_range(struct bench_options *options, const char *range)
     snprintf(start, sizeof start, "%.*s", (int)length, range);
     if (length >= sizeof start || !read_size(start, &first) ||
         !read_size(range[length] == '-' ? range + length + 1 : start, &last) || last < first)
-        return claes_usage_error("--sizes takes multiples of 16 bytes from 16 to 1G, such as 64K, "
+        return claes_usage_error("--sizes takes sizes from 16 to 1G, such as 64K, "
                                  "and rising ranges, such as 1M-1G; not '%s'",
                                  range);
     for (uint64_t bytes = first; bytes < last && status == CLAES_EXIT_OK; bytes *= 4)
         status = add_size(options, (size_t)bytes);
     return status == CLAES_EXIT_OK ? add_size(options, last) : status;
+}
+
+/* The sweep continues one stream from update to update, in whole blocks, but for whole messages. */
+static int check_sizes(const struct bench_options *options)
+{
+    bool streams = options->ciphers == 0;
+
+    for (size_t i = 0; i < CLAES_CIPHERS; i++)
+        streams |= (options->ciphers >> i & 1) != 0 && !bench_whole_messages(&claes_ciphers[i]);
+    for (size_t i = 0; i < options->size_count && streams; i++) {
+        if (options->sizes[i] % CLAES_MAX_BLOCK != 0)
+            return claes_usage_error("--sizes takes multiples of 16 bytes, but for GCM; not '%zu'",
+                                     options->sizes[i]);
+    }
+    return CLAES_EXIT_OK;
 }
 
 static int add_each(struct bench_options *options, const char *option, char *list,
@@ -297,5 +314,5 @@ int bench_options_parse(struct bench_options *options, int argc, char **argv)
         return claes_usage_error("--baseline belongs to --targets");
     if (!options->targets && options->size_count == 0)
         return add_range(options, "16-1G");
-    return CLAES_EXIT_OK;
+    return options->targets ? CLAES_EXIT_OK : check_sizes(options);
 }

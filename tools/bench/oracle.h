@@ -11,4 +11,8 @@
 bool bench_oracle(const struct bench_key *key, uint64_t offset, const uint8_t *in, uint8_t *out,
                   size_t bytes);
 
+/* The tag from encrypting `in` as one message. Thread-safe. */
+bool bench_oracle_tag(const struct bench_key *key, const uint8_t *in, size_t bytes,
+                      uint8_t tag[BENCH_TAG_BYTES]);
+
 #endif

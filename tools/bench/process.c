@@ -52,7 +52,7 @@ static bool update(const struct process *process, const struct bench_contender *
 
     return (context != NULL &&
             contender->api->repeat(context, in, pair->out, process->setup.bytes, 1)) ||
-           fail(process, contender, "the call failed");
+           fail(process, contender, bench_call_failure(process->data.key.cipher));
 }
 
 static bool check(const struct process *process, const struct bench_contender *contender)
@@ -200,7 +200,8 @@ static bool take_turn(struct process *process, const struct bench_turn *turn,
     contender->api->close(context);
     if (!done)
         return false;
-    if (bench_samples_first_wrong(data, data->ordinary.out, bytes, calls * bytes) != SIZE_MAX)
+    if (bench_samples_first_wrong(data, data->ordinary.out, bytes, calls * bytes,
+                                  !process->setup.load.reused) != SIZE_MAX)
         return fail(process, contender, "WRONG OUTPUT in a timed run");
     /* A device that is still starting would disturb the next contender's turn. */
     if (contender->builtin.engine != NULL)

@@ -18,6 +18,9 @@ struct targets {
     struct bench_trial roles[ROLE_COUNT];
     struct bench_outcome *outcomes; /* One for each goal, for the cipher at hand. */
     struct bench_tally tally;
+    /* The bus takes seconds to time, so all rows for whole messages share one measurement. */
+    struct bench_trial bus;
+    size_t bus_bytes;
 };
 
 static void cast(struct targets *targets)
@@ -47,6 +50,11 @@ static void cast(struct targets *targets)
     all[ROLE_HOST_ONE] = (struct bench_contender){"host, threads=1", .fixed = {on_host, alone}};
     all[ROLE_TTABLE] =
         (struct bench_contender){"host=ttable", .fixed = {{"host", "ttable"}, on_host, alone}};
+    all[ROLE_AESNI] =
+        (struct bench_contender){"host=aesni", .fixed = {{"host", "aesni"}, on_host, alone}};
+    if (claes_aes_routine(CLAES_HOST_AESNI) == NULL ||
+        claes_aes_gcm_routine(CLAES_HOST_AESNI) != claes_aes_routine(CLAES_HOST_AESNI))
+        all[ROLE_AESNI].absence = "claes has no AES-NI routine for GCM on this CPU";
     all[ROLE_DEVICE] = (struct bench_contender){
         "device, pin=never", .fixed = {on_device, strict, staged}, .device = device};
     all[ROLE_DEVICE_REUSED] =
@@ -61,6 +69,8 @@ static void cast(struct targets *targets)
     roles[ROLE_DEVICE_REUSED].owner = &all[ROLE_DEVICE_REUSED];
     roles[ROLE_AUTO_PINNED] = roles[ROLE_AUTO];
     roles[ROLE_AUTO_PINNED].pinner = &all[ROLE_AUTO];
+    roles[ROLE_AUTO_ONE_PINNED] = roles[ROLE_AUTO_ONE];
+    roles[ROLE_AUTO_ONE_PINNED].pinner = &all[ROLE_AUTO_ONE];
     roles[ROLE_HOST_PINNED] = roles[ROLE_HOST];
     roles[ROLE_HOST_PINNED].pinner = &all[ROLE_AUTO]; /* The host does not care who pinned it. */
     roles[ROLE_DEVICE_PINNED] = roles[ROLE_DEVICE];
@@ -139,7 +149,7 @@ static bool same_load(const struct bench_load *one, const struct bench_load *oth
 {
     return one->processes == other->processes && one->neighbours == other->neighbours &&
            one->cores == other->cores && one->period == other->period &&
-           one->reused == other->reused;
+           one->reused == other->reused && one->no_vaes == other->no_vaes;
 }
 
 static bool needs(const struct targets *targets, size_t index, const struct bench_work *work)
@@ -162,7 +172,9 @@ static void pace(struct bench_work *work, unsigned runs)
     work->pairs = runs != 0 ? runs : 21;
     work->run_seconds = work->shape == BENCH_MANY_CALLERS ? 0.03 : quick ? 0.001 : 0.004;
     work->deadline = INFINITY;
-    if (work->load.processes > 0) {
+    if (work->load.no_vaes) {
+        work->run_seconds = 0.005; /* One process alone has no contention to settle. */
+    } else if (work->load.processes > 0) {
         work->runs = work->slow_runs;
         /* With pauses, a coarse CPU clock needs longer to gather enough steps. */
         work->run_seconds = work->load.period > 0 ? 0.7 : 0.2;
@@ -205,6 +217,10 @@ static bool run_work(struct targets *targets, const struct bench_work *work)
         else
             in_full[goal->subject] = in_full[goal->rivals[0]] = in_full[goal->rivals[1]] = true;
     }
+    if (bench_whole_messages(work->cipher) && targets->bus_bytes == work->bytes) {
+        wanted[ROLE_BUS] = false;
+        by_role[ROLE_BUS] = &targets->bus;
+    }
     for (size_t role = ROLE_NOBODY + 1; role < ROLE_COUNT; role++) {
         if (wanted[role]) {
             trials[count] = targets->roles[role];
@@ -217,6 +233,10 @@ static bool run_work(struct targets *targets, const struct bench_work *work)
         return true;
     if (!measure(bench, work, trials, count))
         return false;
+    if (wanted[ROLE_BUS]) {
+        targets->bus = *by_role[ROLE_BUS];
+        targets->bus_bytes = work->bytes;
+    }
     if (bench->options.verbose) {
         static const char *const shapes[BENCH_SHAPES] = {
             NULL,           "new contexts",  "many callers",
@@ -225,8 +245,9 @@ static bool run_work(struct targets *targets, const struct bench_work *work)
         if (work->shape != BENCH_UPDATES && bench->table != NULL)
             bench_note(bench, "%s%s:", shapes[work->shape], work->decrypt ? ", decrypting" : "");
         if (work->load.processes > 0 && bench->table != NULL)
-            bench_note(bench, "processes: %u, busy neighbours: %u, period: %g ms",
-                       work->load.processes, work->load.neighbours, 1e3 * work->load.period);
+            bench_note(bench, "processes: %u, busy neighbours: %u, period: %g ms%s",
+                       work->load.processes, work->load.neighbours, 1e3 * work->load.period,
+                       work->load.no_vaes ? ", VAES hidden from OpenSSL" : "");
         bench_table_rows(bench, work, trials, count, by_role[ROLE_DEFAULT]);
     }
     for (size_t i = 0; i < bench_goal_count; i++) {

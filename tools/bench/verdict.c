@@ -202,6 +202,15 @@ void bench_verdicts_head(const struct bench *bench)
                 "", "size", "figure", "goal", "", "GB/s", "rival", "thr", "CPU s/GB", "device");
 }
 
+static bool measured_any(const struct bench_outcome *outcomes, const char *group)
+{
+    for (size_t i = 0; i < bench_goal_count; i++) {
+        if (outcomes[i].count > 0 && strcmp(bench_goals[i].group, group) == 0)
+            return true;
+    }
+    return false;
+}
+
 /* One line names the groups that were skipped for want of a GPU. */
 static void print_gpu_skips(FILE *table, const struct bench_outcome *outcomes)
 {
@@ -211,7 +220,8 @@ static void print_gpu_skips(FILE *table, const struct bench_outcome *outcomes)
         if (outcomes[i].skipped != bench_no_gpu ||
             (last != NULL && strcmp(last, bench_goals[i].group) == 0))
             continue;
-        fprintf(table, "%s%s", last == NULL ? " skipped without a GPU: " : ", ",
+        fprintf(table, "%s%s%s", last == NULL ? " skipped without a GPU: " : ", ",
+                measured_any(outcomes, bench_goals[i].group) ? "the rest of " : "",
                 bench_goals[i].group);
         last = bench_goals[i].group;
     }

@@ -5,14 +5,16 @@
 #include "tools/bench/bench.h"
 #include "tools/bench/goals.h"
 
-enum { BENCH_GOAL_SIZES = 16 };
+enum { BENCH_GOAL_SIZES = 17 };
 
-/* The sizes that goals may name, ascending: 16 B to 1 GiB in steps of 4x, 128 KiB and 160 KiB. */
+/* The sizes that goals may name, ascending: 16 B to 1 GiB in steps of 4x, and three more. */
 static inline size_t bench_goal_size(size_t index)
 {
-    if (index == 7 || index == 8)
-        return (index == 7 ? 128 : 160) * CLAES_KIB;
-    return (size_t)16 << 2 * (index < 7 ? index : index - 2);
+    static const size_t sizes[BENCH_GOAL_SIZES] = {
+        16,        64,        256,     1 << 10, 1400,     4 << 10,  16 << 10,  64 << 10, 128 << 10,
+        160 << 10, 256 << 10, 1 << 20, 4 << 20, 16 << 20, 64 << 20, 256 << 20, 1 << 30};
+
+    return sizes[index];
 }
 
 /* What was found for one goal and one cipher. */

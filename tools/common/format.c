@@ -26,7 +26,7 @@ struct claes_text claes_format_size(uint64_t bytes)
 
     for (; bytes >= 1024 && bytes % 1024 == 0; unit++)
         bytes /= 1024;
-    if (bytes >= 1024)
+    if (bytes >= (unit == 0 ? 10000 : 1024))
         return scaled((double)bytes, 1024, units + unit);
     snprintf(result.text, sizeof result.text, "%" PRIu64 " %s", bytes, units[unit]);
     return result;
