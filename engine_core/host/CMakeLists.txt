@@ -15,6 +15,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$" AND CMAKE_SIZEOF_VOID
                               COMPILE_OPTIONS "-maes;-mvaes;-mavx512f;-mavx512bw")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
   target_compile_definitions(claes_host PRIVATE CLAES_ARM)
-  target_sources(claes_host PRIVATE aes_armv8.c)
-  set_source_files_properties(aes_armv8.c PROPERTIES COMPILE_OPTIONS "-march=armv8-a+crypto")
+  target_sources(claes_host PRIVATE aes_armv8.c gcm_armv8.c)
+  set_source_files_properties(aes_armv8.c gcm_armv8.c PROPERTIES
+                              COMPILE_OPTIONS "-march=armv8-a+crypto")
 endif()

@@ -2,51 +2,23 @@
 #include "engine_core/host/aes_schedule.h"
 
 #if defined(CLAES_ARM)
-#include <arm_neon.h>
-
-enum { GROUP = 8 }; /* Blocks in flight: enough for cores with four AES pipes. */
-
-static inline uint8x16_t round_key(const struct claes_key *key, size_t round)
-{
-    return vreinterpretq_u8_u32(vld1q_u32(&key->words[4 * round]));
-}
+#include "engine_core/host/aes_armv8.h"
 
 static inline uint8x16_t counter_block(uint64_t high, uint64_t low)
 {
     return vrev64q_u8(vcombine_u8(vcreate_u8(high), vcreate_u8(low)));
 }
 
-/* AESE and AESD add the key first, so their rounds are offset by one from FIPS-197's. */
 SPECIALIZED void run_group(enum claes_op op, size_t count, const struct claes_key *key,
                            const uint8_t *in, uint8_t *out, struct claes_counter counter)
 {
-    size_t rounds = key->rounds;
     uint8x16_t state[GROUP];
     UNROLLED
     for (size_t i = 0; i < count; i++) {
         state[i] = op == CLAES_OP_CTR ? counter_block(counter.high, counter.low + i)
                                       : vld1q_u8(in + i * AES_BLOCK);
     }
-
-    size_t round = 0;
-    do {
-        uint8x16_t added = round_key(key, round);
-        UNROLLED
-        for (size_t i = 0; i < count; i++) {
-            state[i] = op == CLAES_OP_DECRYPT ? vaesimcq_u8(vaesdq_u8(state[i], added))
-                                              : vaesmcq_u8(vaeseq_u8(state[i], added));
-        }
-    } while (++round < rounds - 1);
-
-    uint8x16_t added = round_key(key, rounds - 1);
-    uint8x16_t last = round_key(key, rounds);
-    UNROLLED
-    for (size_t i = 0; i < count; i++) {
-        uint8x16_t block =
-            op == CLAES_OP_DECRYPT ? vaesdq_u8(state[i], added) : vaeseq_u8(state[i], added);
-        uint8x16_t mask = op == CLAES_OP_CTR ? veorq_u8(last, vld1q_u8(in + i * AES_BLOCK)) : last;
-        vst1q_u8(out + i * AES_BLOCK, veorq_u8(block, mask));
-    }
+    finish_group(op, count, state, key, 0, in, out);
 }
 
 SPECIALIZED void run(enum claes_op op, const struct claes_key *key, const uint8_t *in, uint8_t *out,
@@ -91,5 +63,6 @@ const struct claes_routine claes_aes_armv8 = {
     .expand = expand,
     .run = {encrypt_blocks, decrypt_blocks, ctr_blocks},
     .run_uncached = {encrypt_blocks, decrypt_blocks, ctr_blocks},
+    .gcm = &claes_gcm_armv8,
 };
 #endif

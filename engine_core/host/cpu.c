@@ -37,7 +37,8 @@ static unsigned ask_cpu(void)
 
 static unsigned ask_cpu(void)
 {
-    return getauxval(AT_HWCAP) & HWCAP_AES ? CLAES_CPU_AES : 0U;
+    unsigned long has = getauxval(AT_HWCAP);
+    return (has & HWCAP_AES ? CLAES_CPU_AES : 0U) | (has & HWCAP_PMULL ? CLAES_CPU_CLMUL : 0U);
 }
 #else
 static unsigned ask_cpu(void)

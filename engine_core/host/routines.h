@@ -26,6 +26,7 @@ extern const struct claes_routine claes_aes_vaes256;
 extern const struct claes_routine claes_aes_vaes512;
 
 extern const struct claes_gcm_routine claes_gcm_reference, claes_gcm_ttable;
+extern const struct claes_gcm_routine claes_gcm_armv8;
 
 /* The key schedule of both C routines. It indexes the S-box by key bytes. */
 void claes_aes_expand(struct claes_key *key, const uint8_t *raw, size_t raw_bytes, bool decrypt);

@@ -34,5 +34,9 @@ const struct claes_routine *claes_aes_routine(enum claes_host choice)
 const struct claes_routine *claes_aes_gcm_routine(enum claes_host choice)
 {
     const struct claes_routine *routine = claes_aes_routine(choice);
+#if defined(CLAES_ARM)
+    if (routine == &claes_aes_armv8 && !claes_cpu_has(CLAES_CPU_CLMUL))
+        return &claes_aes_ttable;
+#endif
     return routine == NULL || routine->gcm != NULL ? routine : &claes_aes_ttable;
 }

@@ -87,6 +87,7 @@ static int test_choice(void)
     require_choice(CLAES_CPU_SSSE3 | wide | CLAES_CPU_VAES, "ttable");
 #elif defined(__AARCH64EL__)
     require_choice(CLAES_CPU_AES, "armv8");
+    require(strcmp(claes_aes_gcm_routine(CLAES_HOST_AUTO)->name, "ttable") == 0, "GCM needs PMULL");
 #endif
     require_choice(0, "ttable");
     for (enum claes_host choice = CLAES_HOST_VAES512; choice <= CLAES_HOST_ARMV8; choice++) {
