@@ -1,5 +1,5 @@
 /* What the provider and its ciphers say of themselves. */
-#include "test/conformance/twin.h"
+#include "test/conformance/gcm_twin.h"
 
 #include <openssl/core_names.h>
 #include <openssl/objects.h>
@@ -95,12 +95,13 @@ static void check_shape(const struct test_claes *claes, const char *name,
 {
     EVP_CIPHER *cipher = test_fetch(claes, name);
     bool ecb = want->iv_bytes == 0;
+    int counting_mode = test_is_gcm(want) ? EVP_CIPH_GCM_MODE : EVP_CIPH_CTR_MODE;
     test_note("%s", name);
     CHECK(EVP_CIPHER_is_a(cipher, want->name));
     CHECK_EQUAL(EVP_CIPHER_get_key_length(cipher), want->key_bytes);
     CHECK_EQUAL(EVP_CIPHER_get_iv_length(cipher), want->iv_bytes);
     CHECK_EQUAL(EVP_CIPHER_get_block_size(cipher), ecb ? want->block_bytes : 1);
-    CHECK_EQUAL(EVP_CIPHER_get_mode(cipher), ecb ? EVP_CIPH_ECB_MODE : EVP_CIPH_CTR_MODE);
+    CHECK_EQUAL(EVP_CIPHER_get_mode(cipher), ecb ? EVP_CIPH_ECB_MODE : counting_mode);
     EVP_CIPHER_free(cipher);
 }
 
@@ -114,14 +115,19 @@ int main(void)
 {
     struct test_claes claes = test_load("route = host");
     check_provider_parameters(&claes);
-    for (size_t i = 0; i < TEST_CIPHERS; i++)
+    for (size_t i = 0; i < TEST_ALL_CIPHERS; i++)
         check_shape(&claes, test_ciphers[i].name, &test_ciphers[i]);
     for (size_t i = 0; i < TEST_AES_CIPHERS; i++)
         check_like_default(&claes, test_ciphers[i].name);
+    for (size_t i = 0; i < GCM_CIPHERS; i++)
+        check_like_default(&claes, gcm_names[i]);
 
     check_shape(&claes, "2.16.840.1.101.3.4.1.1", test_cipher_named("AES-128-ECB"));
     check_shape(&claes, "2.16.840.1.101.3.4.1.21", test_cipher_named("AES-192-ECB"));
     check_shape(&claes, "2.16.840.1.101.3.4.1.41", test_cipher_named("AES-256-ECB"));
+    check_shape(&claes, "2.16.840.1.101.3.4.1.6", test_cipher_named("AES-128-GCM"));
+    check_shape(&claes, "id-aes192-GCM", test_cipher_named("AES-192-GCM"));
+    check_shape(&claes, "2.16.840.1.101.3.4.1.46", test_cipher_named("AES-256-GCM"));
     check_shape(&claes, SN_magma_ecb, test_cipher_named("MAGMA-ECB"));
     check_shape(&claes, SN_magma_ctr, test_cipher_named("MAGMA-CTR"));
 
@@ -129,7 +135,7 @@ int main(void)
     size_t count = 0;
     test_note("what the library context holds");
     EVP_CIPHER_do_all_provided(claes.library, count_cipher, &count);
-    CHECK_EQUAL(count, TEST_CIPHERS);
+    CHECK_EQUAL(count, TEST_ALL_CIPHERS);
     CHECK(EVP_MD_fetch(claes.library, "SHA256", NULL) == NULL);
     CHECK(!OSSL_PROVIDER_available(claes.library, "default"));
     test_unload(&claes);

@@ -18,7 +18,7 @@ struct direct {
 };
 
 static const uint8_t key[40] = {1};
-static const uint8_t iv[20] = {2};
+static const uint8_t iv[129] = {2};
 
 static const OSSL_DISPATCH *find(const OSSL_DISPATCH *functions, int id)
 {
@@ -64,7 +64,7 @@ static void check_lengths(const struct direct *direct, const struct test_cipher 
         CHECK(!init(direct->context, key, cipher->key_bytes - 8, NULL, 0, NULL));
         CHECK(test_take_reason(CLAES_R_KEY_LENGTH));
 
-        /* ECB ignores an IV of any length. */
+        /* ECB ignores an IV of any length, and GCM takes 1 to 128 bytes. */
         bool ecb = cipher->iv_bytes == 0;
         CHECK_EQUAL(init(direct->context, key, cipher->key_bytes, iv, sizeof iv, NULL), ecb);
         CHECK_EQUAL(test_take_reason(CLAES_R_IV_LENGTH), !ecb);
@@ -104,10 +104,9 @@ static void check_short_output(const struct direct *direct, const struct test_ci
 }
 
 /* The refusal has to come before any work: the buffer faults at the first touch. */
-static void check_magma_limit(const struct test_claes *claes)
+static void check_limit(const struct test_claes *claes, const char *name, size_t limit, int reason)
 {
-    const size_t limit = (size_t)8 << 32;
-    struct direct direct = direct_open(claes, "MAGMA-CTR");
+    struct direct direct = direct_open(claes, name);
     uint8_t first[24] = {0};
     size_t length;
     uint8_t *data = mmap(NULL, limit + 8, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -115,13 +114,14 @@ static void check_magma_limit(const struct test_claes *claes)
 
     for (size_t used = 0; used <= sizeof first; used += 12) {
         size_t bytes = limit - used + 1;
-        test_note("MAGMA-CTR one byte past its limit, after %zu bytes", used);
-        start(&direct, test_cipher_named("MAGMA-CTR"), true);
+        test_note("%s one byte past its limit, after %zu bytes", name, used);
+        start(&direct, test_cipher_named(name), true);
         CHECK(direct.update(direct.context, first, &length, used, first, used));
         CHECK(!direct.update(direct.context, data, &length, bytes, data, bytes));
-        CHECK(test_take_reason(CLAES_R_COUNTER_EXHAUSTED));
+        CHECK(test_take_reason(reason));
         CHECK(!direct.cipher(direct.context, data, &length, bytes, data, bytes));
-        CHECK(strstr(ERR_reason_error_string(ERR_get_error()), "counter") != NULL);
+        if (reason == CLAES_R_COUNTER_EXHAUSTED)
+            CHECK(strstr(ERR_reason_error_string(ERR_get_error()), "counter") != NULL);
         ERR_clear_error();
     }
     munmap(data, limit + 8);
@@ -131,14 +131,15 @@ static void check_magma_limit(const struct test_claes *claes)
 int main(void)
 {
     struct test_claes claes = test_load("route = host");
-    for (size_t i = 0; i < TEST_CIPHERS; i++) {
+    for (size_t i = 0; i < TEST_ALL_CIPHERS; i++) {
         struct direct direct = direct_open(&claes, test_ciphers[i].name);
         test_note("%s", test_ciphers[i].name);
         check_lengths(&direct, &test_ciphers[i]);
         check_short_output(&direct, &test_ciphers[i]);
         direct.free(direct.context);
     }
-    check_magma_limit(&claes);
+    check_limit(&claes, "MAGMA-CTR", (size_t)8 << 32, CLAES_R_COUNTER_EXHAUSTED);
+    check_limit(&claes, "AES-128-GCM", ((size_t)16 << 32) - 32, CLAES_R_OPERATION_FAILED);
     test_unload(&claes);
     return 0;
 }

@@ -116,6 +116,12 @@ static void check_drawn_iv(void)
     }
     CHECK(memcmp(drawn[0], drawn[1], GCM_USUAL_IV) != 0);
 
+    /* Whether asking for it draws it depends on the release. */
+    begin("an IV that is asked for first", key, NULL, true);
+    CHECK_EQUAL(EVP_CIPHER_CTX_get_original_iv(twin.context[SIDE_CLAES], drawn[0], GCM_USUAL_IV),
+                EVP_CIPHER_CTX_get_original_iv(twin.context[SIDE_DEFAULT], drawn[1], GCM_USUAL_IV));
+    ERR_clear_error();
+
     begin("an IV too short to be drawn", key, NULL, true);
     CHECK(gcm_set_iv_length(&twin, GCM_USUAL_IV - 1) && !text(1));
 }

@@ -29,7 +29,7 @@ static bool start(struct test_stream *stream, const EVP_CIPHER *cipher, EVP_SKEY
 static void check_cipher(const struct test_claes *claes, struct test_keying keying)
 {
     const char *type = keying.cipher->block_bytes == 16 ? OSSL_SKEY_TYPE_AES : "MAGMA";
-    struct test_stream stream = {keying, EVP_CIPHER_CTX_new(), 0};
+    struct test_stream stream = {.keying = keying, .context = EVP_CIPHER_CTX_new()};
     EVP_CIPHER *cipher = test_fetch(claes, keying.cipher->name);
     EVP_SKEY *key = import(claes, type, keying, NULL);
     const uint8_t *raw;
@@ -92,7 +92,7 @@ int main(void)
     struct test_random random = {14};
     OSSL_PROVIDER *other = OSSL_PROVIDER_load(claes.library, "default");
     CHECK(other != NULL && EVP_set_default_properties(claes.library, "?provider=claes"));
-    for (size_t i = 0; i < 2 * TEST_CIPHERS; i++) {
+    for (size_t i = 0; i < 2 * TEST_ALL_CIPHERS; i++) {
         struct test_keying keying = test_keying(test_ciphers[i / 2].name, &random);
         keying.encrypt = i % 2 == 0;
         check_cipher(&claes, keying);
@@ -160,7 +160,7 @@ int main(void)
 {
     struct test_claes claes = test_load("route = host");
     struct test_random random = {14};
-    for (size_t i = 0; i < 2 * TEST_CIPHERS; i++) {
+    for (size_t i = 0; i < 2 * TEST_ALL_CIPHERS; i++) {
         struct test_keying keying = test_keying(test_ciphers[i / 2].name, &random);
         keying.encrypt = i % 2 == 0;
         check_cipher(&claes, keying);
