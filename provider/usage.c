@@ -204,6 +204,8 @@ static int count_update(OSSL_FUNC_cipher_update_fn *update, struct claes_context
     if (!update(context, out, outl, outsize, in, inl))
         return 0;
     struct claes_cipher_usage *usage = end_call(call);
+    if (context->type->aead && (out == NULL || in == NULL))
+        return 1; /* AAD, or the end of a message. */
     raise_to(&usage->largest, inl);
     raise_to(&usage->smallest_complement, ~(unsigned long long)inl);
     add(&usage->bytes, inl);

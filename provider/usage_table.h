@@ -17,7 +17,8 @@ enum { CLAES_USAGE_PROCESSES = 1000 };
 
 _Static_assert(ATOMIC_LLONG_LOCK_FREE == 2, "a lock would not reach across processes");
 
-/* Of the updates that succeeded. Final calls add only to `device_bytes` and `nanoseconds`. */
+/* Of the updates that succeeded. AAD and final calls add only to `device_bytes` and `nanoseconds`.
+ */
 struct claes_cipher_usage {
     atomic_ullong calls;
     atomic_ullong bytes;

@@ -23,6 +23,17 @@ says '^  AES-128-ECB +never +never +never +-$'
 cp "$build/gpu-ttable.cnf" "$config"
 healthy '^  host +ttable +config' '^  kernel +auto +default' '^Warning .*there is no GPU'
 
+# What the setting `ciphers` leaves to the default provider is no fault, and is explained.
+edited '' 'host = ttable'
+healthy '^  AES-128-GCM +default ' 'leaves GCM to the default provider.* ttable ' 'all 8 ciphers'
+never_says '^(FAULT|Warning)' '^  AES-256-GCM .* never '
+edited '' 'host = ttable' 'ciphers = All'
+healthy '^  AES-128-GCM +claes ' 'all 11 ciphers' '^  AES-256-GCM .* never +never +-$'
+never_says 'leaves GCM'
+CLAES_CIPHERS='ctr, aes-128-gcm' exits 0 "$claes" doctor --config "$config"
+says '^  AES-128-ECB +default ' '^  AES-128-GCM +claes ' '^  MAGMA-ECB +- ' 'all 5 ciphers' \
+    'only what the .ciphers. setting lists' '^  AES-128-GCM .* never +never +-$'
+
 edited 's/^threads = auto/threads = 3/; s/$/\r/'
 healthy '^  threads +3 +config'
 edited '1s/^/\xef\xbb\xbf/; s/^([a-z_]+) = (.*)/\t\1=\2   # a comment/; s/^\[(.*)\]/[ \1 ]/'

@@ -8,7 +8,9 @@ time='([0-9]+ min )?[0-9.]+ [num]?s'
     hide_drivers
     exits 0 "$claes" predict
     says '^Device +none' '^AES-128-ECB( +[0-9.]+){3}$' '^MAGMA-CTR( +[0-9.]+){3}$' \
-        'one AES-256-CTR update' "^ +1 GiB +$time +[1-9][0-9]*$"
+        '^AES-256-GCM( +[0-9.]+){3}$' 'one AES-256-CTR update' "^ +1 GiB +$time +[1-9][0-9]*$"
+    CLAES_CIPHERS=ctr exits 0 "$claes" predict --cipher aes-128-gcm
+    says '^AES-128-GCM( +[0-9.]+){3}$' '^  decrypting( +[0-9.]+){3}$' 'one AES-128-GCM update'
     CLAES_DEVICE=gpu exits 1 "$claes" predict
     says '^claes predict: .*claes doctor'
     edited '' 'threads = many'

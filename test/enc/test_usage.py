@@ -23,6 +23,7 @@ class Flags(Case):
     def test_mistakes(self):
         for status, message, flags in (
             (2, "name a cipher", PASSWORD),
+            (2, "AES-256-GCM is not supported", [*PASSWORD, "-aes-256-gcm"]),
             (2, "one cipher", [*CTR, "-aes-128-ecb"]),
             (2, "-in needs a value", [*CTR, "-in"]),
             (2, "-d takes no value", [*CTR, "-d=1"]),

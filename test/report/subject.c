@@ -2,6 +2,7 @@
  *
  *   update:CIPHER:BYTES:CALLS    EVP_EncryptUpdate, on a context that is never freed
  *   cipher:CIPHER:BYTES:CALLS    the same through EVP_Cipher
+ *   message:CIPHER:BYTES:CALLS   the first, between AAD and an EVP_Cipher that makes the tag
  *   threads:CIPHER:BYTES:CALLS   the first, in each of four threads
  *   fork:CHILDREN                each child in turn takes the next step and ends by _exit
  *   exec:NAME                    takes the other steps as a new program of that name
@@ -40,9 +41,12 @@ static void *encrypt_as_told(void *argument)
     EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
     kept[count++ % COUNT(kept)] = context;
     CHECK(data != NULL && cipher != NULL && EVP_EncryptInit_ex2(context, cipher, key, iv, NULL));
-    for (int calls = number_in(step), length; calls > 0; calls--)
+    int length;
+    CHECK(!is(step, "message:") || EVP_EncryptUpdate(context, NULL, &length, iv, 13));
+    for (int calls = number_in(step); calls > 0; calls--)
         CHECK((is(step, "cipher:") ? EVP_Cipher(context, data, data, (unsigned)bytes)
                                    : EVP_EncryptUpdate(context, data, &length, data, bytes)) > 0);
+    CHECK(!is(step, "message:") || EVP_Cipher(context, data, NULL, 0) >= 0);
     EVP_CIPHER_free(cipher);
     free(data);
     return NULL;

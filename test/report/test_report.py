@@ -53,13 +53,19 @@ class Counts(unittest.TestCase):
     def test_each_cipher_has_a_row(self):
         result = run(SUBJECT, "id", "update:AES-256-CTR:16:2", "cipher:AES-256-CTR:1000:1",
                      "update:AES-256-CTR:8:1", "cipher:MAGMA-ECB:4096:5", "update:AES-128-CBC:16:1")
-        rows = {"AES-256-CTR": ["4", "1.02 KiB", "8 B", "260 B", "1000 B", "0%"],
+        rows = {"AES-256-CTR": ["4", "1040 B", "8 B", "260 B", "1000 B", "0%"],
                 "MAGMA-ECB": ["5", "20 KiB", "4 KiB", "4 KiB", "4 KiB", "0%"]}
         heading = f"Process {int(result.stdout)}: report_subject"
         self.assertEqual(processes(result), [(heading, rows)])
         self.assertIn("too small for a GPU", advice(result))
         self.assertEqual(pins(result), [])
         self.assertEqual(result.returncode, 0)
+
+    def test_aad_is_not_data(self):
+        step = "message:AES-256-GCM:1400:2"
+        [(_, rows)] = processes(run(SUBJECT, step, settings={"CLAES_CIPHERS": "all"}))
+        self.assertEqual(rows, {"AES-256-GCM": ["2", "2800 B", "1400 B", "1400 B", "1400 B", "0%"]})
+        self.assertEqual(processes(run(SUBJECT, step, settings={"CLAES_CIPHERS": "ctr"})), [])
 
     def test_threads_lose_no_count(self):
         [(_, rows)] = processes(run(SUBJECT, "threads:AES-128-CTR:16:16384"))
@@ -125,6 +131,12 @@ class Device(unittest.TestCase):
                          {"AES-128-CTR": ["67", "1 MiB", "4 KiB", "15.3 KiB", "256 KiB", "75%"]})
         self.assertIn("The device did 75%", advice(result))
 
+    def test_gcm(self):
+        settings = {"CLAES_DEVICE": DEVICE, "CLAES_ROUTE": "device", "CLAES_CIPHERS": "gcm"}
+        result = run(SUBJECT, "message:AES-128-GCM:262144:4", settings=settings)
+        self.assertEqual(processes(result)[0][1],
+                         {"AES-128-GCM": ["4", "1 MiB", "256 KiB", "256 KiB", "256 KiB", "100%"]})
+
 
 class Pins(unittest.TestCase):
     def offload(self, *program, **settings):
@@ -143,6 +155,13 @@ class Pins(unittest.TestCase):
     def test_the_reason_is_given(self):
         result = self.offload(SUBJECT, "update:AES-128-CTR:1048576:4", CLAES_PIN_LIMIT="512K")
         self.assertEqual(pins(result), [("0 B", "not pinned: a buffer is larger than pin_limit")])
+
+    def test_the_reason_goes_once_a_buffer_is_pinned(self):
+        result = self.offload(SUBJECT, "update:AES-128-CTR:4194304:4",
+                              "update:AES-128-CTR:1048576:6", CLAES_PIN_LIMIT="3M")
+        [(direct, verdict)] = pins(result)
+        self.assertNotEqual(direct, "0 B")
+        self.assertRegex(verdict, "^pins are kept")
 
 
 class OtherUser(unittest.TestCase):

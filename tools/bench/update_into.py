@@ -1,7 +1,7 @@
 """Times 'update_into' on NumPy arrays that are used again. scripts/bench-files runs it.
 
 It is started with claes configured. It uses the cryptography package where that is linked with
-the system's libcrypto, and otherwise makes the same EVP calls through ctypes. The counters and
+claes's libcrypto, and otherwise makes the same EVP calls through ctypes. The counters and
 the default provider, which gives the expected output, are always reached through ctypes.
 """
 
@@ -22,7 +22,6 @@ from numpy.typing import NDArray
 Array = NDArray[np.uint8]
 Encrypt = Callable[[Array, Array], None]
 
-LIBCRYPTO = "libcrypto.so.3"
 IV = b"\xa5" * 16
 RUNS = 3
 RUN_SECONDS = 0.3
@@ -46,8 +45,8 @@ def key_for(cipher: str) -> bytes:
 
 
 class Libcrypto:
-    def __init__(self) -> None:
-        self.library = ctypes.CDLL(LIBCRYPTO)
+    def __init__(self, path: str) -> None:
+        self.library = ctypes.CDLL(path)
         if not self.library.OSSL_PROVIDER_available(None, b"claes"):
             sys.exit("update_into: the configuration does not load claes")
         self.claes = self.new("OSSL_PROVIDER_load", None, b"claes")
@@ -83,14 +82,14 @@ class Libcrypto:
         return encrypt
 
 
-def cryptography_uses_libcrypto() -> bool:
+def cryptography_uses_libcrypto(path: str) -> bool:
     """Does not import it: a wheel's own copy of OpenSSL would load claes a second time."""
     spec = importlib.util.find_spec("cryptography")
     if not spec or not spec.origin:
         return False
     modules = Path(spec.origin).parent.rglob("*.so")
     listing = subprocess.run(["ldd", *modules], capture_output=True, text=True, check=False)
-    return f"\t{LIBCRYPTO} =>" in listing.stdout
+    return f" => {path} (" in listing.stdout
 
 
 def cryptography_encryptor(cipher: str) -> Encrypt:
@@ -128,7 +127,6 @@ def measure(crypto: Libcrypto, cipher: str, encrypt: Encrypt, source: Array) -> 
     target, expected = (np.zeros(source.size + 16, np.uint8) for _ in range(2))
     default = crypto.encryptor(cipher, b"provider=default")
     default(source, expected)
-    base = time_run(crypto, default, source, expected).gb_per_second
 
     before, deadline = crypto.counter(b"device-bytes"), time.monotonic() + START_SECONDS
     while crypto.counter(b"device-bytes") == before and time.monotonic() < deadline:
@@ -136,12 +134,14 @@ def measure(crypto: Libcrypto, cipher: str, encrypt: Encrypt, source: Array) -> 
     for _ in range(PINNING_UPDATES):
         encrypt(source, target)
 
-    runs = []
+    runs, bases = [], []
     for _ in range(RUNS):
+        bases.append(time_run(crypto, default, source, expected))
         target.fill(0)
         runs.append(time_run(crypto, encrypt, source, target))
         if not np.array_equal(target, expected):
             sys.exit(f"update_into: {cipher} differs from the default provider's")
+    base = statistics.median(run.gb_per_second for run in bases)
     rate = statistics.median(run.gb_per_second for run in runs)
     cpu = statistics.median(run.cpu_per_gb for run in runs)
     share = statistics.median(run.device_share for run in runs)
@@ -153,14 +153,15 @@ def measure(crypto: Libcrypto, cipher: str, encrypt: Encrypt, source: Array) -> 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("libcrypto", help="the path of the one that claes is linked with")
     parser.add_argument("bytes", type=int)
     parser.add_argument("ciphers", nargs="+")
     options = parser.parse_args()
 
-    crypto = Libcrypto()
+    crypto = Libcrypto(options.libcrypto)
     source = np.random.default_rng(1).integers(256, size=options.bytes, dtype=np.uint8)
-    packaged = cryptography_uses_libcrypto()
-    print("  through", "cryptography" if packaged else "ctypes, as no cryptography uses libcrypto")
+    packaged = cryptography_uses_libcrypto(options.libcrypto)
+    print("  through", "cryptography" if packaged else "ctypes, as no cryptography uses this libcrypto")
     for cipher in options.ciphers:
         encrypt = cryptography_encryptor(cipher) if packaged else crypto.encryptor(cipher)
         print(measure(crypto, cipher, encrypt, source))

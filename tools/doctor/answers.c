@@ -43,6 +43,31 @@ static bool ctr_is_right(EVP_CIPHER_CTX *ctx, const EVP_CIPHER *fetched,
            memcmp(out, want, sizeof want) == 0;
 }
 
+/* Test cases 2, 8 and 14 of GCM's specification: key, IV and one block of text are zeros. The tag
+ * covers the ciphertext, so that is checked with it. */
+static bool gcm_is_right(EVP_CIPHER_CTX *ctx, const EVP_CIPHER *fetched,
+                         const struct claes_algorithm *algorithm)
+{
+    static const uint8_t zeros[CLAES_MAX_KEY];
+    static const char *const tags[] = {
+        "\xab\x6e\x47\xd4\x2c\xec\x13\xbd\xf5\x3a\x67\xb2\x12\x57\xbd\xdf",
+        "\x2f\xf5\x8d\x80\x03\x39\x27\xab\x8e\xf4\xd4\x58\x75\x14\xf0\xfb",
+        "\xd0\xd1\xc8\xa7\x99\x99\x6b\xf0\x26\x5b\x98\xb5\xd4\x8a\xb9\x19"};
+    uint8_t text[CLAES_MAX_BLOCK] = {0}, tag[CLAES_MAX_BLOCK];
+    int written = 0;
+
+    for (int encrypt = 1; encrypt >= 0; encrypt--) {
+        if (!EVP_CipherInit_ex2(ctx, fetched, zeros, zeros, encrypt, NULL) ||
+            !EVP_CipherUpdate(ctx, text, &written, text, sizeof text) ||
+            (!encrypt && EVP_CIPHER_CTX_ctrl(ctx, EVP_CTRL_AEAD_SET_TAG, sizeof tag, tag) <= 0) ||
+            !EVP_CipherFinal_ex(ctx, text, &written) ||
+            (encrypt && EVP_CIPHER_CTX_ctrl(ctx, EVP_CTRL_AEAD_GET_TAG, sizeof tag, tag) <= 0))
+            return false;
+    }
+    return memcmp(tag, tags[(algorithm->key_bytes - 16) / 8], sizeof tag) == 0 &&
+           memcmp(text, zeros, sizeof text) == 0;
+}
+
 static void check_version(struct findings *findings, const OSSL_PROVIDER *provider)
 {
     const char *version = "unknown";
@@ -58,31 +83,36 @@ static void check_version(struct findings *findings, const OSSL_PROVIDER *provid
 
 void check_answers(struct doctor *doctor, OSSL_LIB_CTX *libctx)
 {
+    static bool (*const is_right[CLAES_FAMILIES])(EVP_CIPHER_CTX *, const EVP_CIPHER *,
+                                                  const struct claes_algorithm *) = {
+        [CLAES_ECB] = ecb_is_right, [CLAES_CTR] = ctr_is_right, [CLAES_GCM] = gcm_is_right};
+    const struct claes_cipher *failed = NULL;
     unsigned passed = 0;
 
-    for (; passed < CLAES_CIPHERS; passed++) {
-        const struct claes_cipher *cipher = &claes_ciphers[passed];
+    for (size_t i = 0; i < CLAES_CIPHERS && failed == NULL; i++) {
+        const struct claes_cipher *cipher = &claes_ciphers[i];
+
+        if (!is_offered(doctor, cipher))
+            continue;
         EVP_CIPHER *fetched = EVP_CIPHER_fetch(libctx, cipher->name, "provider=claes,-fips");
         EVP_CIPHER_CTX *ctx = EVP_CIPHER_CTX_new();
-        bool right = fetched != NULL && ctx != NULL &&
-                     (cipher->family == CLAES_ECB ? ecb_is_right : ctr_is_right)(ctx, fetched,
-                                                                                 cipher->algorithm);
 
-        if (right && passed == 0)
+        if (fetched == NULL || ctx == NULL ||
+            !is_right[cipher->family](ctx, fetched, cipher->algorithm))
+            failed = cipher;
+        else if (passed++ == 0)
             check_version(&doctor->findings, EVP_CIPHER_get0_provider(fetched));
         EVP_CIPHER_CTX_free(ctx);
         EVP_CIPHER_free(fetched);
-        if (!right)
-            break;
     }
-    if (passed == CLAES_CIPHERS) {
+    if (failed == NULL) {
         report("%-14s passed: known answers for all %u ciphers", "  self-test", passed);
         return;
     }
     struct claes_reasons reasons = claes_take_reasons();
     report("%-14s FAILED", "  self-test");
-    finding(&doctor->findings, FAULT, "The module fails its self-test for %s: %s.",
-            claes_ciphers[passed].name, reasons.text[0] != '\0' ? reasons.text : "wrong answer");
+    finding(&doctor->findings, FAULT, "The module fails its self-test for %s: %s.", failed->name,
+            reasons.text[0] != '\0' ? reasons.text : "wrong answer");
     cure(&doctor->findings, "See to any other fault first; then check that the module is a "
                             "claes.so, and install it again.");
 }

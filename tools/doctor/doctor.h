@@ -56,6 +56,11 @@ struct doctor {
     struct claes_settings settings; /* Those in force, if they are valid. */
 };
 
+static inline bool is_offered(const struct doctor *doctor, const struct claes_cipher *cipher)
+{
+    return claes_cipher_offer(&doctor->settings, cipher) == CLAES_OFFERED;
+}
+
 /* wiring.c: the file's way to claes, and advice on what else it and the environment hold. */
 void check_wiring(struct doctor *doctor);
 void give_advice(struct doctor *doctor);
@@ -73,7 +78,7 @@ void check_settings(struct doctor *doctor);
 /* serving.c: loads the file as programs do, and asks who serves each cipher. */
 void check_serving(struct doctor *doctor);
 
-/* answers.c: runs each cipher of the module loaded in `libctx` against the reference routines. */
+/* answers.c: runs each cipher that the module loaded in `libctx` offers against known answers. */
 void check_answers(struct doctor *doctor, OSSL_LIB_CTX *libctx);
 
 /* routes.c: the host routine, the device and its self-test, and the size at which routes begin. */

@@ -56,6 +56,19 @@ static bool find_device(struct doctor *doctor)
     return found;
 }
 
+/* The ciphers that are offered. Beyond ECB and CTR each has a program of its own to be built and
+ * rated, so there the longest key stands for its family. */
+static bool is_examined(const struct doctor *doctor, const struct claes_cipher *cipher)
+{
+    bool basic = cipher->family == CLAES_ECB || cipher->family == CLAES_CTR;
+
+    for (size_t i = cipher->id + 1; i < CLAES_CIPHERS && !basic; i++) {
+        if (claes_ciphers[i].family == cipher->family && is_offered(doctor, &claes_ciphers[i]))
+            return false;
+    }
+    return is_offered(doctor, cipher);
+}
+
 /* Starts the device as the provider would, and returns whether it works. */
 static bool test_device(struct doctor *doctor, struct claes_engine *engine)
 {
@@ -64,6 +77,8 @@ static bool test_device(struct doctor *doctor, struct claes_engine *engine)
     struct claes_error err;
 
     for (size_t i = 0; i < CLAES_CIPHERS; i++) {
+        if (!is_examined(doctor, &claes_ciphers[i]))
+            continue;
         if (claes_engine_prepare(engine, &claes_ciphers[i], true, readiness, &err) != CLAES_OK) {
             report("%-14s FAILED", "  self-test");
             finding(&doctor->findings, FAULT, "The device fails with %s: %s.",
@@ -73,8 +88,7 @@ static bool test_device(struct doctor *doctor, struct claes_engine *engine)
             return false;
         }
     }
-    report("%-14s passed: kernels built and checked for all %d ciphers", "  self-test",
-           CLAES_CIPHERS);
+    report("%-14s passed: kernels built and checked for the ciphers routed below", "  self-test");
     return true;
 }
 
@@ -151,13 +165,16 @@ static bool reads_ahead(struct claes_engine *engine, const struct claes_cipher *
     return settings->route == CLAES_ROUTE_DEVICE || claes_plan_readahead(&rates);
 }
 
-static void print_routes(struct claes_engine *engine, bool with_device)
+static void print_routes(const struct doctor *doctor, struct claes_engine *engine, bool with_device)
 {
     static const struct claes_text never = {"never"};
 
     puts("\nRoute, from    host threads  device        device, claes.h   CTR read-ahead");
     for (size_t i = 0; i < CLAES_CIPHERS; i++) {
         const struct claes_cipher *cipher = &claes_ciphers[i];
+
+        if (!is_examined(doctor, cipher))
+            continue;
         const char *readahead = with_device && reads_ahead(engine, cipher) ? "yes" : "no";
 
         report("  %-12s %-13s %-13s %-17s %s", cipher->name,
@@ -193,6 +210,6 @@ void check_routes(struct doctor *doctor)
            claes_engine_routine(engine, &claes_algorithms[CLAES_AES_128])->name,
            claes_engine_routine(engine, &claes_algorithms[CLAES_MAGMA])->name,
            claes_engine_threads(engine));
-    print_routes(engine, with_device);
+    print_routes(doctor, engine, with_device);
     claes_engine_free(engine);
 }

@@ -19,6 +19,7 @@ struct outcome {
     bool loaded;                       /* claes is active. */
     bool has_digest;                   /* So other algorithms than claes's are there. */
     unsigned served;                   /* How many of its ciphers claes serves. */
+    unsigned bypassed;                 /* How many it offers and does not serve. */
     char server[CLAES_CIPHERS][32];
 };
 
@@ -27,8 +28,11 @@ static const char *provider_name(const struct doctor *doctor)
     return doctor->config.provider != NULL ? doctor->config.provider : "claes";
 }
 
-static void ask_who_serves(OSSL_LIB_CTX *libctx, const char *name, struct outcome *outcome)
+static void ask_who_serves(const struct doctor *doctor, OSSL_LIB_CTX *libctx,
+                           struct outcome *outcome)
 {
+    const char *name = provider_name(doctor);
+
     for (size_t i = 0; i < CLAES_CIPHERS; i++) {
         EVP_CIPHER *cipher = EVP_CIPHER_fetch(libctx, claes_ciphers[i].name, NULL);
         const char *server =
@@ -36,6 +40,7 @@ static void ask_who_serves(OSSL_LIB_CTX *libctx, const char *name, struct outcom
 
         OPENSSL_strlcpy(outcome->server[i], server, sizeof outcome->server[i]);
         outcome->served += strcmp(server, name) == 0;
+        outcome->bypassed += strcmp(server, name) != 0 && is_offered(doctor, &claes_ciphers[i]);
         EVP_CIPHER_free(cipher);
     }
     outcome->loaded = OSSL_PROVIDER_available(libctx, name);
@@ -65,7 +70,7 @@ static struct outcome try_start(struct doctor *doctor, enum start start)
     if (start != PLAIN)
         claes = OSSL_PROVIDER_load(libctx, provider_name(doctor));
 
-    ask_who_serves(libctx, provider_name(doctor), &outcome);
+    ask_who_serves(doctor, libctx, &outcome);
     if (start == WITH_CLAES && claes != NULL)
         check_answers(doctor, libctx);
 
@@ -188,9 +193,9 @@ static void judge_active(struct doctor *doctor, const struct outcome *plain)
              "`provider!=claes` will do, as will `provider=default` where FIPS is never used.");
     }
 
-    if (plain->served < CLAES_CIPHERS) {
-        finding(findings, FAULT, "claes is loaded but bypassed for %u of its %d ciphers: %s.",
-                CLAES_CIPHERS - plain->served, CLAES_CIPHERS,
+    if (plain->bypassed > 0) {
+        finding(findings, FAULT, "claes is loaded but bypassed for %u of its %u ciphers: %s.",
+                plain->bypassed, plain->bypassed + plain->served,
                 properties == NULL ? "with no preference, the provider loaded first wins"
                                    : "the default properties in force do not prefer it");
         cure_by_preference(doctor);
@@ -204,11 +209,11 @@ static void judge_command_line(struct doctor *doctor, const struct outcome outco
 {
     const struct outcome *alone = &outcomes[WITH_CLAES], *both = &outcomes[WITH_DEFAULT_THEN_CLAES];
 
-    if (alone->loaded && alone->served < CLAES_CIPHERS)
+    if (alone->loaded && alone->bypassed > 0)
         finding(&doctor->findings, FAULT,
                 "`openssl ... -provider claes` silently bypasses claes under this file, which has "
                 "another provider come first.");
-    else if (both->loaded && both->served < CLAES_CIPHERS)
+    else if (both->loaded && both->bypassed > 0)
         finding(&doctor->findings, WARNING,
                 "`openssl ... -provider default -provider claes` silently bypasses claes.");
     else
@@ -231,6 +236,27 @@ static void print_servers(const struct outcome outcomes[STARTS])
     }
 }
 
+/* What the `ciphers` setting leaves to other providers is no fault. */
+static void explain_not_offered(const struct claes_settings *settings)
+{
+    bool explained[CLAES_FAMILIES] = {false}, unlisted = false;
+
+    for (size_t i = 0; i < CLAES_CIPHERS; i++) {
+        const struct claes_cipher *cipher = &claes_ciphers[i];
+        enum claes_offering offering = claes_cipher_offer(settings, cipher);
+
+        unlisted |= offering == CLAES_NOT_LISTED;
+        if (offering != CLAES_ROUTINE_NOT_FAST || explained[cipher->family])
+            continue;
+        explained[cipher->family] = true;
+        report("  `ciphers = auto` leaves %s to the default provider, as claes's %s routine is",
+               strrchr(cipher->name, '-') + 1, cipher->algorithm->routine(settings->host)->name);
+        puts("  not known to be as fast. `ciphers = all` offers it anyway.");
+    }
+    if (unlisted)
+        puts("  claes offers only what the `ciphers` setting lists.");
+}
+
 void check_serving(struct doctor *doctor)
 {
     struct findings *findings = &doctor->findings;
@@ -244,6 +270,8 @@ void check_serving(struct doctor *doctor)
     for (enum start start = PLAIN; start < (doctor->settings_valid ? STARTS : WITH_CLAES); start++)
         outcomes[start] = try_start(doctor, start);
     print_servers(outcomes);
+    if (doctor->settings_valid)
+        explain_not_offered(&doctor->settings);
 
     /* A broken link has been reported already, and in better words than OpenSSL has for it. */
     if (outcomes[PLAIN].config_error.text[0] != '\0' && (doctor->wired || doctor->on_request)) {
