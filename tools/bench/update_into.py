@@ -161,7 +161,10 @@ def main() -> None:
     crypto = Libcrypto(options.libcrypto)
     source = np.random.default_rng(1).integers(256, size=options.bytes, dtype=np.uint8)
     packaged = cryptography_uses_libcrypto(options.libcrypto)
-    print("  through", "cryptography" if packaged else "ctypes, as no cryptography uses this libcrypto")
+    print(
+        "  through",
+        "cryptography" if packaged else "ctypes, as no cryptography uses this libcrypto",
+    )
     for cipher in options.ciphers:
         encrypt = cryptography_encryptor(cipher) if packaged else crypto.encryptor(cipher)
         print(measure(crypto, cipher, encrypt, source))
