@@ -150,7 +150,7 @@ int main(int argc, char **argv)
     struct run run = {.rig = rig_open(argc, argv, CHUNKS), .random = {38}};
     const struct arrangement *arrangement = run.rig.arrangement;
     bool cheap = arrangement->worker == WORKER_HOST && arrangement->chunk <= 4 * KIB;
-    size_t messages = cheap ? GCM_LONGEST_IV : 24;
+    size_t messages = cheap ? GCM_LONGEST_IV : 192 * KIB / arrangement->chunk + 3;
     /* Each key size has kernels to compile, and the pool adds nothing that depends on it. */
     size_t ciphers = strcmp(arrangement->name, "device-pool") == 0 ? 1 : GCM_CIPHERS;
     for (enum part part = 0; part < PARTS; part++)
