@@ -1,6 +1,5 @@
 #include "engine_core/modes/algorithm.h"
 
-#include "engine_core/modes/mode.h"
 #include "kernel_sources.h"
 
 /* FIPS-197, appendix C: the three key sizes take the front of one key. */

@@ -17,6 +17,10 @@ enum claes_algorithm_id {
     CLAES_ALGORITHMS
 };
 
+/* mode.h has the type. */
+extern const struct claes_mode claes_ecb_encrypt, claes_ecb_decrypt, claes_ctr;
+extern const struct claes_mode claes_gcm_encrypt, claes_gcm_decrypt;
+
 /* A block cipher with one key size, and the modes that share one program on the device. A program
  * is built and tested only when one of its modes is used. */
 struct claes_algorithm {

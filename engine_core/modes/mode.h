@@ -76,9 +76,6 @@ struct claes_mode {
     bool (*gives_known_answer)(const struct claes_request *sample, bool uncached);
 };
 
-extern const struct claes_mode claes_ecb_encrypt, claes_ecb_decrypt, claes_ctr;
-extern const struct claes_mode claes_gcm_encrypt, claes_gcm_decrypt;
-
 struct claes_sample_keys {
     struct claes_key cipher;
     struct claes_hash_key hash;
