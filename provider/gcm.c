@@ -42,16 +42,11 @@ static int gcm_init(struct claes_context *context, const uint8_t *key, size_t ke
     return 1;
 }
 
-static void count_blocks(struct claes_counter *counter, size_t blocks)
-{
-    counter->low = (counter->low & ~(uint64_t)UINT32_MAX) | (uint32_t)(counter->low + blocks);
-}
-
 static void next_keystream(struct gcm_context *gcm, uint8_t *block)
 {
     const struct claes_stream *stream = &gcm->base.stream;
     stream->run(&stream->key, zeros, block, 1, gcm->message.counter);
-    count_blocks(&gcm->message.counter, 1);
+    gcm->message.counter = claes_gcm_count(gcm->message.counter, 1);
 }
 
 static void hash_lengths(struct gcm_context *gcm, uint64_t first_bytes, uint64_t second_bytes)
@@ -74,8 +69,12 @@ void claes_gcm_begin(struct gcm_context *gcm)
         claes_stream_leave_device(&gcm->base.stream);
     *message = (struct gcm_message){0};
     if (iv_bytes == GCM_USUAL_IV) {
-        message->counter = claes_counter_from(gcm->iv, GCM_USUAL_IV, GCM_BLOCK);
-        message->counter.low++;
+        uint64_t front;
+        uint32_t back;
+        memcpy(&front, gcm->iv, sizeof front);
+        memcpy(&back, gcm->iv + sizeof front, sizeof back);
+        message->counter =
+            (struct claes_counter){be64toh(front), (uint64_t)be32toh(back) << 32 | 1};
     } else {
         gcm->routine->hash(&gcm->hash_key, message->hash, gcm->iv, iv_bytes);
         hash_lengths(gcm, 0, iv_bytes);
@@ -151,7 +150,7 @@ static bool share_out(struct gcm_context *gcm, const uint8_t *in, uint8_t *out, 
         if (ran) {
             claes_gcm_carry(&request, message->hash);
             memcpy(message->hash, request.result, GCM_BLOCK);
-            count_blocks(&message->counter, request.bytes / GCM_BLOCK);
+            message->counter = claes_gcm_count(message->counter, request.bytes / GCM_BLOCK);
             done += request.bytes;
         }
         explicit_bzero(&request, sizeof request);
@@ -190,7 +189,7 @@ bool claes_gcm_add_text(struct gcm_context *gcm, const uint8_t *in, uint8_t *out
         gcm->routine->run[gcm->base.encrypting ? CLAES_OP_ENCRYPT : CLAES_OP_DECRYPT](
             &stream->key, &gcm->hash_key, message->hash, in + head, out + head, whole / GCM_BLOCK,
             message->counter);
-        count_blocks(&message->counter, whole / GCM_BLOCK);
+        message->counter = claes_gcm_count(message->counter, whole / GCM_BLOCK);
         stream->host_bytes += whole;
     }
     if (tail > 0) {
@@ -206,7 +205,9 @@ void claes_gcm_make_tag(struct gcm_context *gcm, uint8_t *tag)
     if ((message->text_bytes > 0 ? message->text_bytes : message->aad_bytes) % GCM_BLOCK != 0)
         hash_partial_block(gcm);
     hash_lengths(gcm, message->aad_bytes, message->text_bytes);
-    claes_xor(tag, message->hash, message->tag_mask, GCM_BLOCK, false);
+    for (size_t i = 0; i < GCM_BLOCK; i++)
+        message->hash[i] ^= message->tag_mask[i];
+    memcpy(tag, message->hash, GCM_BLOCK);
     *message = (struct gcm_message){0};
     gcm->iv_state = GCM_IV_SPENT;
 }

@@ -20,6 +20,7 @@ static unsigned ask_cpu(void)
     __cpuid(1, eax, ebx, ecx, edx);
     unsigned features = (ecx & bit_AES ? CLAES_CPU_AES : 0U);
     features |= ecx & bit_SSSE3 ? CLAES_CPU_SSSE3 : 0U;
+    features |= ecx & bit_PCLMUL ? CLAES_CPU_CLMUL : 0U;
 
     unsigned state = (ecx & bit_OSXSAVE) && (ecx & bit_AVX) ? saved_state() : 0;
     if ((state & STATE_AVX) != STATE_AVX)
@@ -28,6 +29,7 @@ static unsigned ask_cpu(void)
     if (!(ebx & bit_AVX2))
         return features;
     features |= CLAES_CPU_AVX2 | (ecx & bit_VAES ? CLAES_CPU_VAES : 0U);
+    features |= ecx & bit_VPCLMULQDQ ? CLAES_CPU_VCLMUL : 0U;
     if ((state & STATE_AVX512) == STATE_AVX512 && (ebx & bit_AVX512F) && (ebx & bit_AVX512BW))
         features |= CLAES_CPU_AVX512;
     return features;

@@ -13,8 +13,7 @@ enum claes_cpu_feature {
     CLAES_CPU_AVX512 = 1 << 4, /* The F and BW subsets. */
     CLAES_CPU_VAES = 1 << 5,
     CLAES_CPU_CLMUL = 1 << 6, /* PCLMULQDQ, or Armv8's PMULL. */
-    CLAES_CPU_VCLMUL = 1 << 7,
-    CLAES_CPU_AVX = 1 << 8
+    CLAES_CPU_VCLMUL = 1 << 7
 };
 
 /* Zero until the first question. Racing threads store the same value, so no lock is needed. */

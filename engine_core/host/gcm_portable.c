@@ -1,20 +1,57 @@
-/* GCM beside the two C routines. */
+/* GCM beside the two C routines. Its field is multiplied without a table or a branch. */
 #include "engine_core/host/routines.h"
 #include "engine_core/host/words.h"
 
+struct wide {
+    uint64_t high, low;
+};
+
+/* An integer product is a carry-less one where its factors keep only every fourth bit: a column
+ * then sums eight terms at most, and its carries stay in the three unused bits above it. */
+static inline uint64_t product_32(uint32_t a, uint32_t b)
+{
+    const uint64_t fourth = UINT64_C(0x1111111111111111);
+    uint64_t product = 0;
+    UNROLLED
+    for (unsigned column = 0; column < 4; column++) {
+        uint64_t sum = 0;
+        UNROLLED
+        for (unsigned i = 0; i < 4; i++)
+            sum ^= (a & fourth << i) * (b & fourth << (column - i) % 4);
+        product |= sum & fourth << column;
+    }
+    return product;
+}
+
+/* By Karatsuba's method, as is the next size. */
+static struct wide product_64(uint64_t a, uint64_t b)
+{
+    uint64_t low = product_32((uint32_t)a, (uint32_t)b);
+    uint64_t high = product_32((uint32_t)(a >> 32), (uint32_t)(b >> 32));
+    uint64_t middle = product_32((uint32_t)(a ^ a >> 32), (uint32_t)(b ^ b >> 32)) ^ low ^ high;
+    return (struct wide){high ^ middle >> 32, low ^ middle << 32};
+}
+
+/* A block's first bit is its lowest power, so the product's low words are the ones to reduce. */
 static void multiply(uint8_t *a, const uint8_t *b)
 {
-    uint64_t high = load_be64(b), low = load_be64(b + 8), sum_high = 0, sum_low = 0;
-    for (size_t bit = 0; bit < 128; bit++) {
-        uint64_t mask = 0 - (uint64_t)(a[bit / 8] >> (7 - bit % 8) & 1);
-        uint64_t overflow = 0 - (low & 1);
-        sum_high ^= high & mask;
-        sum_low ^= low & mask;
-        low = low >> 1 | high << 63;
-        high = high >> 1 ^ (overflow & UINT64_C(0xe1) << 56);
+    struct wide low = product_64(load_be64(a + 8), load_be64(b + 8));
+    struct wide high = product_64(load_be64(a), load_be64(b));
+    struct wide middle =
+        product_64(load_be64(a) ^ load_be64(a + 8), load_be64(b) ^ load_be64(b + 8));
+    uint64_t words[] = {low.low, low.high ^ middle.low ^ low.low ^ high.low,
+                        high.low ^ middle.high ^ low.high ^ high.high, high.high};
+    UNROLLED
+    for (size_t i = 3; i > 0; i--)
+        words[i] = words[i] << 1 | words[i - 1] >> 63;
+    words[0] <<= 1;
+    UNROLLED
+    for (size_t i = 0; i < 2; i++) {
+        words[i + 1] ^= words[i] << 63 ^ words[i] << 62 ^ words[i] << 57;
+        words[i + 2] ^= words[i] ^ words[i] >> 1 ^ words[i] >> 2 ^ words[i] >> 7;
     }
-    store_be64(a, sum_high);
-    store_be64(a + 8, sum_low);
+    store_be64(a, words[3]);
+    store_be64(a + 8, words[2]);
 }
 
 static void hash_data(const struct claes_hash_key *hash_key, uint8_t *hash, const uint8_t *data,
@@ -26,42 +63,57 @@ static void hash_data(const struct claes_hash_key *hash_key, uint8_t *hash, cons
     }
 }
 
-static void expand(struct claes_hash_key *hash_key, const struct claes_key *key)
+static void expand(const struct claes_routine *aes, struct claes_hash_key *hash_key,
+                   const struct claes_key *key)
 {
     memset(hash_key->h, 0, AES_BLOCK);
-    claes_aes_ttable.run[CLAES_OP_ENCRYPT](key, hash_key->h, hash_key->h, 1,
-                                           (struct claes_counter){0});
+    aes->run[CLAES_OP_ENCRYPT](key, hash_key->h, hash_key->h, 1, (struct claes_counter){0});
 }
 
-static void run(bool decrypt, const struct claes_key *key, const struct claes_hash_key *hash_key,
-                uint8_t *hash, const uint8_t *in, uint8_t *out, size_t blocks,
-                struct claes_counter counter)
+static void run(const struct claes_routine *aes, bool decrypt, const struct claes_key *key,
+                const struct claes_hash_key *hash_key, uint8_t *hash, const uint8_t *in,
+                uint8_t *out, size_t blocks, struct claes_counter counter)
 {
     for (size_t at = 0; at < blocks * AES_BLOCK; at += AES_BLOCK) {
         if (decrypt)
             hash_data(hash_key, hash, in + at, AES_BLOCK);
-        claes_aes_ttable.run[CLAES_OP_CTR](key, in + at, out + at, 1, counter);
+        aes->run[CLAES_OP_CTR](key, in + at, out + at, 1, counter);
         if (!decrypt)
             hash_data(hash_key, hash, out + at, AES_BLOCK);
-        counter.low = counter.low >> 32 << 32 | (uint32_t)(counter.low + 1);
+        counter = claes_gcm_count(counter, 1);
     }
 }
 
-static void encrypt(const struct claes_key *key, const struct claes_hash_key *hash_key,
-                    uint8_t *hash, const uint8_t *in, uint8_t *out, size_t blocks,
-                    struct claes_counter counter)
+static void expand_reference(struct claes_hash_key *hash_key, const struct claes_key *key)
 {
-    run(false, key, hash_key, hash, in, out, blocks, counter);
+    expand(&claes_aes_reference, hash_key, key);
 }
 
-static void decrypt(const struct claes_key *key, const struct claes_hash_key *hash_key,
-                    uint8_t *hash, const uint8_t *in, uint8_t *out, size_t blocks,
-                    struct claes_counter counter)
+static void expand_ttable(struct claes_hash_key *hash_key, const struct claes_key *key)
 {
-    run(true, key, hash_key, hash, in, out, blocks, counter);
+    expand(&claes_aes_ttable, hash_key, key);
 }
 
-const struct claes_gcm_routine claes_gcm_reference = {
-    expand, multiply, hash_data, {encrypt, decrypt}, {encrypt, decrypt}};
-const struct claes_gcm_routine claes_gcm_ttable = {
-    expand, multiply, hash_data, {encrypt, decrypt}, {encrypt, decrypt}};
+#define ENTRY(name, aes, decrypt)                                                                  \
+    static void name(const struct claes_key *key, const struct claes_hash_key *hash_key,           \
+                     uint8_t *hash, const uint8_t *in, uint8_t *out, size_t blocks,                \
+                     struct claes_counter counter)                                                 \
+    {                                                                                              \
+        run(aes, decrypt, key, hash_key, hash, in, out, blocks, counter);                          \
+    }
+
+ENTRY(encrypt_reference, &claes_aes_reference, false)
+ENTRY(decrypt_reference, &claes_aes_reference, true)
+ENTRY(encrypt_ttable, &claes_aes_ttable, false)
+ENTRY(decrypt_ttable, &claes_aes_ttable, true)
+
+const struct claes_gcm_routine claes_gcm_reference = {expand_reference,
+                                                      multiply,
+                                                      hash_data,
+                                                      {encrypt_reference, decrypt_reference},
+                                                      {encrypt_reference, decrypt_reference}};
+const struct claes_gcm_routine claes_gcm_ttable = {expand_ttable,
+                                                   multiply,
+                                                   hash_data,
+                                                   {encrypt_ttable, decrypt_ttable},
+                                                   {encrypt_ttable, decrypt_ttable}};

@@ -33,6 +33,13 @@ struct claes_hash_key {
     uint64_t powers[70];
 };
 
+/* The counter `blocks` later, as GCM counts: in the low 32 bits alone. */
+static inline struct claes_counter claes_gcm_count(struct claes_counter counter, size_t blocks)
+{
+    counter.low = (counter.low & ~(uint64_t)UINT32_MAX) | (uint32_t)(counter.low + blocks);
+    return counter;
+}
+
 /* As claes_blocks_fn for CTR, but the counter's low 32 bits wrap by themselves. `hash` is a block,
  * GHASH's state, which the ciphertext joins. */
 typedef void claes_gcm_fn(const struct claes_key *key, const struct claes_hash_key *hash_key,

@@ -25,6 +25,7 @@ extern const struct claes_routine claes_aes_aesni;
 extern const struct claes_routine claes_aes_vaes256;
 extern const struct claes_routine claes_aes_vaes512;
 
+extern const struct claes_gcm_routine claes_gcm_aesni, claes_gcm_vaes256, claes_gcm_vaes512;
 extern const struct claes_gcm_routine claes_gcm_reference, claes_gcm_ttable;
 extern const struct claes_gcm_routine claes_gcm_armv8;
 

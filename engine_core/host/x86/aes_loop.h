@@ -39,6 +39,15 @@ SPECIALIZED struct cursor start(const uint8_t *in, uint8_t *out, size_t blocks,
     return (struct cursor){in, out, blocks, counter, counters};
 }
 
+SPECIALIZED void advance(struct cursor *at, size_t count)
+{
+    at->in += count * sizeof(vector);
+    at->out += count * sizeof(vector);
+    at->blocks -= count * LANES;
+    at->counter.low += count * LANES;
+    at->counters = add_halves(at->counters, halves(0, count * LANES));
+}
+
 static inline vector big_endian(vector counters)
 {
     return shuffle_bytes(counters, halves(0x0001020304050607, 0x08090a0b0c0d0e0f));
@@ -112,11 +121,7 @@ SPECIALIZED void run_group(enum claes_op op, size_t count, const struct claes_ke
     for (size_t i = 0; i < count; i++)
         store(at->out + i * sizeof(vector), state[i], streaming);
 
-    at->in += count * sizeof(vector);
-    at->out += count * sizeof(vector);
-    at->blocks -= count * LANES;
-    at->counter.low += count * LANES;
-    at->counters = add_halves(at->counters, halves(0, count * LANES));
+    advance(at, count);
 }
 
 SPECIALIZED void run(enum claes_op op, const struct claes_key *key, const uint8_t *in, uint8_t *out,

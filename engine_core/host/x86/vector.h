@@ -5,7 +5,13 @@
  *     add_halves       the sums of 64-bit elements
  *     shuffle_bytes    PSHUFB, lane by lane
  *     store_streaming  a non-temporal store, to an address aligned to the vector
- *     aes_round, aes_last_round */
+ *     aes_round, aes_last_round
+ *     CLMUL            PCLMULQDQ, lane by lane
+ *     widen            a block in the first lane, and zeros
+ *     first_lane, sum_of_lanes, swap_halves
+ *     interleave_lanes `width` lanes of one vector, then `width` of the other, and so on
+ *     load_blocks      as many of one or more blocks as fit, and zeros
+ *     store_blocks     the reverse, which returns what load_blocks would then give */
 #ifndef CLAES_HOST_X86_VECTOR_H
 #define CLAES_HOST_X86_VECTOR_H
 

@@ -1,4 +1,4 @@
-/* The vector loops at 128 bits: AES-NI and SSSE3, with no AVX encoding. */
+/* The vector loops at 128 bits: AES-NI, SSSE3 and, for GHASH, PCLMULQDQ, with no AVX encoding. */
 #include <immintrin.h>
 #include <stdbool.h>
 
@@ -34,8 +34,57 @@ static inline vector aes_last_round(bool decrypt, vector state, vector key)
     return decrypt ? _mm_aesdeclast_si128(state, key) : _mm_aesenclast_si128(state, key);
 }
 
+#define CLMUL _mm_clmulepi64_si128
+
+static inline vector widen(__m128i block)
+{
+    return block;
+}
+
+static inline __m128i first_lane(vector value)
+{
+    return value;
+}
+
+static inline __m128i sum_of_lanes(vector value)
+{
+    return value;
+}
+
+static inline vector swap_halves(vector value)
+{
+    return _mm_shuffle_epi32(value, 0x4e);
+}
+
+static inline vector interleave_lanes(vector first, vector second, size_t width)
+{
+    (void)second;
+    (void)width;
+    return first;
+}
+
+static inline vector load_blocks(const void *from, size_t blocks)
+{
+    (void)blocks;
+    return _mm_loadu_si128(from);
+}
+
+static inline vector store_blocks(void *to, vector value, size_t blocks)
+{
+    (void)blocks;
+    _mm_storeu_si128(to, value);
+    return value;
+}
+
 #include "engine_core/host/x86/aes_loop.h"
+#include "engine_core/host/x86/gcm_loop.h"
 #include "engine_core/host/x86/xor_loop.h"
+
+const struct claes_gcm_routine claes_gcm_aesni = {expand_hash_key,
+                                                  multiply,
+                                                  hash_data,
+                                                  {gcm_encrypt, gcm_decrypt},
+                                                  {gcm_encrypt_uncached, gcm_decrypt_uncached}};
 
 const struct claes_routine claes_aes_aesni = {
     .name = "aesni",
@@ -43,6 +92,7 @@ const struct claes_routine claes_aes_aesni = {
     .expand = claes_aesni_expand,
     .run = {encrypt_blocks, decrypt_blocks, ctr_blocks},
     .run_uncached = {encrypt_uncached, decrypt_uncached, ctr_uncached},
+    .gcm = &claes_gcm_aesni,
 };
 
 const struct claes_movers claes_movers_128 = {xor_cached, xor_uncached, copy_uncached};

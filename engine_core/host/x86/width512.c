@@ -1,4 +1,4 @@
-/* The vector loops at 512 bits: AVX-512, and VAES for the AES loop alone. */
+/* The vector loops at 512 bits: AVX-512, with VAES for AES and VPCLMULQDQ for GHASH. */
 #include <immintrin.h>
 #include <stdbool.h>
 
@@ -34,9 +34,64 @@ static inline vector aes_last_round(bool decrypt, vector state, vector key)
     return decrypt ? _mm512_aesdeclast_epi128(state, key) : _mm512_aesenclast_epi128(state, key);
 }
 
+#define CLMUL _mm512_clmulepi64_epi128
+
+static inline __mmask8 mask_of(size_t blocks)
+{
+    return (__mmask8)((1U << 2 * blocks) - 1);
+}
+
+static inline vector widen(__m128i block)
+{
+    return _mm512_zextsi128_si512(block);
+}
+
+static inline __m128i first_lane(vector value)
+{
+    return _mm512_castsi512_si128(value);
+}
+
+static inline __m128i sum_of_lanes(vector value)
+{
+    __m256i half = _mm512_castsi512_si256(value) ^ _mm512_extracti64x4_epi64(value, 1);
+    return _mm256_castsi256_si128(half) ^ _mm256_extracti128_si256(half, 1);
+}
+
+static inline vector swap_halves(vector value)
+{
+    return _mm512_shuffle_epi32(value, _MM_PERM_BADC);
+}
+
+static inline vector interleave_lanes(vector first, vector second, size_t width)
+{
+    return _mm512_mask_blend_epi64(width == 1 ? 0xcc : 0xf0, first, second);
+}
+
+static inline vector load_blocks(const void *from, size_t blocks)
+{
+    return blocks > 3 ? _mm512_loadu_si512(from) : _mm512_maskz_loadu_epi64(mask_of(blocks), from);
+}
+
+static inline vector store_blocks(void *to, vector value, size_t blocks)
+{
+    if (blocks > 3) {
+        _mm512_storeu_si512(to, value);
+        return value;
+    }
+    _mm512_mask_storeu_epi64(to, mask_of(blocks), value);
+    return _mm512_maskz_mov_epi64(mask_of(blocks), value);
+}
+
 #include "engine_core/host/x86/aes_loop.h"
+#include "engine_core/host/x86/gcm_loop.h"
 #include "engine_core/host/x86/short_runs.h"
 #include "engine_core/host/x86/xor_loop.h"
+
+const struct claes_gcm_routine claes_gcm_vaes512 = {expand_hash_key,
+                                                    multiply,
+                                                    hash_data,
+                                                    {gcm_encrypt, gcm_decrypt},
+                                                    {gcm_encrypt_uncached, gcm_decrypt_uncached}};
 
 const struct claes_routine claes_aes_vaes512 = {
     .name = "vaes512",
@@ -44,6 +99,7 @@ const struct claes_routine claes_aes_vaes512 = {
     .expand = claes_aesni_expand,
     .run = {encrypt_any, decrypt_any, ctr_any},
     .run_uncached = {encrypt_uncached, decrypt_uncached, ctr_uncached},
+    .gcm = &claes_gcm_vaes512,
 };
 
 const struct claes_movers claes_movers_512 = {xor_cached, xor_uncached, copy_uncached};
