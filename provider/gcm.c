@@ -15,6 +15,41 @@ static OSSL_FUNC_cipher_cipher_fn gcm_cipher;
 
 static const uint8_t zeros[GCM_BLOCK];
 
+/* A block that the hash will load is stored in one piece. A load that spans several stores waits
+ * until they retire, and a short message is quick only if its steps overlap. */
+typedef uint64_t whole_block __attribute__((vector_size(GCM_BLOCK), aligned(1), may_alias));
+
+/* Up to eight bytes as a little-endian number. */
+static inline uint64_t load_short(const uint8_t *from, size_t bytes)
+{
+    uint32_t first, last;
+    if (bytes == 0)
+        return 0;
+    if (bytes < sizeof first)
+        return from[0] | (uint64_t)from[bytes / 2] << 8 * (bytes / 2) |
+               (uint64_t)from[bytes - 1] << 8 * (bytes - 1);
+    memcpy(&first, from, sizeof first);
+    memcpy(&last, from + bytes - sizeof last, sizeof last);
+    return le32toh(first) | (uint64_t)le32toh(last) << 8 * (bytes - sizeof last);
+}
+
+/* Stores less than a block, with zeros to fill it. */
+static inline void store_padded(uint8_t *block, const uint8_t *from, size_t bytes)
+{
+    size_t front = bytes < 8 ? bytes : 8;
+    *(whole_block *)block = (whole_block){htole64(load_short(from, front)),
+                                          htole64(load_short(from + front, bytes - front))};
+}
+
+/* Block by block, which is several times faster than the string instruction that memset becomes. */
+static inline void wipe_message(struct gcm_message *message)
+{
+    _Static_assert(sizeof *message % GCM_BLOCK == 0, "a message's state is whole blocks");
+#pragma GCC unroll 8
+    for (size_t i = 0; i < sizeof *message / GCM_BLOCK; i++)
+        ((volatile whole_block *)message)[i] = (whole_block){0};
+}
+
 static int gcm_init(struct claes_context *context, const uint8_t *key, size_t key_bytes,
                     const uint8_t *iv, size_t iv_bytes)
 {
@@ -24,8 +59,12 @@ static int gcm_init(struct claes_context *context, const uint8_t *key, size_t ke
             return claes_raise(context->provider, CLAES_R_IV_LENGTH, NULL);
         if (context->stream.lease.generation != NULL)
             claes_stream_leave_device(&context->stream);
-        memmove(gcm->iv, iv, iv_bytes); /* The program may pass a pointer that it was given. */
-        gcm->message = (struct gcm_message){0};
+        /* The program may pass a pointer that it was given. */
+        if (iv_bytes == GCM_USUAL_IV)
+            store_padded(gcm->iv, iv, GCM_USUAL_IV);
+        else
+            memmove(gcm->iv, iv, iv_bytes);
+        wipe_message(&gcm->message);
         gcm->iv_bytes = iv_bytes;
         gcm->iv_state = GCM_IV_READY;
         gcm->iv_is_random = false;
@@ -36,7 +75,7 @@ static int gcm_init(struct claes_context *context, const uint8_t *key, size_t ke
         return 0;
     gcm->routine = claes_stream_routine(&context->stream)->gcm;
     gcm->routine->expand(&gcm->hash_key, &context->stream.key);
-    gcm->message = (struct gcm_message){0};
+    wipe_message(&gcm->message);
     if (gcm->iv_state == GCM_IV_IN_USE)
         gcm->iv_state = GCM_IV_SPENT;
     return 1;
@@ -51,8 +90,8 @@ static void next_keystream(struct gcm_context *gcm, uint8_t *block)
 
 static void hash_lengths(struct gcm_context *gcm, uint64_t first_bytes, uint64_t second_bytes)
 {
-    const uint64_t bits[] = {htobe64(8 * first_bytes), htobe64(8 * second_bytes)};
-    gcm->routine->hash(&gcm->hash_key, gcm->message.hash, (const uint8_t *)bits, sizeof bits);
+    const whole_block bits = {htobe64(8 * first_bytes), htobe64(8 * second_bytes)};
+    gcm->routine->hash(&gcm->hash_key, gcm->message.hash, (const uint8_t *)&bits, sizeof bits);
 }
 
 static void hash_partial_block(struct gcm_context *gcm)
@@ -67,7 +106,7 @@ void claes_gcm_begin(struct gcm_context *gcm)
     size_t iv_bytes = claes_gcm_iv_bytes(gcm);
     if (gcm->base.stream.lease.generation != NULL)
         claes_stream_leave_device(&gcm->base.stream);
-    *message = (struct gcm_message){0};
+    wipe_message(message);
     if (iv_bytes == GCM_USUAL_IV) {
         uint64_t front;
         uint32_t back;
@@ -110,7 +149,8 @@ bool claes_gcm_add_aad(struct gcm_context *gcm, const uint8_t *aad, size_t bytes
     }
     if (head + tail < bytes)
         gcm->routine->hash(&gcm->hash_key, message->hash, aad + head, bytes - head - tail);
-    memcpy(message->unhashed, aad + bytes - tail, tail);
+    if (tail > 0)
+        store_padded(message->unhashed, aad + bytes - tail, tail);
     return true;
 }
 
@@ -128,6 +168,24 @@ static void use_keystream(struct gcm_context *gcm, size_t used, const uint8_t *i
     gcm->base.stream.host_bytes += bytes;
     if (used + bytes == GCM_BLOCK)
         hash_partial_block(gcm);
+}
+
+/* As use_keystream, for the start of a new block. */
+static void begin_block(struct gcm_context *gcm, const uint8_t *in, uint8_t *out, size_t bytes)
+{
+    static const uint8_t ones_then_zeros[2 * GCM_BLOCK] =
+        "\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff";
+    struct gcm_message *message = &gcm->message;
+    whole_block *text = (whole_block *)message->unhashed;
+    const whole_block *keystream = (const whole_block *)message->keystream;
+    const whole_block *mask = (const whole_block *)(ones_then_zeros + GCM_BLOCK - bytes);
+    next_keystream(gcm, message->keystream);
+    store_padded(message->unhashed, in, bytes);
+    *text ^= *keystream & *mask;
+    memcpy(out, text, bytes);
+    if (!gcm->base.encrypting)
+        *text ^= *keystream & *mask;
+    gcm->base.stream.host_bytes += bytes;
 }
 
 /* Whole blocks of a large update, as one request, or two where the counter wraps. */
@@ -192,10 +250,8 @@ bool claes_gcm_add_text(struct gcm_context *gcm, const uint8_t *in, uint8_t *out
         message->counter = claes_gcm_count(message->counter, whole / GCM_BLOCK);
         stream->host_bytes += whole;
     }
-    if (tail > 0) {
-        next_keystream(gcm, message->keystream);
-        use_keystream(gcm, 0, in + bytes - tail, out + bytes - tail, tail);
-    }
+    if (tail > 0)
+        begin_block(gcm, in + bytes - tail, out + bytes - tail, tail);
     return true;
 }
 
@@ -205,10 +261,8 @@ void claes_gcm_make_tag(struct gcm_context *gcm, uint8_t *tag)
     if ((message->text_bytes > 0 ? message->text_bytes : message->aad_bytes) % GCM_BLOCK != 0)
         hash_partial_block(gcm);
     hash_lengths(gcm, message->aad_bytes, message->text_bytes);
-    for (size_t i = 0; i < GCM_BLOCK; i++)
-        message->hash[i] ^= message->tag_mask[i];
-    memcpy(tag, message->hash, GCM_BLOCK);
-    *message = (struct gcm_message){0};
+    *(whole_block *)tag = *(whole_block *)message->hash ^ *(whole_block *)message->tag_mask;
+    wipe_message(message);
     gcm->iv_state = GCM_IV_SPENT;
 }
 

@@ -136,6 +136,11 @@ static bool get_tag(const struct gcm_context *gcm, OSSL_PARAM *param)
         return refuse(gcm, CLAES_R_INVALID_TAG, param);
     if (bytes == 0 || bytes > GCM_BLOCK)
         return refuse(gcm, CLAES_R_INVALID_TAG, param);
+    if (bytes == GCM_BLOCK && has_octets(param)) { /* The common case, without a call. */
+        memcpy(param->data, gcm->tag, GCM_BLOCK);
+        param->return_size = GCM_BLOCK;
+        return true;
+    }
     return OSSL_PARAM_set_octet_string(param, gcm->tag, bytes) ||
            refuse(gcm, CLAES_R_PARAMETER_NOT_SET, param);
 }
@@ -183,7 +188,10 @@ static bool set_tag(struct gcm_context *gcm, const OSSL_PARAM *param)
         return refuse(gcm, CLAES_R_BAD_PARAMETER, param);
     if (gcm->base.encrypting || param->data_size == 0)
         return refuse(gcm, CLAES_R_INVALID_TAG, param);
-    memcpy(gcm->tag, param->data, param->data_size);
+    if (param->data_size == GCM_BLOCK) /* The common case, without a call. */
+        memcpy(gcm->tag, param->data, GCM_BLOCK);
+    else
+        memcpy(gcm->tag, param->data, param->data_size);
     gcm->tag_bytes = param->data_size;
     gcm->tag_state = GCM_TAG_GIVEN;
     return true;

@@ -6,9 +6,17 @@
 
 #include <string.h>
 
-static inline bool claes_param_is(const OSSL_PARAM *param, const char *key)
+/* `key` is a literal. Each GCM message passes parameters, so this makes no call. */
+static inline __attribute__((always_inline)) bool claes_param_is(const OSSL_PARAM *param,
+                                                                 const char *key)
 {
-    return param->key[0] == key[0] && strcmp(param->key, key) == 0;
+    size_t bytes = strlen(key) + 1;
+#pragma GCC unroll 16
+    for (size_t i = 0; i < bytes; i++) {
+        if (param->key[i] != key[i])
+            return false;
+    }
+    return true;
 }
 
 /* Answers with a pointer to `octets` or with a copy, as `param` asks. */

@@ -2,8 +2,11 @@
  * reversed. Carry-less products of such numbers are those of RFC 8452's POLYVAL, whose reduction
  * takes two multiplications, and they agree with GHASH once one factor is `twisted`.
  *
- * `powers` holds H^GROUP_BLOCKS down to H, twisted, so a group of blocks needs one reduction. */
-_Static_assert(sizeof((struct claes_hash_key *)0)->powers / AES_BLOCK >= GROUP_BLOCKS + LANES - 1,
+ * `powers` holds H^GROUP_BLOCKS down to H, twisted, so a group of blocks needs one reduction.
+ * H has the same place at every width, so single blocks can be left to the narrowest. */
+
+enum { MOST_POWERS = 32 };
+_Static_assert(sizeof((struct claes_hash_key *)0)->powers / AES_BLOCK >= MOST_POWERS + LANES - 1,
                "a vector that begins at H lies within the powers");
 
 #define MODULUS UINT64_C(0xc200000000000000)
@@ -59,7 +62,7 @@ SPECIALIZED vector reduce(struct products sum)
 /* Where the powers from H^exponent down begin. */
 static inline const uint8_t *powers_from(const struct claes_hash_key *hash_key, size_t exponent)
 {
-    return (const uint8_t *)hash_key->powers + (GROUP_BLOCKS - exponent) * AES_BLOCK;
+    return (const uint8_t *)hash_key->powers + (MOST_POWERS - exponent) * AES_BLOCK;
 }
 
 /* Gives the state after at most a group of blocks. A state is zero but for its first lane. */
@@ -99,7 +102,11 @@ static void hash_data(const struct claes_hash_key *hash_key, uint8_t *hash, cons
         hash_any(hash_key, hash, data, bytes);
         return;
     }
-    vector h = widen(_mm_loadu_si128((const __m128i *)powers_from(hash_key, 1)));
+    if (LANES > 1) {
+        claes_gcm_aesni.hash(hash_key, hash, data, bytes);
+        return;
+    }
+    vector h = load(powers_from(hash_key, 1));
     store_element(hash, reduce(products_of(load_element(hash) ^ load_element(data), h)));
 }
 
@@ -112,7 +119,7 @@ static void multiply(uint8_t *a, const uint8_t *b)
 static void expand_hash_key(struct claes_hash_key *hash_key, const struct claes_key *key)
 {
     static const uint8_t zeros[AES_BLOCK];
-    uint8_t *end = (uint8_t *)hash_key->powers + GROUP_BYTES;
+    uint8_t *end = (uint8_t *)hash_key->powers + (size_t)MOST_POWERS * AES_BLOCK;
     claes_aes_aesni.run[CLAES_OP_ENCRYPT](key, zeros, hash_key->h, 1, (struct claes_counter){0});
     vector highest = twisted(load_element(hash_key->h));
     vector lowest = highest;
