@@ -7,7 +7,7 @@
 
 /* The largest sample: enough blocks for the widest loop of a vector routine, and its tails. */
 enum {
-    CLAES_HOST_TEST_BLOCKS = 63,
+    CLAES_HOST_TEST_BLOCKS = 95,
     CLAES_HOST_TEST_BYTES = CLAES_HOST_TEST_BLOCKS * CLAES_MAX_BLOCK
 };
 

@@ -3,10 +3,6 @@
  * hashes the group that it reads, and encryption the one that it wrote before. */
 #include "engine_core/host/x86/ghash.h"
 
-/* Has `value` computed here. Otherwise compilers gather the sums at the group's end, and keep the
- * products, which reveal H, on the stack until then. */
-#define SETTLE(value) __asm__ volatile("" : "+v"(value))
-
 struct gcm_run {
     const struct claes_key *key;
     const struct claes_hash_key *hash_key;
@@ -101,13 +97,15 @@ enum caching { CACHED, PREFETCHED, STREAMED };
 SPECIALIZED void run_gcm(bool decrypt, enum caching caching, struct gcm_run run, uint8_t *hash)
 {
     struct cursor *at = &run.at;
-    run.hash = load_element(hash);
     if (at->blocks >= GROUP_BLOCKS) {
         _Alignas(vector) uint8_t ciphertext[GROUP_BYTES];
         uint8_t *copy = caching == STREAMED && !decrypt ? ciphertext : NULL;
         const uint8_t *written = at->out;
-        if (!decrypt)
-            run_group(CLAES_OP_CTR, GROUP, run.key, at, false);
+        if (!decrypt) { /* Inlined, this would keep round keys on the stack for the loop. */
+            ctr_blocks(run.key, at->in, at->out, GROUP_BLOCKS, at->counter);
+            advance(at, GROUP);
+        }
+        run.hash = load_element(hash);
         while (at->blocks >= GROUP_BLOCKS) {
             if (caching != CACHED)
                 prefetch_ahead(at->in, GROUP_BYTES, at->blocks * AES_BLOCK);
@@ -116,14 +114,17 @@ SPECIALIZED void run_gcm(bool decrypt, enum caching caching, struct gcm_run run,
             stitch_group(&run, decrypt ? at->in : written, caching == STREAMED, copy);
             written = copy != NULL ? copy : at->out - GROUP_BYTES;
         }
+        store_element(hash, run.hash);
         if (!decrypt)
-            run.hash = hash_blocks(run.hash_key, run.hash, written, GROUP_BLOCKS);
+            hash_any(run.hash_key, hash, written, GROUP_BYTES);
         if (caching == STREAMED)
             _mm_sfence();
     }
-    if (at->blocks > 0)
+    if (at->blocks > 0) {
+        run.hash = load_element(hash);
         finish_run(decrypt, &run);
-    store_element(hash, run.hash);
+        store_element(hash, run.hash);
+    }
 }
 
 /* Splits a run where its counter wraps and, if it is to stream, where its output reaches a line. */
@@ -151,12 +152,34 @@ SPECIALIZED void run_parts(bool decrypt, bool uncached, const struct claes_key *
     }
 }
 
+/* Sixteen registers do not hold a group and its sums, so some of either reach the stack. This
+ * overwrites the frame of the function that its caller has just called. */
+static __attribute__((noinline)) void wipe_stack(bool uncached)
+{
+    enum { USUAL = 1024 / sizeof(vector), MOST = 2048 / sizeof(vector) };
+    volatile unaligned_vector frame[MOST];
+#pragma GCC unroll 8
+    for (size_t i = MOST - USUAL; i < MOST; i++)
+        frame[i] = (vector){0};
+    for (size_t i = 0; uncached && i < MOST - USUAL; i++)
+        frame[i] = (vector){0};
+    (void)frame;
+}
+
 #define GCM_ENTRY(name, decrypt, uncached)                                                         \
+    static __attribute__((noinline)) void name##_body(                                             \
+        const struct claes_key *key, const struct claes_hash_key *hash_key, uint8_t *hash,         \
+        const uint8_t *in, uint8_t *out, size_t blocks, struct claes_counter counter)              \
+    {                                                                                              \
+        run_parts(decrypt, uncached, key, hash_key, hash, in, out, blocks, counter);               \
+    }                                                                                              \
     static void name(const struct claes_key *key, const struct claes_hash_key *hash_key,           \
                      uint8_t *hash, const uint8_t *in, uint8_t *out, size_t blocks,                \
                      struct claes_counter counter)                                                 \
     {                                                                                              \
-        run_parts(decrypt, uncached, key, hash_key, hash, in, out, blocks, counter);               \
+        name##_body(key, hash_key, hash, in, out, blocks, counter);                                \
+        if (LANES < 4 || (uncached))                                                               \
+            wipe_stack(uncached);                                                                  \
     }
 
 GCM_ENTRY(gcm_encrypt, false, false)

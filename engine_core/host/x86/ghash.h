@@ -11,6 +11,10 @@ _Static_assert(sizeof((struct claes_hash_key *)0)->powers / AES_BLOCK >= MOST_PO
 
 #define MODULUS UINT64_C(0xc200000000000000)
 
+/* Has `value` computed here. Otherwise compilers gather the sums at the group's end, and keep the
+ * products, which reveal H, on the stack until then. */
+#define SETTLE(value) __asm__ volatile("" : "+v"(value))
+
 /* In each lane, a sum of products that is not yet reduced. */
 struct products {
     vector low, middle, high;
@@ -71,9 +75,13 @@ SPECIALIZED vector hash_blocks(const struct claes_hash_key *hash_key, vector has
 {
     const uint8_t *powers = powers_from(hash_key, blocks);
     struct products sum = products_of(big_endian(load_blocks(data, blocks)) ^ hash, load(powers));
-    for (size_t i = LANES; i < blocks; i += LANES)
+    for (size_t i = LANES; i < blocks; i += LANES) {
         add_products(&sum, big_endian(load_blocks(data + i * AES_BLOCK, blocks - i)),
                      load(powers + i * AES_BLOCK));
+        SETTLE(sum.low);
+        SETTLE(sum.middle);
+        SETTLE(sum.high);
+    }
     return widen(sum_of_lanes(reduce(sum)));
 }
 
