@@ -97,15 +97,13 @@ enum caching { CACHED, PREFETCHED, STREAMED };
 SPECIALIZED void run_gcm(bool decrypt, enum caching caching, struct gcm_run run, uint8_t *hash)
 {
     struct cursor *at = &run.at;
+    run.hash = load_element(hash);
     if (at->blocks >= GROUP_BLOCKS) {
         _Alignas(vector) uint8_t ciphertext[GROUP_BYTES];
         uint8_t *copy = caching == STREAMED && !decrypt ? ciphertext : NULL;
         const uint8_t *written = at->out;
-        if (!decrypt) { /* Inlined, this would keep round keys on the stack for the loop. */
-            ctr_blocks(run.key, at->in, at->out, GROUP_BLOCKS, at->counter);
-            advance(at, GROUP);
-        }
-        run.hash = load_element(hash);
+        if (!decrypt)
+            run_group(CLAES_OP_CTR, GROUP, run.key, at, false);
         while (at->blocks >= GROUP_BLOCKS) {
             if (caching != CACHED)
                 prefetch_ahead(at->in, GROUP_BYTES, at->blocks * AES_BLOCK);
@@ -114,17 +112,14 @@ SPECIALIZED void run_gcm(bool decrypt, enum caching caching, struct gcm_run run,
             stitch_group(&run, decrypt ? at->in : written, caching == STREAMED, copy);
             written = copy != NULL ? copy : at->out - GROUP_BYTES;
         }
-        store_element(hash, run.hash);
         if (!decrypt)
-            hash_any(run.hash_key, hash, written, GROUP_BYTES);
+            run.hash = hash_blocks(run.hash_key, run.hash, written, GROUP_BLOCKS);
         if (caching == STREAMED)
             _mm_sfence();
     }
-    if (at->blocks > 0) {
-        run.hash = load_element(hash);
+    if (at->blocks > 0)
         finish_run(decrypt, &run);
-        store_element(hash, run.hash);
-    }
+    store_element(hash, run.hash);
 }
 
 /* Splits a run where its counter wraps and, if it is to stream, where its output reaches a line. */
@@ -156,7 +151,7 @@ SPECIALIZED void run_parts(bool decrypt, bool uncached, const struct claes_key *
  * overwrites the frame of the function that its caller has just called. */
 static __attribute__((noinline)) void wipe_stack(bool uncached)
 {
-    enum { USUAL = 1024 / sizeof(vector), MOST = 2048 / sizeof(vector) };
+    enum { USUAL = 32, MOST = 64 };
     volatile unaligned_vector frame[MOST];
 #pragma GCC unroll 8
     for (size_t i = MOST - USUAL; i < MOST; i++)
