@@ -69,6 +69,13 @@ static void require_choice(unsigned features, const char *name)
     require(strcmp(chosen, name) == 0, "features %#x give %s, not %s", features, chosen, name);
 }
 
+static void require_gcm_choice(unsigned features, const char *name)
+{
+    claes_cpu_features = CLAES_CPU_DETECTED | features;
+    const char *chosen = claes_aes_gcm_routine(CLAES_HOST_AUTO)->name;
+    require(strcmp(chosen, name) == 0, "features %#x give GCM %s, not %s", features, chosen, name);
+}
+
 static int test_choice(void)
 {
 #if defined(__x86_64__) && defined(__LP64__)
@@ -77,6 +84,9 @@ static int test_choice(void)
     require(claes_cpu_has(CLAES_CPU_AES) == (bool)__builtin_cpu_supports("aes"), "AES-NI");
     require(claes_cpu_has(CLAES_CPU_AVX2) == (bool)__builtin_cpu_supports("avx2"), "AVX2");
     require(claes_cpu_has(CLAES_CPU_AVX512) == avx512, "AVX-512");
+    bool vclmul = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("vpclmulqdq");
+    require(claes_cpu_has(CLAES_CPU_CLMUL) == (bool)__builtin_cpu_supports("pclmul"), "PCLMULQDQ");
+    require(claes_cpu_has(CLAES_CPU_VCLMUL) == vclmul, "VPCLMULQDQ");
 
     unsigned aesni = CLAES_CPU_AES | CLAES_CPU_SSSE3;
     unsigned wide = CLAES_CPU_AVX2 | CLAES_CPU_AVX512;
@@ -85,9 +95,18 @@ static int test_choice(void)
     require_choice(aesni | wide, "aesni");
     require_choice(aesni, "aesni");
     require_choice(CLAES_CPU_SSSE3 | wide | CLAES_CPU_VAES, "ttable");
+
+    unsigned vaes = aesni | CLAES_CPU_AVX2 | CLAES_CPU_VAES;
+    unsigned clmul = CLAES_CPU_CLMUL | CLAES_CPU_VCLMUL;
+    require_gcm_choice(vaes | wide | clmul, "vaes512");
+    require_gcm_choice(vaes | clmul, "vaes256");
+    require_gcm_choice(vaes | wide | CLAES_CPU_CLMUL, "aesni");
+    require_gcm_choice(aesni | wide | clmul, "aesni");
+    require_gcm_choice(vaes | wide, "ttable");
 #elif defined(__AARCH64EL__)
     require_choice(CLAES_CPU_AES, "armv8");
-    require(strcmp(claes_aes_gcm_routine(CLAES_HOST_AUTO)->name, "ttable") == 0, "GCM needs PMULL");
+    require_gcm_choice(CLAES_CPU_AES | CLAES_CPU_CLMUL, "armv8");
+    require_gcm_choice(CLAES_CPU_AES, "ttable");
 #endif
     require_choice(0, "ttable");
     for (enum claes_host choice = CLAES_HOST_VAES512; choice <= CLAES_HOST_ARMV8; choice++) {
