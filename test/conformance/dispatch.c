@@ -128,6 +128,19 @@ static void check_limit(const struct test_claes *claes, const char *name, size_t
     direct.free(direct.context);
 }
 
+/* Its length in bits must fit in 64. */
+static void check_aad_limit(const struct test_claes *claes)
+{
+    struct direct direct = direct_open(claes, "AES-128-GCM");
+    size_t length, bytes = ((size_t)1 << 61) - 5;
+    test_note("AAD one byte past its limit");
+    start(&direct, test_cipher_named("AES-128-GCM"), true);
+    CHECK(direct.update(direct.context, NULL, &length, 5, iv, 5));
+    CHECK(!direct.update(direct.context, NULL, &length, bytes, iv, bytes));
+    CHECK(test_take_reason(CLAES_R_OPERATION_FAILED));
+    direct.free(direct.context);
+}
+
 int main(void)
 {
     struct test_claes claes = test_load("route = host");
@@ -140,6 +153,7 @@ int main(void)
     }
     check_limit(&claes, "MAGMA-CTR", (size_t)8 << 32, CLAES_R_COUNTER_EXHAUSTED);
     check_limit(&claes, "AES-128-GCM", ((size_t)16 << 32) - 32, CLAES_R_OPERATION_FAILED);
+    check_aad_limit(&claes);
     test_unload(&claes);
     return 0;
 }

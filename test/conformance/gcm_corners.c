@@ -78,6 +78,8 @@ static void check_iv_lengths(void)
     CHECK(gcm_get(&twin, OSSL_CIPHER_PARAM_IV, got, sizeof got));
     CHECK(gcm_get(&twin, OSSL_CIPHER_PARAM_UPDATED_IV, got, GCM_USUAL_IV));
     CHECK_BYTES(got, iv, GCM_USUAL_IV);
+    CHECK(!EVP_CIPHER_CTX_get_updated_iv(twin.context[SIDE_CLAES], got, GCM_USUAL_IV - 1));
+    CHECK(test_take_reason(PROV_R_INVALID_IV_LENGTH));
 
     begin("a new length voids the IV", key, iv, true);
     CHECK(gcm_set_iv_length(&twin, GCM_LONGEST_IV) && !text(1) && !final());
@@ -196,6 +198,14 @@ static void check_stricter(void)
     }
     CHECK(test_take_reason(PROV_R_TAG_NOT_SET));
 
+    seal("the last message's tag, asked for once the next has an IV");
+    restart(NULL, iv + 1, true);
+    CHECK(EVP_CIPHER_CTX_ctrl(ours, EVP_CTRL_AEAD_GET_TAG, GCM_BLOCK, tag) <= 0);
+    CHECK(test_take_reason(PROV_R_INVALID_TAG));
+    CHECK(text(1) && gcm_set_iv_length(&twin, GCM_BLOCK)); /* That message ends with no tag. */
+    CHECK(EVP_CIPHER_CTX_ctrl(ours, EVP_CTRL_AEAD_GET_TAG, GCM_BLOCK, tag) <= 0);
+    CHECK(test_take_reason(PROV_R_INVALID_TAG));
+
     begin("data after a rejected tag", key, iv, false);
     CHECK(set_tag(GCM_BLOCK) && text(1) && !final());
     CHECK(!EVP_DecryptUpdate(ours, out, &length, data, 1));
@@ -206,6 +216,31 @@ static void check_stricter(void)
     restart(iv, NULL, true);
     CHECK(!EVP_EncryptUpdate(ours, out, &length, data, 1));
     CHECK(test_take_reason(PROV_R_CIPHER_OPERATION_FAILED));
+}
+
+/* None of these may be read through, or taken for octets. */
+static void check_malformed(void)
+{
+    static const char *const names[] = {OSSL_CIPHER_PARAM_AEAD_TAG, OSSL_CIPHER_PARAM_AEAD_TLS1_AAD,
+                                        OSSL_CIPHER_PARAM_AEAD_TLS1_IV_FIXED,
+                                        OSSL_CIPHER_PARAM_AEAD_TLS1_SET_IV_INV,
+                                        OSSL_CIPHER_PARAM_AEAD_TLS1_GET_IV_GEN};
+    static const size_t sizes[COUNT(names)] = {GCM_BLOCK, EVP_AEAD_TLS1_AAD_LEN, 4, 8, 8};
+    for (size_t i = 0; i < COUNT(names); i++) {
+        begin(names[i], key, iv, false);
+        CHECK(gcm_set(&twin, OSSL_CIPHER_PARAM_AEAD_TLS1_IV_FIXED, iv, SIZE_MAX));
+        memset(data, 1, sizeof data);
+        OSSL_PARAM params[][2] = {{OSSL_PARAM_octet_string(names[i], NULL, sizes[i])},
+                                  {OSSL_PARAM_utf8_string(names[i], data, sizes[i])},
+                                  {OSSL_PARAM_octet_string(names[i], data, sizes[i])}};
+        for (size_t form = 0; form < COUNT(params); form++) {
+            EVP_CIPHER_CTX *ours = twin.context[SIDE_CLAES];
+            CHECK_EQUAL(i + 1 < COUNT(names) ? EVP_CIPHER_CTX_set_params(ours, params[form])
+                                             : EVP_CIPHER_CTX_get_params(ours, params[form]),
+                        form + 1 == COUNT(params));
+            ERR_clear_error();
+        }
+    }
 }
 
 /* The tests of the wrap rest on this: its keystream is the block that ends in 32 zero bits. */
@@ -234,6 +269,7 @@ int main(void)
     check_order();
     check_tags();
     check_stricter();
+    check_malformed();
     check_wrap();
     twin_free(&twin);
     OSSL_PROVIDER_unload(generator);

@@ -68,6 +68,8 @@ static void check_records(const struct test_claes *claes, const char *name, enum
     CHECK(set_header(&sealer, EXPLICIT) && !gcm_update(&sealer, call, plain, record, OVERHEAD));
     CHECK(set_header(&sealer, EXPLICIT) && !gcm_update(&sealer, call, plain, plain, OVERHEAD - 1));
     CHECK(!gcm_update(&sealer, call, plain, plain, OVERHEAD));
+    CHECK(set_header(&sealer, EXPLICIT));
+    CHECK(EVP_Cipher(sealer.context[SIDE_CLAES], NULL, NULL, OVERHEAD) < 0);
     twin_free(&sealer);
     twin_free(&opener);
 }
@@ -156,6 +158,9 @@ static void check_generator_refusals(const struct test_claes *claes)
     CHECK(gcm_set(&twin, OSSL_CIPHER_PARAM_AEAD_TLS1_IV_FIXED, iv, FIXED));
     CHECK(EVP_CIPHER_CTX_ctrl(ours, EVP_CTRL_GCM_SET_IV_INV, GCM_USUAL_IV + 1, overlong) <= 0);
     CHECK(EVP_CIPHER_CTX_ctrl(ours, EVP_CTRL_GCM_SET_IV_FIXED, sizeof overlong, overlong) <= 0);
+    ERR_clear_error();
+    CHECK(gcm_set_iv_length(&twin, EXPLICIT - 1));
+    CHECK(EVP_CIPHER_CTX_ctrl(ours, EVP_CTRL_GCM_IV_GEN, 1, tail) <= 0);
     ERR_clear_error();
     twin_free(&twin);
 }
