@@ -329,6 +329,7 @@ void claes_slot_start_staged(struct claes_slot *slot, const struct claes_piece *
                                        .sums = slot->sums,
                                        .bytes = piece->bytes,
                                    });
+    explicit_bzero(&staged, sizeof staged);
 }
 
 enum claes_progress claes_slot_poll(const struct claes_slots *slots, struct claes_slot *slot,

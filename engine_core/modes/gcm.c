@@ -86,7 +86,7 @@ static void prepare(const struct claes_piece *piece, const struct claes_teams *t
 }
 
 /* Each sum comes with a proof, which is (sum + challenge + team) times a power of H that the
- * challenge picks. So a sum that is stale, missing, zeroed or made by a wrong table shows. */
+ * challenge picks. So a sum that is stale, missing, zeroed or made with another H shows. */
 static bool join(struct claes_piece *piece, const struct claes_teams *teams, const uint8_t *sums)
 {
     const struct claes_request *request = piece->request;

@@ -66,9 +66,8 @@ static void finish(struct lane *lane, struct claes_piece *piece)
     struct claes_job *job = lane->job;
     if (job->request->mode->fold != NULL) {
         lock(job);
-        job->request->mode->fold(job->request, piece);
+        claes_request_fold(job->request, piece);
         unlock(job);
-        explicit_bzero(piece->result, sizeof piece->result);
     }
     lane->done_bytes += piece->bytes;
 }

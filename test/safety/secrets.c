@@ -6,6 +6,7 @@
 #include "test/safety/harness/heap.h"
 #include "test/safety/layer/layer.h"
 
+#include <endian.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -237,6 +238,41 @@ static void every_use_and_ending(void)
     expect_no_secrets();
 }
 
+/* An IV of 16 bytes makes the first counter IV * H^2 + length * H, which can be solved for H. The
+ * core holds its first half as a number. */
+static void counter_of_a_hashed_iv(void)
+{
+    static const uint8_t length[16] = {[15] = 128};
+    struct test_claes claes = load_watched("on_device_error = fail");
+    struct test_keying keying = test_keying("AES-128-GCM", &(struct test_random){13});
+    uint8_t *h = (uint8_t *)pieces, sum[16], counter[16];
+
+    list_powers_of_h(keying, h);
+    multiply(sum, keying.iv, h);
+    for (size_t i = 0; i < sizeof sum; i++)
+        sum[i] ^= length[i];
+    multiply(counter, sum, h);
+    memcpy(pieces, counter, sizeof *pieces);
+    pieces[0] = be64toh(pieces[0]);
+    piece_count = 1;
+
+    size_t iv_bytes = sizeof keying.iv;
+    const OSSL_PARAM long_iv[] = {OSSL_PARAM_size_t("ivlen", &iv_bytes), OSSL_PARAM_END};
+    struct test_stream stream = test_stream_open(&claes, keying);
+    int written;
+    test_stream_expect_no_tag(&stream);
+    CHECK(EVP_CIPHER_CTX_set_params(stream.context, long_iv) &&
+          EVP_EncryptInit_ex2(stream.context, NULL, NULL, keying.iv, NULL) &&
+          EVP_EncryptUpdate(stream.context, plain, &written, plain, LARGE));
+    CHECK_EQUAL(test_counters(&claes).device_bytes, LARGE);
+    layer_inspect(search_opencl);
+    CHECK(atomic_exchange(&sightings[LAYER_IN_ARGUMENT], 0) > 0);
+    test_stream_close(&stream);
+    expect_no_secrets();
+    test_unload(&claes);
+    expect_no_secrets();
+}
+
 /* The next user of a slot may overwrite only a part of it. */
 static void slots_change_hands(void)
 {
@@ -341,6 +377,7 @@ int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
         {"every-use-and-ending", every_use_and_ending},
+        {"counter-of-a-hashed-iv", counter_of_a_hashed_iv},
         {"slots-change-hands", slots_change_hands},
         {"copied-context", copied_context},
         {"after-a-device-error", after_a_device_error},

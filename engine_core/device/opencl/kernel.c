@@ -4,7 +4,7 @@
 
 /* As in kernels/teams.cl: a team of work-items takes a row of as many blocks at each step. */
 enum { TEAM = 256 };
-enum { KEY_ARGUMENT = 2, CONSTANTS_ARGUMENT = 8 };
+enum { KEY_ARGUMENT = 2, HIGH_ARGUMENT = 6, LOW_ARGUMENT = 7, CONSTANTS_ARGUMENT = 8 };
 
 static enum claes_status create(struct claes_cl_context *context,
                                 struct claes_kernel_object *kernel,
@@ -90,8 +90,8 @@ enum claes_status claes_kernel_launch(struct claes_cl_context *context,
         {&blocks, sizeof blocks},
         {&share, sizeof share},
         {&has_input, sizeof has_input},
-        {&launch->counter.high, sizeof(cl_ulong)},
-        {&launch->counter.low, sizeof(cl_ulong)},
+        [HIGH_ARGUMENT] = {&launch->counter.high, sizeof(cl_ulong)},
+        [LOW_ARGUMENT] = {&launch->counter.low, sizeof(cl_ulong)},
         [CONSTANTS_ARGUMENT] = {&launch->constants, sizeof launch->constants},
         {&launch->sums, sizeof(cl_mem)},
     };
@@ -116,17 +116,20 @@ enum claes_status claes_kernel_launch(struct claes_cl_context *context,
 enum claes_status claes_kernel_wipe(struct claes_cl_context *context,
                                     struct claes_kernel_object *kernel, struct claes_error *err)
 {
-    static const struct claes_key blank;
-    static const struct claes_constants no_constants;
+    static const struct claes_launch blank;
+    static const size_t secret_bytes[] = {[KEY_ARGUMENT] = sizeof blank.key.words,
+                                          [HIGH_ARGUMENT] = sizeof(cl_ulong),
+                                          [LOW_ARGUMENT] = sizeof(cl_ulong),
+                                          [CONSTANTS_ARGUMENT] = sizeof blank.constants};
     if (!kernel->holds_key)
         return CLAES_OK;
-    cl_int rc =
-        claes_cl.clSetKernelArg(kernel->handle, KEY_ARGUMENT, sizeof blank.words, blank.words);
-    if (rc == CL_SUCCESS && kernel->holds_constants)
-        rc = claes_cl.clSetKernelArg(kernel->handle, CONSTANTS_ARGUMENT, sizeof no_constants,
-                                     &no_constants);
-    if (rc != CL_SUCCESS)
-        return claes_cl_fail(err, "clSetKernelArg", context->info.name, rc);
+    for (cl_uint i = 0; i < (cl_uint)CONSTANTS_ARGUMENT + kernel->holds_constants; i++) {
+        if (secret_bytes[i] == 0)
+            continue;
+        cl_int rc = claes_cl.clSetKernelArg(kernel->handle, i, secret_bytes[i], &blank);
+        if (rc != CL_SUCCESS)
+            return claes_cl_fail(err, "clSetKernelArg", context->info.name, rc);
+    }
     kernel->holds_key = false;
     return CLAES_OK;
 }

@@ -118,6 +118,7 @@ static void wipe_key(struct claes_queue *queue)
         return;
     explicit_bzero(&queue->launch.key, sizeof queue->launch.key);
     explicit_bzero(&queue->launch.constants, sizeof queue->launch.constants);
+    explicit_bzero(&queue->launch.counter, sizeof queue->launch.counter);
 }
 
 static cl_event *next_event(struct claes_queue *queue, const char *name)

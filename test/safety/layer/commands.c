@@ -105,8 +105,9 @@ static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t size, const v
 
     if (layer_refuses(LAYER_SET_ARGUMENT, NULL))
         return CL_OUT_OF_RESOURCES;
+    if (value != NULL)
+        layer_note_argument(kernel, index, value, size);
     if (value != NULL && size >= LAYER_LEAST_SECRET) {
-        layer_note_secret(kernel, value, size);
         show_traffic(LAYER_IN_ARGUMENT, value, size);
         if (layer_looks.miscomputes && size <= LAYER_MOST_KEY) {
             value = memcpy(wrong, value, size);

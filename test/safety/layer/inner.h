@@ -17,10 +17,10 @@ enum layer_effect layer_enter(enum layer_call call);
 /* Begins a call that creates an object. If it is to fail, sets `*code` (which may be NULL). */
 bool layer_refuses(enum layer_call call, cl_int *code);
 
-/* The secret arguments of a kernel are its large ones: a key schedule, and GCM's powers of H. */
-enum { LAYER_LEAST_SECRET = 128, LAYER_MOST_KEY = 256, LAYER_MOST_POWERS = 4096 };
+/* A kernel's large arguments are its key schedule and, larger still, GCM's powers of H. */
+enum { LAYER_LEAST_SECRET = 128, LAYER_MOST_KEY = 256 };
 
-void layer_note_secret(cl_kernel kernel, const void *secret, size_t size);
+void layer_note_argument(cl_kernel kernel, cl_uint index, const void *value, size_t size);
 void layer_count_events(long change);
 void layer_resume_stalled(void);
 

@@ -7,6 +7,8 @@
 #include <string.h>
 #include <sys/queue.h>
 
+enum { MOST_ARGUMENTS = 10, LARGEST_ARGUMENT = 640 };
+
 /* An object that can hold a secret: a buffer, or a kernel with its secret arguments. */
 struct holder {
     LIST_ENTRY(holder) link;
@@ -15,7 +17,7 @@ struct holder {
     size_t size;
     const uint8_t *bytes; /* NULL where they are on the device. */
     uint64_t contexts_before;
-    uint8_t arguments[LAYER_MOST_KEY + LAYER_MOST_POWERS];
+    uint8_t arguments[MOST_ARGUMENTS * LARGEST_ARGUMENT];
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -124,13 +126,12 @@ static void forget(void *handle)
     free(holder);
 }
 
-void layer_note_secret(cl_kernel kernel, const void *secret, size_t size)
+void layer_note_argument(cl_kernel kernel, cl_uint index, const void *value, size_t size)
 {
-    if (size > LAYER_MOST_POWERS)
+    if (index >= MOST_ARGUMENTS || size > LARGEST_ARGUMENT)
         abort();
     pthread_mutex_lock(&lock);
-    memcpy(holder_of(kernel)->arguments + (size > LAYER_MOST_KEY ? LAYER_MOST_KEY : 0), secret,
-           size);
+    memcpy(holder_of(kernel)->arguments + (size_t)index * LARGEST_ARGUMENT, value, size);
     pthread_mutex_unlock(&lock);
 }
 
