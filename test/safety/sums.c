@@ -111,12 +111,23 @@ static void in_the_self_test(void)
     test_unload(&claes);
 }
 
+/* The text is right, and so are most proofs, as each uses one of the 16 low powers. */
+static void wrong_power_in_the_self_test(void)
+{
+    layer_disguise((struct layer_disguise){.mishashes = true});
+    struct test_claes claes = load_on_device("");
+    expect_on_host(&claes, STAGED_GCM);
+    CHECK(was_logged("failed its self-test of GCM encryption"));
+    test_unload(&claes);
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
         {"wrong-sums", wrong_sums},
         {"wrong-text", wrong_text},
         {"in-the-self-test", in_the_self_test},
+        {"wrong-power-in-the-self-test", wrong_power_in_the_self_test},
     };
     test_device();
     return run_cases(argc, argv, cases, COUNT(cases));

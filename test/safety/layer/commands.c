@@ -101,7 +101,7 @@ static cl_int omit(enum layer_effect effect, cl_command_queue queue, cl_event *e
 
 static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t size, const void *value)
 {
-    uint8_t wrong[LAYER_MOST_KEY];
+    uint8_t wrong[LAYER_LARGEST_ARGUMENT];
 
     if (layer_refuses(LAYER_SET_ARGUMENT, NULL))
         return CL_OUT_OF_RESOURCES;
@@ -109,7 +109,7 @@ static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t size, const v
         layer_note_argument(kernel, index, value, size);
     if (value != NULL && size >= LAYER_LEAST_SECRET) {
         show_traffic(LAYER_IN_ARGUMENT, value, size);
-        if (layer_looks.miscomputes && size <= LAYER_MOST_KEY) {
+        if (size <= LAYER_MOST_KEY ? layer_looks.miscomputes : layer_looks.mishashes) {
             value = memcpy(wrong, value, size);
             wrong[100] ^= 1;
         }

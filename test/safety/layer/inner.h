@@ -18,7 +18,7 @@ enum layer_effect layer_enter(enum layer_call call);
 bool layer_refuses(enum layer_call call, cl_int *code);
 
 /* A kernel's large arguments are its key schedule and, larger still, GCM's powers of H. */
-enum { LAYER_LEAST_SECRET = 128, LAYER_MOST_KEY = 256 };
+enum { LAYER_LEAST_SECRET = 128, LAYER_MOST_KEY = 256, LAYER_LARGEST_ARGUMENT = 640 };
 
 void layer_note_argument(cl_kernel kernel, cl_uint index, const void *value, size_t size);
 void layer_count_events(long change);

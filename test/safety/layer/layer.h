@@ -84,6 +84,7 @@ void layer_disarm(void);
 struct layer_disguise {
     bool gpu;
     bool miscomputes;     /* Every kernel gets a key with one bit flipped. */
+    bool mishashes;       /* GCM's kernels get H^7 with one bit flipped. */
     bool renamed;         /* The name gains a suffix, so a `device` setting still matches it. */
     bool discrete;        /* It has memory of its own. */
     bool local_is_global; /* Otherwise a `gpu` has dedicated local memory. */

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
-enum { MOST_ARGUMENTS = 10, LARGEST_ARGUMENT = 640 };
+enum { MOST_ARGUMENTS = 10 };
 
 /* An object that can hold a secret: a buffer, or a kernel with its secret arguments. */
 struct holder {
@@ -17,7 +17,7 @@ struct holder {
     size_t size;
     const uint8_t *bytes; /* NULL where they are on the device. */
     uint64_t contexts_before;
-    uint8_t arguments[MOST_ARGUMENTS * LARGEST_ARGUMENT];
+    uint8_t arguments[MOST_ARGUMENTS * LAYER_LARGEST_ARGUMENT];
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -128,10 +128,10 @@ static void forget(void *handle)
 
 void layer_note_argument(cl_kernel kernel, cl_uint index, const void *value, size_t size)
 {
-    if (index >= MOST_ARGUMENTS || size > LARGEST_ARGUMENT)
+    if (index >= MOST_ARGUMENTS || size > LAYER_LARGEST_ARGUMENT)
         abort();
     pthread_mutex_lock(&lock);
-    memcpy(holder_of(kernel)->arguments + (size_t)index * LARGEST_ARGUMENT, value, size);
+    memcpy(holder_of(kernel)->arguments + (size_t)index * LAYER_LARGEST_ARGUMENT, value, size);
     pthread_mutex_unlock(&lock);
 }
 
