@@ -18,9 +18,6 @@ struct targets {
     struct bench_trial roles[ROLE_COUNT];
     struct bench_outcome *outcomes; /* One for each goal, for the cipher at hand. */
     struct bench_tally tally;
-    /* The bus takes seconds to time, so all rows for whole messages share one measurement. */
-    struct bench_trial bus;
-    size_t bus_bytes;
 };
 
 static void cast(struct targets *targets)
@@ -217,10 +214,6 @@ static bool run_work(struct targets *targets, const struct bench_work *work)
         else
             in_full[goal->subject] = in_full[goal->rivals[0]] = in_full[goal->rivals[1]] = true;
     }
-    if (bench_whole_messages(work->cipher) && targets->bus_bytes == work->bytes) {
-        wanted[ROLE_BUS] = false;
-        by_role[ROLE_BUS] = &targets->bus;
-    }
     for (size_t role = ROLE_NOBODY + 1; role < ROLE_COUNT; role++) {
         if (wanted[role]) {
             trials[count] = targets->roles[role];
@@ -233,10 +226,6 @@ static bool run_work(struct targets *targets, const struct bench_work *work)
         return true;
     if (!measure(bench, work, trials, count))
         return false;
-    if (wanted[ROLE_BUS]) {
-        targets->bus = *by_role[ROLE_BUS];
-        targets->bus_bytes = work->bytes;
-    }
     if (bench->options.verbose) {
         static const char *const shapes[BENCH_SHAPES] = {
             NULL,           "new contexts",  "many callers",
