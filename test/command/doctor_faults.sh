@@ -16,7 +16,7 @@ bypass() {
     ! OPENSSL_CONF=$config claes_does_the_aes || fail "claes is used under: $(cat "$config")"
 }
 
-edited '/^default_properties/d'
+edited '/^default_properties/d; s/^ciphers *=.*/ciphers = ecb, ctr/'
 bypass 'loaded but bypassed for 6 of' '\?provider=claes'
 says '^  AES-128-CTR +default ' '^  MAGMA-CTR +claes '
 edited 's/\?provider=claes/?provider=cleas/'
