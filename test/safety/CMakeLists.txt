@@ -60,6 +60,9 @@ endforeach()
 claes_test(NAME safety.recovery.long COMMAND safety_recovery one-instance-100-times LABELS slow
            ENVIRONMENT ${with_layer} TIMEOUT 600)
 
+# These wait out timeouts, one after the other, so they start first.
+set_tests_properties(safety.recovery.long safety.blocked safety.recovery PROPERTIES COST 100)
+
 add_executable(safety_sizes sizes.c)
 target_link_libraries(safety_sizes PRIVATE claes_test_harness)
 claes_test(NAME safety.sizes LABELS slow ENVIRONMENT ${with_layer} TIMEOUT 1200
