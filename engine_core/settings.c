@@ -24,6 +24,7 @@ static const struct {
     [CLAES_ECB] = {"ecb", ANY_HOST},
     [CLAES_CTR] = {"ctr", ANY_HOST},
     [CLAES_GCM] = {"gcm", VAES_HOSTS},
+    [CLAES_XTS] = {"xts", VAES_HOSTS},
 };
 
 enum claes_offering claes_cipher_offer(const struct claes_settings *settings,
@@ -301,7 +302,8 @@ const struct claes_setting claes_setting_table[CLAES_SETTINGS] = {
     {"device_retry", "CLAES_DEVICE_RETRY", "60", "1 to 86400 (seconds) or never",
      parse_device_retry},
     {"ciphers", "CLAES_CIPHERS", "auto",
-     "auto, all or a list of modes (ecb, ctr, gcm) and names (such as AES-256-CTR)", parse_ciphers},
+     "auto, all or a list of modes (ecb, ctr, gcm, xts) and names (such as AES-256-CTR)",
+     parse_ciphers},
     {"log", "CLAES_LOG", "error", "error, off, info or debug", parse_log},
 };
 

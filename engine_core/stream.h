@@ -7,6 +7,7 @@
 #include "engine_core/engine.h"
 #include "engine_core/modes/counter.h"
 #include "engine_core/modes/gcm.h"
+#include "engine_core/modes/xts.h"
 
 struct claes_stream {
     struct claes_key key;
@@ -45,7 +46,7 @@ void claes_stream_close(struct claes_stream *stream);
 /* Makes a bytewise copy of a stream into one of its own, without read-ahead. */
 void claes_stream_separate(struct claes_stream *copy);
 
-/* `raw` and `iv` have the cipher's lengths. Both end read-ahead and wipe the slots. */
+/* `raw` has the algorithm's length, and `iv` the cipher's. Both end read-ahead and wipe slots. */
 void claes_stream_set_key(struct claes_stream *stream, const uint8_t *raw, bool encrypt);
 void claes_stream_set_iv(struct claes_stream *stream, const uint8_t *iv);
 
@@ -86,7 +87,7 @@ CLAES_CHECKED enum claes_status claes_stream_update(struct claes_stream *stream,
                                                     uint8_t *out, size_t bytes, size_t update_bytes,
                                                     struct claes_error *err);
 
-/* For a context that keeps its own counter and hash: runs whole blocks of a large update under the
+/* For a context that keeps its own counter or tweak: runs whole blocks of a large update under the
  * stream's key, and counts them. The caller sets all of `request` but its algorithm, routine and
  * key. `out` must not lie ahead of `in` within the input. */
 CLAES_CHECKED enum claes_status claes_stream_run(struct claes_stream *stream,

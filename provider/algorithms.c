@@ -12,6 +12,7 @@ static const struct claes_context_type *type_of(enum claes_cipher_id id)
         [CLAES_ECB] = &claes_ecb_context_type,
         [CLAES_CTR] = &claes_ctr_context_type,
         [CLAES_GCM] = &claes_gcm_context_type,
+        [CLAES_XTS] = &claes_xts_context_type,
     };
     return types[claes_ciphers[id].family];
 }
@@ -38,6 +39,8 @@ STUBS(magma_ctr_new, magma_ctr_describe, CLAES_MAGMA_CTR)
 STUBS(aes_128_gcm_new, aes_128_gcm_describe, CLAES_AES_128_GCM)
 STUBS(aes_192_gcm_new, aes_192_gcm_describe, CLAES_AES_192_GCM)
 STUBS(aes_256_gcm_new, aes_256_gcm_describe, CLAES_AES_256_GCM)
+STUBS(aes_128_xts_new, aes_128_xts_describe, CLAES_AES_128_XTS)
+STUBS(aes_256_xts_new, aes_256_xts_describe, CLAES_AES_256_XTS)
 
 static const struct {
     OSSL_FUNC_cipher_newctx_fn *new_context;
@@ -54,6 +57,8 @@ static const struct {
     [CLAES_AES_128_GCM] = {aes_128_gcm_new, aes_128_gcm_describe},
     [CLAES_AES_192_GCM] = {aes_192_gcm_new, aes_192_gcm_describe},
     [CLAES_AES_256_GCM] = {aes_256_gcm_new, aes_256_gcm_describe},
+    [CLAES_AES_128_XTS] = {aes_128_xts_new, aes_128_xts_describe},
+    [CLAES_AES_256_XTS] = {aes_256_xts_new, aes_256_xts_describe},
 };
 
 void claes_list_ciphers(struct claes_cipher_list *list, const struct claes_settings *settings)

@@ -19,7 +19,8 @@ struct claes_context_type {
     size_t context_bytes;
     unsigned evp_mode;
     bool any_length; /* EVP is told that the block size is 1. */
-    bool aead;       /* It authenticates, and keeps its own IV. */
+    bool aead;       /* It authenticates. */
+    bool custom_iv;  /* EVP is told that it keeps its own IV. */
 
     /* Begins a message in the direction that `encrypting` gives. A NULL `key` or `iv` keeps the
      * current one. Checks both lengths, and returns OpenSSL's result. */
@@ -38,7 +39,7 @@ struct claes_context_type {
 };
 
 extern const struct claes_context_type claes_ecb_context_type, claes_ctr_context_type,
-    claes_gcm_context_type;
+    claes_gcm_context_type, claes_xts_context_type;
 
 void *claes_context_new(struct claes_provider *provider, const struct claes_cipher *cipher,
                         const struct claes_context_type *type);

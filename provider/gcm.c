@@ -356,6 +356,7 @@ const struct claes_context_type claes_gcm_context_type = {
     .evp_mode = EVP_CIPH_GCM_MODE,
     .any_length = true,
     .aead = true,
+    .custom_iv = true,
     .init = gcm_init,
     .update = gcm_update,
     .final = gcm_final,

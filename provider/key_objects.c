@@ -17,8 +17,8 @@ static OSSL_FUNC_skeymgmt_imp_settable_params_fn key_importable;
 
 static bool some_cipher_takes(size_t key_bytes)
 {
-    for (size_t i = 0; i < CLAES_ALGORITHMS; i++) {
-        if (claes_algorithms[i].key_bytes == key_bytes)
+    for (size_t i = 0; i < CLAES_CIPHERS; i++) {
+        if (claes_cipher_key_bytes(&claes_ciphers[i]) == key_bytes)
             return true;
     }
     return false;

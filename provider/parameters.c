@@ -39,9 +39,9 @@ int claes_describe_cipher(const struct claes_cipher *cipher, const struct claes_
 {
     /* In the order of cipher_params. Its other entries are features that no cipher here has. */
     const size_t values[CLAES_COUNT_OF(cipher_params)] = {
-        type->evp_mode,   cipher->algorithm->key_bytes,
+        type->evp_mode,   claes_cipher_key_bytes(cipher),
         cipher->iv_bytes, type->any_length ? 1 : cipher->algorithm->block_bytes,
-        type->aead,       type->aead,
+        type->aead,       type->custom_iv,
     };
     for (size_t i = 0; cipher_params[i].key != NULL; i++) {
         OSSL_PARAM *param = OSSL_PARAM_locate(params, cipher_params[i].key);
@@ -73,7 +73,7 @@ bool claes_basic_get(const struct claes_context *context, const struct claes_bas
 {
     const struct claes_cipher *cipher = context->stream.cipher;
     if (claes_param_is(param, OSSL_CIPHER_PARAM_KEYLEN))
-        return OSSL_PARAM_set_size_t(param, cipher->algorithm->key_bytes);
+        return OSSL_PARAM_set_size_t(param, claes_cipher_key_bytes(cipher));
     if (claes_param_is(param, OSSL_CIPHER_PARAM_IVLEN))
         return OSSL_PARAM_set_size_t(param, cipher->iv_bytes);
     if (claes_param_is(param, OSSL_CIPHER_PARAM_PADDING))

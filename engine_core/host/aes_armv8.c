@@ -37,6 +37,7 @@ SPECIALIZED void run(enum claes_op op, const struct claes_key *key, const uint8_
 }
 
 #include "engine_core/host/entries.h"
+#include "engine_core/host/xts_armv8.h"
 
 /* With four equal columns ShiftRows changes nothing, which leaves SubBytes. */
 static uint32_t sub_word(uint32_t word)
@@ -61,8 +62,8 @@ const struct claes_routine claes_aes_armv8 = {
     .name = "armv8",
     .nominal_rate = 4e9,
     .expand = expand,
-    .run = {encrypt_blocks, decrypt_blocks, ctr_blocks},
-    .run_uncached = {encrypt_blocks, decrypt_blocks, ctr_blocks},
+    .run = {encrypt_blocks, decrypt_blocks, ctr_blocks, xts_encrypt, xts_decrypt},
+    .run_uncached = {encrypt_blocks, decrypt_blocks, ctr_blocks, xts_encrypt, xts_decrypt},
     .gcm = &claes_gcm_armv8,
 };
 #endif

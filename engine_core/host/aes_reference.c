@@ -120,6 +120,8 @@ static void ctr_blocks(const struct claes_key *key, const uint8_t *in, uint8_t *
     explicit_bzero(pad, sizeof pad);
 }
 
+#include "engine_core/host/xts_portable.h"
+
 static uint32_t sub_word(uint32_t word)
 {
     return substitute(word, sbox);
@@ -136,7 +138,7 @@ const struct claes_routine claes_aes_reference = {
     .name = "reference",
     .nominal_rate = 0.05e9,
     .expand = claes_aes_expand,
-    .run = {encrypt_blocks, decrypt_blocks, ctr_blocks},
-    .run_uncached = {encrypt_blocks, decrypt_blocks, ctr_blocks},
+    .run = {encrypt_blocks, decrypt_blocks, ctr_blocks, xts_encrypt, xts_decrypt},
+    .run_uncached = {encrypt_blocks, decrypt_blocks, ctr_blocks, xts_encrypt, xts_decrypt},
     .gcm = &claes_gcm_reference,
 };

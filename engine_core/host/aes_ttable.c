@@ -94,12 +94,13 @@ SPECIALIZED void run(enum claes_op op, const struct claes_key *key, const uint8_
 }
 
 #include "engine_core/host/entries.h"
+#include "engine_core/host/xts_portable.h"
 
 const struct claes_routine claes_aes_ttable = {
     .name = "ttable",
     .nominal_rate = 0.25e9,
     .expand = claes_aes_expand,
-    .run = {encrypt_blocks, decrypt_blocks, ctr_blocks},
-    .run_uncached = {encrypt_blocks, decrypt_blocks, ctr_blocks},
+    .run = {encrypt_blocks, decrypt_blocks, ctr_blocks, xts_encrypt, xts_decrypt},
+    .run_uncached = {encrypt_blocks, decrypt_blocks, ctr_blocks, xts_encrypt, xts_decrypt},
     .gcm = &claes_gcm_ttable,
 };

@@ -5,7 +5,15 @@
 
 #include "engine_core/base/settings.h"
 
-enum claes_op { CLAES_OP_ENCRYPT, CLAES_OP_DECRYPT, CLAES_OP_CTR, CLAES_OP_COUNT };
+/* XTS's two are only in what claes_aes_gcm_routine gives, as they multiply in the same field. */
+enum claes_op {
+    CLAES_OP_ENCRYPT,
+    CLAES_OP_DECRYPT,
+    CLAES_OP_CTR,
+    CLAES_OP_XTS_ENCRYPT,
+    CLAES_OP_XTS_DECRYPT,
+    CLAES_OP_COUNT
+};
 
 /* Round keys in the order of their use. Every routine and kernel of an algorithm shares one layout.
  * AES: four words a round, each column's first byte lowest; for decryption, the keys of FIPS-197's
@@ -23,7 +31,8 @@ struct claes_counter {
 
 /* Transforms `blocks` blocks (zero is allowed) at any alignment, front to back. `out` may equal
  * `in` or lie anywhere below it. Touches no byte outside the two ranges. ECB ignores `counter`.
- * CTR adds to `counter.low` only, so the caller splits a run where that half would wrap. */
+ * CTR adds to `counter.low` only, so the caller splits a run where that half would wrap. For XTS it
+ * is the first block's tweak, as in tweak.h. */
 typedef void claes_blocks_fn(const struct claes_key *key, const uint8_t *in, uint8_t *out,
                              size_t blocks, struct claes_counter counter);
 
@@ -71,7 +80,8 @@ struct claes_routine {
 /* The routine for `choice`, or NULL where this CPU lacks it. CLAES_HOST_AUTO gives the fastest. */
 const struct claes_routine *claes_aes_routine(enum claes_host choice);
 
-/* The same, or the next routine where the CPU lacks this one's carry-less multiplication. */
+/* For GCM and XTS: the same, or the next routine where the CPU lacks this one's carry-less
+ * multiplication. */
 const struct claes_routine *claes_aes_gcm_routine(enum claes_host choice);
 
 /* The step-by-step routine for CLAES_HOST_REFERENCE, and the table-driven one for all others. */

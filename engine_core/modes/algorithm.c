@@ -31,6 +31,10 @@
     .routine = claes_aes_gcm_routine,                                                              \
     .kernel_source = {aes_ttable_gcm_source, aes_reference_gcm_source},                            \
     .modes = {&claes_gcm_encrypt, &claes_gcm_decrypt}
+#define FOR_XTS                                                                                    \
+    .routine = claes_aes_gcm_routine,                                                              \
+    .kernel_source = {aes_ttable_xts_source, aes_reference_xts_source},                            \
+    .modes = {&claes_xts_encrypt, &claes_xts_decrypt}
 
 const struct claes_algorithm claes_algorithms[CLAES_ALGORITHMS] = {
     AES(CLAES_AES_128, 128, FOR_BASIC_MODES),
@@ -39,6 +43,8 @@ const struct claes_algorithm claes_algorithms[CLAES_ALGORITHMS] = {
     AES(CLAES_AES_128_FOR_GCM, 128, FOR_GCM),
     AES(CLAES_AES_192_FOR_GCM, 192, FOR_GCM),
     AES(CLAES_AES_256_FOR_GCM, 256, FOR_GCM),
+    AES(CLAES_AES_128_FOR_XTS, 128, FOR_XTS),
+    AES(CLAES_AES_256_FOR_XTS, 256, FOR_XTS),
     [CLAES_MAGMA] =
         {
             .id = CLAES_MAGMA,

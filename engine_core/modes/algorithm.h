@@ -4,7 +4,7 @@
 
 #include "engine_core/host/host.h"
 
-enum { CLAES_MAX_BLOCK = 16, CLAES_MAX_KEY = 32, CLAES_MAX_MODES = 3 };
+enum { CLAES_MAX_BLOCK = 16, CLAES_MAX_KEY = 64, CLAES_MAX_MODES = 3 };
 
 enum claes_algorithm_id {
     CLAES_AES_128,
@@ -14,12 +14,15 @@ enum claes_algorithm_id {
     CLAES_AES_128_FOR_GCM,
     CLAES_AES_192_FOR_GCM,
     CLAES_AES_256_FOR_GCM,
+    CLAES_AES_128_FOR_XTS,
+    CLAES_AES_256_FOR_XTS,
     CLAES_ALGORITHMS
 };
 
 /* mode.h has the type. */
 extern const struct claes_mode claes_ecb_encrypt, claes_ecb_decrypt, claes_ctr;
 extern const struct claes_mode claes_gcm_encrypt, claes_gcm_decrypt;
+extern const struct claes_mode claes_xts_encrypt, claes_xts_decrypt;
 
 /* A block cipher with one key size, and the modes that share one program on the device. A program
  * is built and tested only when one of its modes is used. */

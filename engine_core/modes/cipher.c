@@ -25,6 +25,10 @@ const struct claes_cipher claes_ciphers[CLAES_CIPHERS] = {
      &claes_algorithms[CLAES_AES_192_FOR_GCM], CLAES_GCM, .iv_bytes = 12},
     {CLAES_AES_256_GCM, "AES-256-GCM", "AES-256-GCM:id-aes256-GCM:2.16.840.1.101.3.4.1.46",
      &claes_algorithms[CLAES_AES_256_FOR_GCM], CLAES_GCM, .iv_bytes = 12},
+    {CLAES_AES_128_XTS, "AES-128-XTS", "AES-128-XTS:1.3.111.2.1619.0.1.1",
+     &claes_algorithms[CLAES_AES_128_FOR_XTS], CLAES_XTS, .iv_bytes = 16},
+    {CLAES_AES_256_XTS, "AES-256-XTS", "AES-256-XTS:1.3.111.2.1619.0.1.2",
+     &claes_algorithms[CLAES_AES_256_FOR_XTS], CLAES_XTS, .iv_bytes = 16},
 };
 
 const struct claes_cipher *claes_cipher_named(const char *name)
@@ -44,6 +48,7 @@ const struct claes_mode *claes_cipher_mode(const struct claes_cipher *cipher, bo
         [CLAES_ECB] = {&claes_ecb_encrypt, &claes_ecb_decrypt},
         [CLAES_CTR] = {&claes_ctr, &claes_ctr},
         [CLAES_GCM] = {&claes_gcm_encrypt, &claes_gcm_decrypt},
+        [CLAES_XTS] = {&claes_xts_encrypt, &claes_xts_decrypt},
     };
     return encrypt ? families[cipher->family].encrypt : families[cipher->family].decrypt;
 }

@@ -5,7 +5,7 @@
 #include "engine_core/modes/mode.h"
 
 /* Ciphers of one family have the same interface, and so one type of context in the provider. */
-enum claes_family { CLAES_ECB, CLAES_CTR, CLAES_GCM, CLAES_FAMILIES };
+enum claes_family { CLAES_ECB, CLAES_CTR, CLAES_GCM, CLAES_XTS, CLAES_FAMILIES };
 
 enum claes_cipher_id {
     CLAES_AES_128_ECB,
@@ -19,6 +19,8 @@ enum claes_cipher_id {
     CLAES_AES_128_GCM,
     CLAES_AES_192_GCM,
     CLAES_AES_256_GCM,
+    CLAES_AES_128_XTS,
+    CLAES_AES_256_XTS,
     CLAES_CIPHERS
 };
 
@@ -34,6 +36,20 @@ struct claes_cipher {
 };
 
 extern const struct claes_cipher claes_ciphers[CLAES_CIPHERS];
+
+/* The length of the key that a caller gives. XTS takes two of its algorithm's. */
+static inline size_t claes_cipher_key_bytes(const struct claes_cipher *cipher)
+{
+    return cipher->algorithm->key_bytes * (cipher->family == CLAES_XTS ? 2 : 1);
+}
+
+/* The largest update. That of XTS is a data unit, for which SP 800-38E allows 2^20 blocks. The
+ * core's own requests may be larger. */
+enum { CLAES_XTS_MOST_BYTES = 16 << 20 };
+static inline size_t claes_cipher_largest_update(const struct claes_cipher *cipher)
+{
+    return cipher->family == CLAES_XTS ? CLAES_XTS_MOST_BYTES : SIZE_MAX;
+}
 
 /* The row called `name`, in any letter case, or NULL. */
 const struct claes_cipher *claes_cipher_named(const char *name);

@@ -47,7 +47,8 @@ void claes_piece_run_op(struct claes_piece *piece, bool uncached)
 
 void claes_request_fold(struct claes_request *request, struct claes_piece *piece)
 {
-    request->mode->fold(request, piece);
+    if (request->mode->fold != NULL)
+        request->mode->fold(request, piece);
     explicit_bzero(piece->result, sizeof piece->result);
     explicit_bzero(&piece->counter, sizeof piece->counter);
 }
@@ -56,8 +57,7 @@ void claes_request_finish(struct claes_request *request, size_t offset)
 {
     struct claes_piece piece = claes_piece_of(request, offset, request->bytes - offset);
     request->mode->on_host(&piece, false);
-    if (request->mode->fold != NULL)
-        claes_request_fold(request, &piece);
+    claes_request_fold(request, &piece);
 }
 
 void claes_spots_add(const struct claes_piece *piece, struct claes_spots spots, uint8_t *out)

@@ -100,8 +100,8 @@ void claes_ctr_spot_check(const struct claes_piece *piece, struct claes_spots sp
 /* XORs the input's blocks at `spots` into `out`, where they lie side by side. */
 void claes_spots_add(const struct claes_piece *piece, struct claes_spots spots, uint8_t *out);
 
-/* Calls the mode's `fold`, and wipes the piece's result and counter. Either can give away GCM's H:
- * the counter is a hash too, unless the IV has 12 bytes. */
+/* Calls the mode's `fold`, if any, and wipes the piece's result and counter. Either can give away
+ * GCM's H: the counter is a hash too, unless the IV has 12 bytes. XTS's is a secret tweak. */
 void claes_request_fold(struct claes_request *request, struct claes_piece *piece);
 
 /* Does the request from `offset` on, as one piece on this thread. */

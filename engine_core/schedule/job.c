@@ -64,11 +64,12 @@ static bool claim(struct claes_job *job, size_t bytes, struct claes_piece *piece
 static void finish(struct lane *lane, struct claes_piece *piece)
 {
     struct claes_job *job = lane->job;
-    if (job->request->mode->fold != NULL) {
+    bool shares_result = job->request->mode->fold != NULL;
+    if (shares_result)
         lock(job);
-        claes_request_fold(job->request, piece);
+    claes_request_fold(job->request, piece);
+    if (shares_result)
         unlock(job);
-    }
     lane->done_bytes += piece->bytes;
 }
 

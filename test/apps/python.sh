@@ -42,3 +42,31 @@ END
 CLAES_DEVICE=none check_gcm foreign $python gcm.py
 grep -q InvalidTag log || fail "a changed message: $(cat log)"
 CLAES_DEVICE=$CLAES_TEST_DEVICE CLAES_ROUTE=device check_gcm foreign $python gcm.py
+
+# A disk image, with each sector's number as its tweak.
+cat >xts.py <<'END'
+import itertools
+import sys
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
+aes = algorithms.AES(bytes(range(64)))
+for number in itertools.count():
+    sector = sys.stdin.buffer.read(int(sys.argv[2]))
+    if not sector:
+        break
+    cipher = Cipher(aes, modes.XTS(number.to_bytes(16, "little")))
+    context = cipher.encryptor() if sys.argv[1] == "encrypt" else cipher.decryptor()
+    sys.stdout.buffer.write(context.update(sector) + context.finalize())
+    del context
+END
+check_image() {
+    local sector=$1 counter=$2 bytes=$((1 << 20))
+    head -c $bytes /dev/urandom >image
+    CLAES_CIPHERS=xts foreign $python xts.py encrypt "$sector" <image >encrypted 2>log ||
+        fail "XTS in sectors of $sector: $(cat log)"
+    expect_work log "$counter" $bytes
+    without_claes $python xts.py decrypt "$sector" <encrypted | cmp - image
+}
+CLAES_DEVICE=none check_image 512 host-bytes
+CLAES_DEVICE=none check_image 4096 host-bytes
+CLAES_DEVICE=$CLAES_TEST_DEVICE CLAES_ROUTE=device check_image 262144 device-bytes

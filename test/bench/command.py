@@ -56,6 +56,7 @@ class Usage(InFolder):
             ("--nonsense", "--nonsense"), ("--cipher", "needs a value"), ("stray", "stray"),
             ("--cipher aes-128-cbc", "aes-128-cbc"), ("--sizes 17", "'17'"), ("--sizes 0", "'0'"),
             ("--cipher aes-128-gcm,aes-128-ctr --sizes 1400", "'1400'"), ("--cipher aes-128-gcm --sizes 15", "'15'"),
+            ("--cipher aes-128-xts --sizes 32M", "16 MiB"),
             ("--sizes 2G", "2G"), ("--sizes 1M-1K", "1M-1K"), ("--sizes 16,,32", "empty"),
             ("--runs 0", "--runs"), ("--runs 100", "--runs"), ("--runs 3x", "3x"),
             ("--threads 0", "threads"), ("--memory swap", "swap"), ("--time-limit -1", "-1"),
@@ -108,7 +109,13 @@ class Sweep(InFolder):
             rows = measure(*QUICK, "--cipher", "all", "--sizes", "48", *flags)
             self.assertEqual({row["direction"] for row in rows}, {direction})
             for name in "claes", "route=host", "host=ttable", "host=reference":
-                self.assertEqual(sum(row["contender"] == name for row in rows), 11, name)
+                self.assertEqual(sum(row["contender"] == name for row in rows), 13, name)
+
+    def test_xts_stops_at_the_largest_data_unit(self):
+        rows = measure(*QUICK, "--cipher", "aes-128-xts", "--sizes", "512,16M,32M", "--contender",
+                       "claes", "--in-place", "--time-limit", "0")
+        self.assertEqual([row["bytes"] for row in rows if row["contender"] == "claes" and row["seconds"]],
+                         ["512", str(16 << 20)])
 
     def test_gcm_messages_of_any_size(self):
         for flags in [], ["--decrypt"], ["--in-place"], ["--decrypt", "--in-place"]:
@@ -235,6 +242,12 @@ class Targets(unittest.TestCase):
             self.assertAlmostEqual(figure * float(row["rival_gb_per_s"]) / float(row["gb_per_s"]),
                                    1, 3)
             self.assertEqual(row["verdict"], "met" if figure >= float(row["goal"]) else "MISSED")
+
+    def test_xts_rows_in_both_directions(self):
+        rows = measure(*QUICK, "--targets=xts", "--cipher", "aes-256-xts", "--sizes", "512,4K")
+        self.assertEqual(len(rows), 6)
+        for row in rows:
+            self.assertGreater(float(row["figure"]), 0)
 
     def test_gcm_rows_in_both_directions(self):
         rows = measure(*QUICK, "--targets=gcm", "--cipher", "aes-256-gcm", "--sizes", "1400,16K,1G")

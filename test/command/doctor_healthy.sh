@@ -28,8 +28,9 @@ edited '' 'host = ttable'
 healthy '^  AES-128-GCM +default ' 'leaves GCM to the default provider.* ttable ' 'all 8 ciphers'
 never_says '^(FAULT|Warning)' '^  AES-256-GCM .* never '
 edited '' 'host = ttable' 'ciphers = All'
-healthy '^  AES-128-GCM +claes ' 'all 11 ciphers' '^  AES-256-GCM .* never +never +-$'
-never_says 'leaves GCM'
+healthy '^  AES-128-GCM +claes ' 'all 13 ciphers' '^  AES-256-GCM .* never +never +-$'
+says '^  AES-128-XTS +claes '
+never_says 'leaves GCM' 'leaves XTS'
 CLAES_CIPHERS='ctr, aes-128-gcm' exits 0 "$claes" doctor --config "$config"
 says '^  AES-128-ECB +default ' '^  AES-128-GCM +claes ' '^  MAGMA-ECB +- ' 'all 5 ciphers' \
     'only what the .ciphers. setting lists' '^  AES-128-GCM .* never +never +-$'

@@ -11,6 +11,9 @@ time='([0-9]+ min )?[0-9.]+ [num]?s'
         '^AES-256-GCM( +[0-9.]+){3}$' 'one AES-256-CTR update' "^ +1 GiB +$time +[1-9][0-9]*$"
     CLAES_CIPHERS=ctr exits 0 "$claes" predict --cipher aes-128-gcm
     says '^AES-128-GCM( +[0-9.]+){3}$' '^  decrypting( +[0-9.]+){3}$' 'one AES-128-GCM update'
+    exits 0 "$claes" predict --cipher aes-256-xts
+    says '^AES-256-XTS( +[0-9.]+){3}$' '^ +16 MiB '
+    never_says '^ +64 MiB '
     CLAES_DEVICE=gpu exits 1 "$claes" predict
     says '^claes predict: .*claes doctor'
     edited '' 'threads = many'

@@ -95,13 +95,15 @@ static void check_shape(const struct test_claes *claes, const char *name,
 {
     EVP_CIPHER *cipher = test_fetch(claes, name);
     bool ecb = want->iv_bytes == 0;
-    int counting_mode = test_is_gcm(want) ? EVP_CIPH_GCM_MODE : EVP_CIPH_CTR_MODE;
+    int other_mode = test_is_gcm(want) ? EVP_CIPH_GCM_MODE : EVP_CIPH_CTR_MODE;
+    if (test_is_xts(want))
+        other_mode = EVP_CIPH_XTS_MODE;
     test_note("%s", name);
     CHECK(EVP_CIPHER_is_a(cipher, want->name));
     CHECK_EQUAL(EVP_CIPHER_get_key_length(cipher), want->key_bytes);
     CHECK_EQUAL(EVP_CIPHER_get_iv_length(cipher), want->iv_bytes);
     CHECK_EQUAL(EVP_CIPHER_get_block_size(cipher), ecb ? want->block_bytes : 1);
-    CHECK_EQUAL(EVP_CIPHER_get_mode(cipher), ecb ? EVP_CIPH_ECB_MODE : counting_mode);
+    CHECK_EQUAL(EVP_CIPHER_get_mode(cipher), ecb ? EVP_CIPH_ECB_MODE : other_mode);
     EVP_CIPHER_free(cipher);
 }
 
@@ -121,6 +123,8 @@ int main(void)
         check_like_default(&claes, test_ciphers[i].name);
     for (size_t i = 0; i < GCM_CIPHERS; i++)
         check_like_default(&claes, gcm_names[i]);
+    check_like_default(&claes, "AES-128-XTS");
+    check_like_default(&claes, "AES-256-XTS");
 
     check_shape(&claes, "2.16.840.1.101.3.4.1.1", test_cipher_named("AES-128-ECB"));
     check_shape(&claes, "2.16.840.1.101.3.4.1.21", test_cipher_named("AES-192-ECB"));

@@ -17,7 +17,7 @@ struct direct {
     OSSL_FUNC_cipher_cipher_fn *cipher;
 };
 
-static const uint8_t key[40] = {1};
+static const uint8_t key[72] = {1};
 static const uint8_t iv[129] = {2};
 
 static const OSSL_DISPATCH *find(const OSSL_DISPATCH *functions, int id)

@@ -24,6 +24,7 @@ static const struct row good[] = {
     {"ciphers", "CTR , gcm,", "list 7b8"},
     {"ciphers", "aes-256-ctr:Magma-ECB AES-128-GCM", "list 160"},
     {"ciphers", "auto, gcm", "auto 700"},
+    {"ciphers", "XTS", "list 1800"},
     {"device", "auto", "auto"},
     {"device", "NONE", "none"},
     {"device", "Gpu", "gpu"},
@@ -283,12 +284,12 @@ static void check_offers(void)
     check_offer("ciphers = auto\nhost = ttable", "ECB CTR");
     check_offer("ciphers = auto\nhost = reference", "ECB CTR");
     check_offer("ciphers = auto, gcm\nhost = ttable", "ECB CTR GCM");
-    check_offer("ciphers = all\nhost = reference", "ECB CTR GCM");
+    check_offer("ciphers = all\nhost = reference", "ECB CTR GCM XTS");
 
     const struct claes_routine *routine = claes_aes_gcm_routine(CLAES_HOST_AUTO);
     bool vaes = routine == claes_aes_routine(CLAES_HOST_VAES512) ||
                 routine == claes_aes_routine(CLAES_HOST_VAES256);
-    check_offer("ciphers = auto", vaes ? "ECB CTR GCM" : "ECB CTR");
+    check_offer("ciphers = auto", vaes ? "ECB CTR GCM XTS" : "ECB CTR");
 }
 
 int main(void)

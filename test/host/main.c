@@ -16,7 +16,13 @@ static const char *const host_names[CLAES_HOST_COUNT] = {
 
 typedef const struct claes_routine *find_fn(enum claes_host choice);
 
-static int test_routine(find_fn *find, const char *name)
+static void test_basic_modes(const struct subject *subject)
+{
+    test_answers(subject);
+    test_sweeps(subject);
+}
+
+static int test_routine(find_fn *find, const char *name, void (*test)(const struct subject *))
 {
     bool magma = find == claes_magma_routine;
     enum claes_host choice = CLAES_HOST_AUTO + 1;
@@ -30,12 +36,7 @@ static int test_routine(find_fn *find, const char *name)
     if (subject.routine == NULL || (!magma && subject.routine != claes_aes_routine(choice)))
         return SKIPPED;
     require(strcmp(subject.routine->name, name) == 0, "got %s", subject.routine->name);
-    if (find == claes_aes_gcm_routine) {
-        test_gcm(&subject);
-    } else {
-        test_answers(&subject);
-        test_sweeps(&subject);
-    }
+    test(&subject);
     return PASSED;
 }
 
@@ -122,19 +123,20 @@ int main(int argc, char **argv)
     const char *name = argc == 2 ? argv[1] : "";
     int status = USAGE;
     if (strncmp(name, "aes-", 4) == 0)
-        status = test_routine(claes_aes_routine, name + 4);
+        status = test_routine(claes_aes_routine, name + 4, test_basic_modes);
     else if (strncmp(name, "gcm-", 4) == 0)
-        status = test_routine(claes_aes_gcm_routine, name + 4);
+        status = test_routine(claes_aes_gcm_routine, name + 4, test_gcm);
+    else if (strncmp(name, "xts-", 4) == 0)
+        status = test_routine(claes_aes_gcm_routine, name + 4, test_xts);
     else if (strncmp(name, "magma-", 6) == 0)
-        status = test_routine(claes_magma_routine, name + 6);
+        status = test_routine(claes_magma_routine, name + 6, test_basic_modes);
     else if (strncmp(name, "xor-", 4) == 0)
         status = test_xor(name + 4);
     else if (strcmp(name, "choice") == 0)
         status = test_choice();
 
     if (status == USAGE)
-        fputs("usage: host_test aes-ROUTINE | gcm-ROUTINE | magma-ROUTINE | xor-WIDTH | choice\n",
-              stderr);
+        fputs("usage: host_test {aes,gcm,xts,magma}-ROUTINE | xor-WIDTH | choice\n", stderr);
     else if (status == SKIPPED)
         printf("SKIPPED: this CPU lacks the instructions for %s\n", name);
     else

@@ -133,7 +133,7 @@ void test_sweeps(const struct subject *subject)
     for (size_t key_bytes = subject->shortest_key; key_bytes <= 32; key_bytes += 8) {
         check_schedules(subject, key_bytes);
         stream.key_bytes = key_bytes;
-        for (stream.op = 0; stream.op < CLAES_OP_COUNT; stream.op++) {
+        for (stream.op = 0; stream.op <= CLAES_OP_CTR; stream.op++) {
             check_lengths(&stream);
             if (key_bytes == subject->shortest_key)
                 check_placements(&stream);

@@ -137,7 +137,8 @@ static void event_read_but_not_noted(void)
 /* The page is in the middle of a chunk, where the check of a chunk's ends does not look. */
 static void event_missed(void)
 {
-    static const char *const ciphers[] = {"AES-128-ECB", "AES-128-CTR", "AES-128-GCM"};
+    static const char *const ciphers[] = {"AES-128-ECB", "AES-128-CTR", "AES-128-GCM",
+                                          "AES-128-XTS"};
 
     prepare_for_pins();
     layer_reuse_context();

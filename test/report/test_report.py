@@ -131,6 +131,12 @@ class Device(unittest.TestCase):
                          {"AES-128-CTR": ["67", "1 MiB", "4 KiB", "15.3 KiB", "256 KiB", "75%"]})
         self.assertIn("The device did 75%", advice(result))
 
+    def test_xts(self):
+        settings = {"CLAES_DEVICE": DEVICE, "CLAES_ROUTE": "device", "CLAES_CIPHERS": "xts"}
+        result = run(SUBJECT, "update:AES-128-XTS:262144:4", settings=settings)
+        self.assertEqual(processes(result)[0][1],
+                         {"AES-128-XTS": ["4", "1 MiB", "256 KiB", "256 KiB", "256 KiB", "100%"]})
+
     def test_gcm(self):
         settings = {"CLAES_DEVICE": DEVICE, "CLAES_ROUTE": "device", "CLAES_CIPHERS": "gcm"}
         result = run(SUBJECT, "message:AES-128-GCM:262144:4", settings=settings)

@@ -106,9 +106,9 @@ static void sweep(bool strict)
     for (enum workload_id id = 0; id < WORKLOADS; id++) {
         for (size_t i = 0; i < COUNT(quick_faults); i++) {
             struct trial trial = {id, quick_faults[i], strict};
-            /* GCM's workloads share the faults out. Their odd downloads are the sums. */
-            bool gcm = id >= STAGED_GCM;
-            if (gcm && (id + i / 2) % 2 != 0)
+            /* The later modes' workloads share the faults out. GCM's odd downloads are the sums. */
+            bool gcm = strstr(workloads[id].cipher, "GCM") != NULL;
+            if (id >= STAGED_GCM && (id + i / 2) % 2 != 0)
                 continue;
             trial.fault.nth = (id + i) % 2 == strict ? 1 : gcm ? 6 : 5;
             if (makes_call(&workloads[id], trial.fault.call) && (!strict || workloads[id].in_place))

@@ -73,8 +73,8 @@ static void run(const struct claes_algorithm *algorithm, const struct claes_mode
 static void run_every_kernel(void)
 {
     for (size_t i = 0; i < CLAES_ALGORITHMS; i++) {
-        /* GCM is slow to simulate, and the key's size changes only its AES. */
-        if (i == CLAES_AES_192_FOR_GCM || i == CLAES_AES_256_FOR_GCM)
+        /* GCM and XTS are slow to simulate, and the key's size changes only their AES. */
+        if (i == CLAES_AES_192_FOR_GCM || i == CLAES_AES_256_FOR_GCM || i == CLAES_AES_256_FOR_XTS)
             continue;
         expect_ok(claes_program_build(context, &claes_algorithms[i], &error));
         for (const struct claes_mode *const *mode = claes_algorithms[i].modes; *mode != NULL;

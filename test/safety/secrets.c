@@ -1,6 +1,6 @@
-/* After a re-key or a free, no piece of the key, keystream, data, powers of H or sums is left
- * in claes's heap, staging memory, device buffers or kernel arguments, nor was it there when one of
- * them was released. */
+/* After a re-key or a free, no piece of the key, keystream, data, powers of H, sums or tweaks is
+ * left in claes's heap, staging memory, device buffers or kernel arguments, nor was it there when
+ * one of them was released. */
 #include "provider/claes.h"
 #include "test/safety/harness/harness.h"
 #include "test/safety/harness/heap.h"
@@ -107,9 +107,22 @@ static void list_powers_of_h(struct test_keying keying, uint8_t *powers)
         multiply(powers + 16 * i, powers + 16 * (i - 1), powers);
 }
 
+/* A tweak is what the key's second half makes of the IV, doubled from block to block. */
+static void list_tweaks(struct test_keying keying, uint8_t *tweaks, size_t bytes)
+{
+    memcpy(keying.key, keying.key + 16, 16);
+    keying.cipher = test_cipher_named("AES-128-ECB");
+    keying.encrypt = true;
+    test_oracle(&keying, 0, keying.iv, tweaks, 16);
+    for (size_t at = 16; at < bytes; at++) {
+        int carried = at % 16 == 0 ? (tweaks[at - 1] >> 7) * 0x87 : tweaks[at - 17] >> 7;
+        tweaks[at] = (uint8_t)(tweaks[at - 16] << 1 ^ carried);
+    }
+}
+
 /* The secrets are the input, the output (the keystream, in CTR) and, if `with_key`, the key, which
  * is the first round key of encryption and the last of decryption. GCM has both keystream and
- * output, its sums, and with the key the powers of H. */
+ * output, its sums, and with the key the powers of H. XTS has its tweaks, and a second key. */
 static void declare_secrets(const struct test_keying *keying, bool with_key)
 {
     struct test_random random = {7};
@@ -119,16 +132,21 @@ static void declare_secrets(const struct test_keying *keying, bool with_key)
     test_random_fill(&random, input, SPAN);
     memcpy(plain, input, sizeof plain);
     memset(output, 0, SPAN);
-    test_oracle(keying, 0, keying->cipher->iv_bytes != 0 ? output : input, output, SPAN);
+    bool xts = test_is_xts(keying->cipher);
+    test_oracle(keying, 0, keying->cipher->iv_bytes != 0 && !xts ? output : input, output, SPAN);
     memcpy(output + SPAN, keying->key, 16);
     bool gcm = test_is_gcm(keying->cipher);
     if (gcm) {
         test_oracle(keying, 0, input, output + SPAN / 2, SPAN / 2);
         list_powers_of_h(*keying, output + SPAN + 16);
     }
+    if (xts) {
+        list_tweaks(*keying, output + SPAN / 2, SPAN / 2);
+        memcpy(output + SPAN + 16, keying->key + 16, 16);
+    }
     sum_count = 0;
     layer_edit_downloads(gcm ? note_sums : NULL);
-    piece_count = !with_key ? 2 * SPAN / 8 : gcm ? COUNT(pieces) : 2 * SPAN / 8 + 2;
+    piece_count = !with_key ? 2 * SPAN / 8 : gcm ? COUNT(pieces) : 2 * SPAN / 8 + (xts ? 4 : 2);
     qsort(pieces, piece_count, 8, compare_pieces);
 }
 
@@ -183,6 +201,7 @@ static const struct use uses[] = {
     {"AES-128-CTR", true, true, LARGE + 5},  {"AES-128-CTR", true, false, 3001},
     {"MAGMA-CTR", true, false, LARGE + 5},   {"AES-128-CTR", true, false, 100},
     {"AES-128-GCM", true, false, LARGE + 5}, {"AES-128-GCM", false, true, LARGE + 5},
+    {"AES-128-XTS", true, false, LARGE},     {"AES-128-XTS", false, true, LARGE},
 };
 
 static struct test_stream use_secrets(const struct test_claes *claes, const struct use *use,

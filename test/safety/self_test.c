@@ -108,9 +108,17 @@ static void break_each_function(void)
         return;
     }
 
-    for (size_t i = 0; i < 2 * CLAES_OP_COUNT; i++) {
+    if (algorithm->modes[0] == &claes_xts_encrypt) { /* It seeks by multiplying. */
+        struct claes_gcm_routine field = *sound->gcm;
+        field.multiply = multiply_wrongly;
         broken = *sound;
-        claes_blocks_fn **run = &(i % 2 == 0 ? broken.run : broken.run_uncached)[i / 2];
+        broken.gcm = &field;
+        expect_refusal(&broken);
+    }
+    for (size_t i = 0; algorithm->modes[i / 2] != NULL; i++) {
+        broken = *sound;
+        claes_blocks_fn **run =
+            &(i % 2 == 0 ? broken.run : broken.run_uncached)[algorithm->modes[i / 2]->op];
         sound_run = *run;
         *run = run_wrongly;
         for (place = FIRST_BYTE; place < PLACES; place++) {

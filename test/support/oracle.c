@@ -11,7 +11,8 @@ const struct test_cipher test_ciphers[TEST_ALL_CIPHERS] = {
     {"AES-128-ECB", 16, 16, 0},  {"AES-192-ECB", 16, 24, 0},  {"AES-256-ECB", 16, 32, 0},
     {"AES-128-CTR", 16, 16, 16}, {"AES-192-CTR", 16, 24, 16}, {"AES-256-CTR", 16, 32, 16},
     {"MAGMA-ECB", 8, 32, 0},     {"MAGMA-CTR", 8, 32, 4},     {"AES-128-GCM", 16, 16, 12},
-    {"AES-192-GCM", 16, 24, 12}, {"AES-256-GCM", 16, 32, 12},
+    {"AES-192-GCM", 16, 24, 12}, {"AES-256-GCM", 16, 32, 12}, {"AES-128-XTS", 16, 32, 16},
+    {"AES-256-XTS", 16, 64, 16},
 };
 
 const struct test_cipher *test_cipher_named(const char *name)
@@ -62,7 +63,8 @@ static void aes(const struct test_keying *keying, uint64_t offset, const uint8_t
     CHECK(cipher != NULL && context != NULL && bytes <= INT_MAX);
     CHECK(EVP_CipherInit_ex2(context, cipher, keying->key, counter, keying->encrypt, NULL));
     CHECK(EVP_CIPHER_CTX_set_padding(context, 0));
-    CHECK(EVP_CipherUpdate(context, skipped, &length, skipped, (int)(offset % 16)));
+    CHECK(offset % 16 == 0 ||
+          EVP_CipherUpdate(context, skipped, &length, skipped, (int)(offset % 16)));
     CHECK(EVP_CipherUpdate(context, out, &length, in, (int)bytes));
     CHECK_EQUAL(length, bytes);
     EVP_CIPHER_CTX_free(context);
@@ -134,7 +136,7 @@ void test_oracle(const struct test_keying *keying, uint64_t offset, const uint8_
     if (test_is_gcm(keying->cipher))
         gcm(*keying, offset, in, out, bytes);
     else if (keying->cipher->block_bytes == 16)
-        aes(keying, offset, in, out, bytes);
+        aes(keying, test_is_xts(keying->cipher) ? 0 : offset, in, out, bytes);
     else
         magma(keying, offset, in, out, bytes);
 }

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
@@ -100,8 +101,8 @@ struct test_cipher {
     size_t iv_bytes; /* Zero marks ECB, and 12 GCM. */
 };
 
-/* ECB and CTR come first, with AES before Magma. GCM follows, and needs `ciphers = all`. */
-enum { TEST_AES_CIPHERS = 6, TEST_CIPHERS = 8, TEST_ALL_CIPHERS = 11 };
+/* ECB and CTR come first, with AES before Magma. GCM and XTS follow, and need `ciphers = all`. */
+enum { TEST_AES_CIPHERS = 6, TEST_CIPHERS = 8, TEST_ALL_CIPHERS = 13 };
 extern const struct test_cipher test_ciphers[TEST_ALL_CIPHERS];
 
 static inline bool test_is_gcm(const struct test_cipher *cipher)
@@ -109,12 +110,17 @@ static inline bool test_is_gcm(const struct test_cipher *cipher)
     return cipher->iv_bytes == 12;
 }
 
+static inline bool test_is_xts(const struct test_cipher *cipher)
+{
+    return strstr(cipher->name, "XTS") != NULL;
+}
+
 const struct test_cipher *test_cipher_named(const char *name);
 
 struct test_keying {
     const struct test_cipher *cipher;
     bool encrypt;
-    uint8_t key[32];
+    uint8_t key[64];
     uint8_t iv[16];
 };
 
@@ -125,7 +131,8 @@ struct test_keying test_keying(const char *name, struct test_random *random);
 OSSL_LIB_CTX *test_default_library(void);
 
 /* The right output for `bytes` that lie `offset` bytes into the stream. ECB takes whole blocks and
- * does not pad. `out` may equal `in`. Thread-safe. Magma runs at some 20 MB/s. */
+ * does not pad. For XTS they are one data unit, whatever the offset. `out` may equal `in`.
+ * Thread-safe. Magma runs at some 20 MB/s. */
 void test_oracle(const struct test_keying *keying, uint64_t offset, const uint8_t *in, uint8_t *out,
                  size_t bytes);
 

@@ -16,6 +16,13 @@ static inline bool bench_whole_messages(const struct claes_cipher *cipher)
     return cipher->family == CLAES_GCM;
 }
 
+/* Whether each timed call sets the tweak and then ciphers one data unit. All have one tweak, which
+ * no contender gains from, so the output for a size is the front of that for a larger one. */
+static inline bool bench_data_units(const struct claes_cipher *cipher)
+{
+    return cipher->family == CLAES_XTS;
+}
+
 /* What to tell the user when `repeat` fails. */
 static inline const char *bench_call_failure(const struct claes_cipher *cipher)
 {

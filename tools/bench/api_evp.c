@@ -17,7 +17,7 @@ static void *evp_open(const EVP_CIPHER *fetched, const struct bench_key *key)
     if (context != NULL &&
         EVP_CipherInit_ex2(context, fetched, key->key, iv, !key->decrypt, NULL) &&
         (!padded || !key->decrypt || EVP_CIPHER_CTX_set_padding(context, 0))) {
-        if (bench_whole_messages(key->cipher))
+        if (bench_whole_messages(key->cipher) || bench_data_units(key->cipher))
             EVP_CIPHER_CTX_set_app_data(context, (void *)key);
         return context;
     }
@@ -49,6 +49,11 @@ static bool evp_repeat(void *context, const uint8_t *in, uint8_t *out, size_t by
     const struct bench_key *messages = EVP_CIPHER_CTX_get_app_data(context);
     int written = (int)bytes;
 
+    for (; messages != NULL && bench_data_units(messages->cipher) && calls > 0; calls--) {
+        if (!EVP_CipherInit_ex2(context, NULL, NULL, messages->iv, -1, NULL) ||
+            !EVP_CipherUpdate(context, out, &written, in, (int)bytes))
+            return false;
+    }
     for (; messages != NULL && calls > 0; calls--) {
         if (!evp_message(context, messages, in, out, (int)bytes))
             return false;

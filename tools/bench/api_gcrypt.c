@@ -32,7 +32,7 @@ static struct {
 struct stream {
     gcry_cipher_hd_t handle;
     __typeof__(gcry_cipher_encrypt) *update;
-    const struct bench_key *messages; /* NULL unless calls are whole messages. */
+    const struct bench_key *messages; /* NULL unless calls are whole messages or data units. */
 };
 
 static void stream_close(void *context)
@@ -48,7 +48,8 @@ static void *stream_open(const EVP_CIPHER *fetched, const struct bench_key *key)
     static const int algorithms[] = {GCRY_CIPHER_AES128, GCRY_CIPHER_AES192, GCRY_CIPHER_AES256};
     static const int modes[CLAES_FAMILIES] = {[CLAES_ECB] = GCRY_CIPHER_MODE_ECB,
                                               [CLAES_CTR] = GCRY_CIPHER_MODE_CTR,
-                                              [CLAES_GCM] = GCRY_CIPHER_MODE_GCM};
+                                              [CLAES_GCM] = GCRY_CIPHER_MODE_GCM,
+                                              [CLAES_XTS] = GCRY_CIPHER_MODE_XTS};
     const struct claes_cipher *cipher = key->cipher;
     bool ctr = cipher->family == CLAES_CTR;
     struct stream *stream = calloc(1, sizeof *stream);
@@ -57,10 +58,10 @@ static void *stream_open(const EVP_CIPHER *fetched, const struct bench_key *key)
     if (stream == NULL)
         return NULL;
     stream->update = key->decrypt ? gcrypt.decrypt : gcrypt.encrypt;
-    stream->messages = bench_whole_messages(cipher) ? key : NULL;
+    stream->messages = bench_whole_messages(cipher) || bench_data_units(cipher) ? key : NULL;
     if (gcrypt.open(&stream->handle, algorithms[(cipher->algorithm->key_bytes - 16) / 8],
                     modes[cipher->family], 0) == 0 &&
-        gcrypt.setkey(stream->handle, key->key, cipher->algorithm->key_bytes) == 0 &&
+        gcrypt.setkey(stream->handle, key->key, claes_cipher_key_bytes(cipher)) == 0 &&
         (!ctr || gcrypt.setctr(stream->handle, key->iv, cipher->iv_bytes) == 0))
         return stream;
     stream_close(stream);
@@ -88,6 +89,12 @@ static bool stream_repeat(void *context, const uint8_t *in, uint8_t *out, size_t
 {
     const struct stream stream = *(const struct stream *)context;
 
+    for (; stream.messages != NULL && bench_data_units(stream.messages->cipher) && calls > 0;
+         calls--) {
+        if (gcrypt.setiv(stream.handle, stream.messages->iv, sizeof stream.messages->iv) != 0 ||
+            stream.update(stream.handle, out, bytes, in, bytes) != 0)
+            return false;
+    }
     for (; stream.messages != NULL && calls > 0; calls--) {
         if (!message(&stream, in, out, bytes))
             return false;

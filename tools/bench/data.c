@@ -116,7 +116,9 @@ static bool expect_text(struct bench_data *data, size_t bytes)
     if (bytes <= data->known)
         return true;
     fill(&data->ordinary, data, bytes);
-    if (!bench_sliced(data->known, bytes, expect_slice, data))
+    if (!(bench_data_units(data->key.cipher)
+              ? expect_slice(data, 0, bytes)
+              : bench_sliced(data->known, bytes, expect_slice, data)))
         return false;
     data->known = bytes;
     return true;
@@ -265,6 +267,8 @@ size_t bench_samples_first_wrong(const struct bench_data *data, const uint8_t *o
     for (size_t at = 0; at < bytes; at = next_sample(at, bytes)) {
         if (bench_whole_messages(data->key.cipher))
             memcpy(expected, message + at, length);
+        else if (bench_data_units(data->key.cipher))
+            memcpy(expected, data->expected + at, length);
         else if (!bench_oracle(&data->key, offset + at, data->ordinary.in + at, expected, length))
             return at;
         if (memcmp(out + at, expected, length) != 0)

@@ -21,6 +21,8 @@ enum {
     GCM_128 = 1 << CLAES_AES_128_GCM,
     GCM_256 = 1 << CLAES_AES_256_GCM,
     GCM_USUAL = GCM_128 | GCM_256,
+    XTS_128 = 1 << CLAES_AES_128_XTS,
+    XTS_256 = 1 << CLAES_AES_256_XTS,
 };
 
 /* A row of the group busy. What follows `limit` are fields of its bench_load. */
@@ -166,6 +168,17 @@ const struct bench_goal bench_goals[] = {
               .figure = FIGURE_CPU, .bound = 0.04),
     BOTH_WAYS("gcm", "kernel alone", GCM_128, GCM_256, GIB, .subject = ROLE_DEVICE,
               .figure = FIGURE_RATE, .bound = 420, .shape = BENCH_KERNEL_ALONE),
+
+    BOTH_WAYS("xts", "auto / default", XTS_256, XTS_128, 512, .subject = ROLE_AUTO,
+              .rivals = {ROLE_DEFAULT}, .bound = 1, .anywhere = true),
+    BOTH_WAYS("xts", "auto / default", XTS_256, XTS_128, 4 * KIB, .subject = ROLE_AUTO,
+              .rivals = {ROLE_DEFAULT}, .bound = 1, .anywhere = true),
+    BOTH_WAYS("xts", "auto / AES-NI code", XTS_256, XTS_128, 4 * KIB, .subject = ROLE_AUTO,
+              .rivals = {ROLE_DEFAULT}, .bound = 1.8, .anywhere = true, WITHOUT_VAES),
+    BOTH_WAYS("xts", "malloc / default", XTS_256, XTS_128, 16 * MIB, .subject = ROLE_AUTO,
+              .rivals = {ROLE_DEFAULT}, .bound = 5),
+    BOTH_WAYS("xts", "kernel alone", XTS_256, XTS_128, GIB, .subject = ROLE_DEVICE,
+              .figure = FIGURE_RATE, .bound = 400, .shape = BENCH_KERNEL_ALONE),
 
     BUSY("4 processes / threads=1", 160 * KIB, FIGURE_RATIO, ROLE_AUTO_ONE, 0.92, .processes = 4),
     BUSY("4 processes / default", 160 * KIB, FIGURE_RATIO, ROLE_DEFAULT, 1.4, .processes = 4),

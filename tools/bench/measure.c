@@ -69,7 +69,7 @@ static bool may_read_ahead(const struct bench_contender *contender, const struct
 static size_t span_of(const struct bench_contender *contender, const struct bench_work *work)
 {
     if (work->shape != BENCH_UPDATES || work->bytes >= long_stream ||
-        bench_whole_messages(work->cipher))
+        bench_whole_messages(work->cipher) || bench_data_units(work->cipher))
         return work->bytes;
     if (may_read_ahead(contender, work))
         return long_stream - long_stream % work->bytes;

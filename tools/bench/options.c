@@ -15,7 +15,8 @@ void bench_print_help(void)
         "       claes bench --targets[=GROUP,...] [OPTION...]\n\n"
         "Times EVP updates of 16 B to 1 GiB for claes and its rivals, taking turns, and checks\n"
         "every contender's output. With --targets, measures claes against its speed goals.\n"
-        "For GCM, each call is a whole message: IV, 13 bytes of AAD, data and tag.\n\n"
+        "For GCM, each call is a whole message: IV, 13 bytes of AAD, data and tag.\n"
+        "For XTS, each call sets the tweak and ciphers one data unit, of up to 16 MiB.\n\n"
         "  --cipher LIST     aes-128-ctr (the default), aes-256-gcm, magma-ecb, ..., or all\n"
         "  --sizes LIST      sizes such as 16K, and ranges such as 1M-1G (in steps of 4x);\n"
         "                    16 to 1G; multiples of 16 bytes but for GCM\n"
@@ -50,6 +51,7 @@ void bench_print_help(void)
         "  memory*   extra pinned and device memory\n"
         "  reused*   malloc buffers that claes keeps pinned, and fresh ones for each call\n"
         "  gcm       whole messages, both ways (those over 16 KiB need a GPU)\n"
+        "  xts       a tweak for each update, both ways (those over 4 KiB need a GPU)\n"
         "  busy      4 to 32 processes, updates with pauses, busy cores, and --baseline\n\n"
         "CLAES_* variables apply to every setting that a contender does not fix; openssl.cnf\n"
         "does not. The exit status is 1 for wrong output or any other failure, and 2 for a\n"
@@ -109,9 +111,10 @@ static int add_cipher(struct bench_options *options, const char *name)
     else if (strcasecmp(name, "all") == 0)
         options->ciphers = (1U << CLAES_CIPHERS) - 1;
     else
-        return claes_usage_error("there is no cipher '%s'; use aes-128-, aes-192- or aes-256- with "
-                                 "ecb, ctr or gcm, magma- with ecb or ctr, or all",
-                                 name);
+        return claes_usage_error(
+            "there is no cipher '%s'; use aes-128-, aes-192- or aes-256- with "
+            "ecb, ctr or gcm, aes-128-xts, aes-256-xts, magma- with ecb or ctr, or all",
+            name);
     return CLAES_EXIT_OK;
 }
 
@@ -165,6 +168,11 @@ static int check_sizes(const struct bench_options *options)
             return claes_usage_error("--sizes takes multiples of 16 bytes, but for GCM; not '%zu'",
                                      options->sizes[i]);
     }
+    bool only_xts = options->ciphers != 0 &&
+                    (options->ciphers & ~(1U << CLAES_AES_128_XTS | 1U << CLAES_AES_256_XTS)) == 0;
+    if (only_xts && !options->targets && options->size_count > 0 &&
+        options->sizes[0] > CLAES_XTS_MOST_BYTES)
+        return claes_usage_error("an XTS update has at most 16 MiB; ask for smaller --sizes");
     return CLAES_EXIT_OK;
 }
 

@@ -7,7 +7,7 @@
 #include "tools/bench/api.h"
 
 /* Transforms the `bytes` that lie at `offset` of `key`'s stream; `in` and `out` point at them. Both
- * numbers are whole blocks. Thread-safe. */
+ * numbers are whole blocks. A data unit can be entered only at 0. Thread-safe. */
 bool bench_oracle(const struct bench_key *key, uint64_t offset, const uint8_t *in, uint8_t *out,
                   size_t bytes);
 

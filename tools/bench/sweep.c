@@ -371,6 +371,10 @@ static bool run_cipher(struct sweep *sweep, const struct claes_cipher *cipher)
     bench_progress_clear();
     bench_table_head(sweep->bench);
     for (size_t i = 0; i < options->size_count; i++) {
+        for (size_t j = 0; j < sweep->count; j++) {
+            if (options->sizes[i] > claes_cipher_largest_update(cipher))
+                sweep->trials[j].skipped = "a data unit has at most 16 MiB";
+        }
         if (!run_size(sweep, cipher, i))
             return false;
     }

@@ -5,14 +5,14 @@
 #include "tools/bench/bench.h"
 #include "tools/bench/goals.h"
 
-enum { BENCH_GOAL_SIZES = 17 };
+enum { BENCH_GOAL_SIZES = 18 };
 
 /* The sizes that goals may name, ascending: 16 B to 1 GiB in steps of 4x, and three more. */
 static inline size_t bench_goal_size(size_t index)
 {
     static const size_t sizes[BENCH_GOAL_SIZES] = {
-        16,        64,        256,     1 << 10, 1400,     4 << 10,  16 << 10,  64 << 10, 128 << 10,
-        160 << 10, 256 << 10, 1 << 20, 4 << 20, 16 << 20, 64 << 20, 256 << 20, 1 << 30};
+        16,        64,        256,       512,     1 << 10, 1400,     4 << 10,  16 << 10,  64 << 10,
+        128 << 10, 160 << 10, 256 << 10, 1 << 20, 4 << 20, 16 << 20, 64 << 20, 256 << 20, 1 << 30};
 
     return sizes[index];
 }

@@ -1,3 +1,4 @@
+#include "engine_core/stream.h"
 #include "tools/common/messages.h"
 #include "tools/doctor/doctor.h"
 
@@ -68,6 +69,35 @@ static bool gcm_is_right(EVP_CIPHER_CTX *ctx, const EVP_CIPHER *fetched,
            memcmp(text, zeros, sizeof text) == 0;
 }
 
+/* Whether two and a half blocks, of which the last are stolen, are the reference routine's. */
+static bool xts_is_right(EVP_CIPHER_CTX *ctx, const EVP_CIPHER *fetched,
+                         const struct claes_algorithm *algorithm)
+{
+    static const uint8_t zeros[5 * CLAES_MAX_BLOCK / 2];
+    uint8_t key[CLAES_MAX_KEY] = {0}, want[sizeof zeros], text[sizeof zeros];
+    struct claes_sample_keys keys;
+    struct claes_request request = claes_sample_request(
+        algorithm, algorithm->routine(CLAES_HOST_REFERENCE), &claes_xts_encrypt, &keys);
+    int written = 0;
+
+    /* The published key encrypts the IV, so the tweak is the published answer. */
+    request.routine->expand(&keys.cipher, key, algorithm->key_bytes, false);
+    memcpy(key + algorithm->key_bytes, algorithm->known.key, algorithm->key_bytes);
+    request.counter = claes_tweak_from(algorithm->known.cipher);
+    request.in = zeros;
+    request.out = want;
+    request.bytes = CLAES_MAX_BLOCK;
+    claes_request_finish(&request, 0);
+    claes_xts_steal(&request, sizeof zeros % CLAES_MAX_BLOCK);
+    for (int encrypt = 1; encrypt >= 0; encrypt--) {
+        if (!EVP_CipherInit_ex2(ctx, fetched, key, algorithm->known.plain, encrypt, NULL) ||
+            !EVP_CipherUpdate(ctx, text, &written, encrypt ? zeros : want, sizeof text) ||
+            written != sizeof text || memcmp(text, encrypt ? want : zeros, sizeof text) != 0)
+            return false;
+    }
+    return true;
+}
+
 static void check_version(struct findings *findings, const OSSL_PROVIDER *provider)
 {
     const char *version = "unknown";
@@ -85,7 +115,10 @@ void check_answers(struct doctor *doctor, OSSL_LIB_CTX *libctx)
 {
     static bool (*const is_right[CLAES_FAMILIES])(EVP_CIPHER_CTX *, const EVP_CIPHER *,
                                                   const struct claes_algorithm *) = {
-        [CLAES_ECB] = ecb_is_right, [CLAES_CTR] = ctr_is_right, [CLAES_GCM] = gcm_is_right};
+        [CLAES_ECB] = ecb_is_right,
+        [CLAES_CTR] = ctr_is_right,
+        [CLAES_GCM] = gcm_is_right,
+        [CLAES_XTS] = xts_is_right};
     const struct claes_cipher *failed = NULL;
     unsigned passed = 0;
 

@@ -21,6 +21,7 @@ struct flag {
 /* The families that `openssl enc` refuses too. */
 static const char *const why_refused[CLAES_FAMILIES] = {
     [CLAES_GCM] = "the format of `openssl enc` has no place for the tag of an AEAD cipher",
+    [CLAES_XTS] = "XTS works on sectors, each with a tweak of its own, and not on a stream",
 };
 
 void enc_print_help(void)

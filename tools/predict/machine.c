@@ -1,5 +1,6 @@
 #include "tools/predict/machine.h"
 
+#include "engine_core/base/util.h"
 #include "tools/common/builtin.h"
 #include "tools/common/format.h"
 #include "tools/common/messages.h"
@@ -83,7 +84,8 @@ static void print_times(struct claes_engine *engine, const struct claes_cipher *
     else
         printf("%9s %10s %8s\n", "size", "host", "threads");
 
-    for (uint64_t bytes = 256 * CLAES_KIB; bytes <= 1024 * CLAES_MIB; bytes *= 4) {
+    size_t largest = claes_min(1024 * CLAES_MIB, claes_cipher_largest_update(cipher));
+    for (uint64_t bytes = 256 * CLAES_KIB; bytes <= largest; bytes *= 4) {
         struct claes_call request = {.bytes = (size_t)bytes,
                                      .keystream_only =
                                          claes_cipher_mode(cipher, true)->keystream_only,

@@ -99,10 +99,10 @@ int claes_predict_command(int argc, char **argv)
         if (option == 'c') {
             cipher = claes_cipher_named(optarg);
             if (cipher == NULL)
-                return claes_usage_error(
-                    "there is no cipher '%s': claes has aes-128, aes-192 "
-                    "and aes-256 with -ecb, -ctr or -gcm, and magma with -ecb or -ctr",
-                    optarg);
+                return claes_usage_error("there is no cipher '%s': claes has aes-128, aes-192 "
+                                         "and aes-256 with -ecb, -ctr or -gcm, aes-128-xts, "
+                                         "aes-256-xts, and magma with -ecb or -ctr",
+                                         optarg);
         } else if (option < VALUES) {
             worksheet = true;
             values[option] = parse_value(option, optarg);

@@ -86,6 +86,18 @@ SPECIALIZED void run_rounds(bool decrypt, vector *state, size_t count, const uin
     }
 }
 
+/* From the round `first`, which is at most 9, to the one before the last. */
+SPECIALIZED void run_rounds_from(size_t first, bool decrypt, vector *state, size_t count,
+                                 const struct claes_key *key, size_t rounds)
+{
+    run_rounds(decrypt, state, count, &key->words[4 * first], 10 - first);
+    if (rounds > 10) {
+        run_rounds(decrypt, state, count, &key->words[4 * 10], 2);
+        if (rounds > 12)
+            run_rounds(decrypt, state, count, &key->words[4 * 12], 2);
+    }
+}
+
 /* Transforms `count` vectors and moves the cursor past them. */
 SPECIALIZED void run_group(enum claes_op op, size_t count, const struct claes_key *key,
                            struct cursor *at, bool streaming)
@@ -101,12 +113,7 @@ SPECIALIZED void run_group(enum claes_op op, size_t count, const struct claes_ke
     for (size_t i = 0; i < count; i++)
         state[i] = first ^ (op == CLAES_OP_CTR ? state[i] : load(at->in + i * sizeof(vector)));
 
-    run_rounds(decrypt, state, count, &key->words[4 * 1], 9);
-    if (rounds > 10) {
-        run_rounds(decrypt, state, count, &key->words[4 * 10], 2);
-        if (rounds > 12)
-            run_rounds(decrypt, state, count, &key->words[4 * 12], 2);
-    }
+    run_rounds_from(1, decrypt, state, count, key, rounds);
 
     /* The last round ends by adding its key, so CTR's text joins that key off the critical path. */
     vector last = round_key(&key->words[4 * rounds]);

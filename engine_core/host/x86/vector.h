@@ -6,6 +6,7 @@
  *     shuffle_bytes    PSHUFB, lane by lane
  *     store_streaming  a non-temporal store, to an address aligned to the vector
  *     aes_round, aes_last_round
+ *     BYTES_UP, BYTES_DOWN  PSLLDQ and PSRLDQ, lane by lane
  *     CLMUL            PCLMULQDQ, lane by lane
  *     widen            a block in the first lane, and zeros
  *     first_lane, sum_of_lanes, swap_halves

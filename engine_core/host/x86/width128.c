@@ -1,4 +1,5 @@
-/* The vector loops at 128 bits: AES-NI, SSSE3 and, for GHASH, PCLMULQDQ, with no AVX encoding. */
+/* The vector loops at 128 bits: AES-NI, SSSE3 and, for GHASH and XTS, PCLMULQDQ, with no AVX
+ * encoding. */
 #include <immintrin.h>
 #include <stdbool.h>
 
@@ -34,6 +35,8 @@ static inline vector aes_last_round(bool decrypt, vector state, vector key)
     return decrypt ? _mm_aesdeclast_si128(state, key) : _mm_aesenclast_si128(state, key);
 }
 
+#define BYTES_UP _mm_bslli_si128
+#define BYTES_DOWN _mm_bsrli_si128
 #define CLMUL _mm_clmulepi64_si128
 
 static inline vector widen(__m128i block)
@@ -79,6 +82,7 @@ static inline vector store_blocks(void *to, vector value, size_t blocks)
 #include "engine_core/host/x86/aes_loop.h"
 #include "engine_core/host/x86/gcm_loop.h"
 #include "engine_core/host/x86/xor_loop.h"
+#include "engine_core/host/x86/xts_loop.h"
 
 const struct claes_gcm_routine claes_gcm_aesni = {expand_hash_key,
                                                   multiply,
@@ -90,8 +94,9 @@ const struct claes_routine claes_aes_aesni = {
     .name = "aesni",
     .nominal_rate = 4e9,
     .expand = claes_aesni_expand,
-    .run = {encrypt_blocks, decrypt_blocks, ctr_blocks},
-    .run_uncached = {encrypt_uncached, decrypt_uncached, ctr_uncached},
+    .run = {encrypt_blocks, decrypt_blocks, ctr_blocks, xts_encrypt, xts_decrypt},
+    .run_uncached = {encrypt_uncached, decrypt_uncached, ctr_uncached, xts_encrypt_uncached,
+                     xts_decrypt_uncached},
     .gcm = &claes_gcm_aesni,
 };
 

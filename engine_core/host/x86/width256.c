@@ -1,4 +1,4 @@
-/* The vector loops at 256 bits: AVX2, with VAES for AES and VPCLMULQDQ for GHASH. */
+/* The vector loops at 256 bits: AVX2, with VAES for AES and VPCLMULQDQ for GHASH and XTS. */
 #include <immintrin.h>
 #include <stdbool.h>
 
@@ -34,6 +34,8 @@ static inline vector aes_last_round(bool decrypt, vector state, vector key)
     return decrypt ? _mm256_aesdeclast_epi128(state, key) : _mm256_aesenclast_epi128(state, key);
 }
 
+#define BYTES_UP _mm256_bslli_epi128
+#define BYTES_DOWN _mm256_bsrli_epi128
 #define CLMUL _mm256_clmulepi64_epi128
 
 static inline vector widen(__m128i block)
@@ -81,6 +83,7 @@ static inline vector store_blocks(void *to, vector value, size_t blocks)
 #include "engine_core/host/x86/gcm_loop.h"
 #include "engine_core/host/x86/short_runs.h"
 #include "engine_core/host/x86/xor_loop.h"
+#include "engine_core/host/x86/xts_loop.h"
 
 const struct claes_gcm_routine claes_gcm_vaes256 = {expand_hash_key,
                                                     multiply,
@@ -92,8 +95,9 @@ const struct claes_routine claes_aes_vaes256 = {
     .name = "vaes256",
     .nominal_rate = 10e9,
     .expand = claes_aesni_expand,
-    .run = {encrypt_any, decrypt_any, ctr_any},
-    .run_uncached = {encrypt_uncached, decrypt_uncached, ctr_uncached},
+    .run = {encrypt_any, decrypt_any, ctr_any, xts_encrypt, xts_decrypt},
+    .run_uncached = {encrypt_uncached, decrypt_uncached, ctr_uncached, xts_encrypt_uncached,
+                     xts_decrypt_uncached},
     .gcm = &claes_gcm_vaes256,
 };
 

@@ -1,4 +1,4 @@
-/* The vector loops at 512 bits: AVX-512, with VAES for AES and VPCLMULQDQ for GHASH. */
+/* The vector loops at 512 bits: AVX-512, with VAES for AES and VPCLMULQDQ for GHASH and XTS. */
 #include <immintrin.h>
 #include <stdbool.h>
 
@@ -34,6 +34,8 @@ static inline vector aes_last_round(bool decrypt, vector state, vector key)
     return decrypt ? _mm512_aesdeclast_epi128(state, key) : _mm512_aesenclast_epi128(state, key);
 }
 
+#define BYTES_UP _mm512_bslli_epi128
+#define BYTES_DOWN _mm512_bsrli_epi128
 #define CLMUL _mm512_clmulepi64_epi128
 
 static inline __mmask8 mask_of(size_t blocks)
@@ -86,6 +88,7 @@ static inline vector store_blocks(void *to, vector value, size_t blocks)
 #include "engine_core/host/x86/gcm_loop.h"
 #include "engine_core/host/x86/short_runs.h"
 #include "engine_core/host/x86/xor_loop.h"
+#include "engine_core/host/x86/xts_loop.h"
 
 const struct claes_gcm_routine claes_gcm_vaes512 = {expand_hash_key,
                                                     multiply,
@@ -97,8 +100,9 @@ const struct claes_routine claes_aes_vaes512 = {
     .name = "vaes512",
     .nominal_rate = 12e9,
     .expand = claes_aesni_expand,
-    .run = {encrypt_any, decrypt_any, ctr_any},
-    .run_uncached = {encrypt_uncached, decrypt_uncached, ctr_uncached},
+    .run = {encrypt_any, decrypt_any, ctr_any, xts_encrypt, xts_decrypt},
+    .run_uncached = {encrypt_uncached, decrypt_uncached, ctr_uncached, xts_encrypt_uncached,
+                     xts_decrypt_uncached},
     .gcm = &claes_gcm_vaes512,
 };
 

@@ -28,6 +28,9 @@ const struct workload workloads[WORKLOADS] = {
                                LARGE + 5, 1, true},
     [PINNED_GCM_IN_PLACE] = {"GCM in place on claes.h memory", "AES-128-GCM", true, true, LARGE, 1,
                              false},
+    [STAGED_XTS_IN_PLACE] = {"XTS in place", "AES-128-XTS", false, true, LARGE + 21, 1, false},
+    [PINNED_XTS_DECRYPTING] = {"XTS decrypting on claes.h memory", "AES-128-XTS", true, false,
+                               LARGE, 1, true},
 };
 
 struct test_claes load_on_device(const char *settings)
