@@ -261,7 +261,7 @@ static void build_and_test(struct claes_generation *generation,
                            const struct claes_algorithm *algorithm, struct claes_handlers *handlers)
 {
     struct claes_device *device = generation->device;
-    struct claes_error err = {CLAES_OK};
+    struct claes_error err = {.status = CLAES_OK};
     if (may_go_on(generation, handlers) &&
         claes_program_build(generation->context, algorithm, &err) == CLAES_OK &&
         may_go_on(generation, handlers) &&

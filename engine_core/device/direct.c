@@ -50,7 +50,7 @@ void claes_direct_hold(struct claes_direct *direct, const struct claes_request *
     size_t bytes = request->bytes;
     size_t sides = request->in == request->out ? 1 : 2;
     bool ours[2];
-    *direct = (struct claes_direct){CLAES_ORDINARY};
+    *direct = (struct claes_direct){.reach = CLAES_ORDINARY};
     for (size_t i = 0; i < sides; i++) {
         ours[i] = claes_memory_overlaps(starts[i], bytes);
         if (!ours[i] && (keeper == NULL || bytes < CLAES_LEAST_KEPT))

@@ -474,7 +474,7 @@ static void in_child(void)
         if (kept->state == PINNED)
             claes_pin_forget(kept->pin);
         if (kept->state != UNUSED)
-            *kept = (struct claes_kept){UNUSED};
+            *kept = (struct claes_kept){.state = UNUSED};
     }
     if (sweeping)
         claes_watch_forget();

@@ -104,7 +104,7 @@ static void run_task(struct claes_task *task)
         return;
 
     struct claes_lease lease = {0};
-    struct claes_error err = {CLAES_OK};
+    struct claes_error err = {.status = CLAES_OK};
     if (!claes_lease_acquire(&lease, ratings->device, rating->algorithm)) {
         err.status = claes_device_refusal(ratings->device, &err);
     } else {

@@ -47,6 +47,7 @@ for ((i = 0; i < 40; i++)); do
     exits 0 "$claes" predict --cipher aes-128-ctr
     grep -q disturbed "$out" || break
 done
+((i < 40)) || skip 'the machine was never quiet enough for rates to be stored'
 says '^Host +ttable; threads: 3$' "^AES-128-CTR( +[0-9.]+){8} +$time$" "these rates in $cache" \
     "^ +4 MiB +$time( +$time +$time +[0-9]+%){2}$" 'AES-128-CTR rates \(measured\)'
 never_says '^MAGMA'

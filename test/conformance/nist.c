@@ -98,12 +98,13 @@ static size_t check_file(const struct rig *rig, const char *path, bool monte_car
 static unsigned check_kind(const struct rig *rig, const char *kind)
 {
     unsigned missing = 0;
+    bool monte_carlo = strcmp(kind, "MCT") == 0;
     for (unsigned bits = 128; bits <= 256; bits += 64) {
         char name[32];
         snprintf(name, sizeof name, "ECB%s%u.rsp", kind, bits);
         char *path = find_vectors(name);
         if (path != NULL)
-            printf("%s: %zu records\n", name, check_file(rig, path, strcmp(kind, "MCT") == 0));
+            printf("%s: %zu records\n", name, check_file(rig, path, monte_carlo));
         missing += path == NULL;
         free(path);
     }

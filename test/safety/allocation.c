@@ -26,9 +26,12 @@ static bool refuses(void)
 }
 
 /* The linker's --wrap sends claes's calls of these three here. */
+/* The linker wants these for the fault layer too, which never calls them. */
+#pragma GCC visibility push(default)
 __typeof__(mmap) __real_mmap, __wrap_mmap;
 __typeof__(munmap) __real_munmap, __wrap_munmap;
 __typeof__(pthread_create) __real_pthread_create, __wrap_pthread_create;
+#pragma GCC visibility pop
 
 void *__wrap_mmap(void *address, size_t bytes, int access, int flags, int file, off_t offset)
 {
