@@ -99,14 +99,17 @@ static int xts_init(struct claes_context *context, const uint8_t *key, size_t ke
 
 static int refuse_unit(const struct xts_context *xts, const char *why)
 {
-    return claes_raise(xts->base.provider, CLAES_R_OPERATION_FAILED, why);
+    claes_raise(xts->base.provider, CLAES_R_OPERATION_FAILED, why);
+    return 0;
 }
 
 static int check_unit(const struct xts_context *xts, const uint8_t *in, const uint8_t *out,
                       size_t bytes, size_t room)
 {
-    if (room < bytes)
-        return claes_raise(xts->base.provider, CLAES_R_OUTPUT_TOO_SMALL, NULL);
+    if (room < bytes) {
+        claes_raise(xts->base.provider, CLAES_R_OUTPUT_TOO_SMALL, NULL);
+        return 0;
+    }
     if (!xts->ready)
         return refuse_unit(xts, "XTS needs a key and a tweak (the IV)");
     if (bytes < BLOCK)

@@ -91,24 +91,42 @@ static void spot_check(const struct claes_piece *piece, struct claes_spots spots
     explicit_bzero(tweaks, sizeof tweaks);
 }
 
+typedef uint8_t whole_block __attribute__((vector_size(BLOCK)));
+
+/* The last 1 to 15 bytes of `block`, and then zeros. */
+static whole_block last_bytes(const uint8_t *block, size_t count)
+{
+    typedef uint64_t two_halves __attribute__((vector_size(BLOCK)));
+    struct claes_counter all = claes_tweak_from(block);
+    size_t dropped = 8 * (BLOCK - count);
+    if (dropped >= 64)
+        return (whole_block)(two_halves){htole64(all.high >> (dropped - 64)), 0};
+    return (whole_block)(two_halves){htole64(all.low >> dropped | all.high << (64 - dropped)),
+                                     htole64(all.high >> dropped)};
+}
+
+/* The stolen block is put together in a vector. A load that spanned several stores would wait until
+ * all the unit's other blocks had retired. */
 void claes_xts_steal(const struct claes_request *request, size_t tail)
 {
+    static const whole_block places = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     claes_blocks_fn *run = request->routine->run[request->mode->op];
-    bool decrypt = request->mode->inverse_key; /* It takes the two tweaks in the other order. */
+    const uint8_t *in = request->in + request->bytes;
+    uint8_t *out = request->out + request->bytes;
     struct {
         struct claes_counter tweaks[2];
-        uint8_t block[BLOCK], tail[BLOCK];
-    } secret = {.tweaks = {request->counter}};
+        whole_block block, stolen;
+    } secret;
+    bool decrypt = request->mode->inverse_key; /* It takes the two tweaks in the other order. */
+    secret.tweaks[0] = request->counter;
     advance(request, &secret.tweaks[0], request->bytes / BLOCK);
     secret.tweaks[1] = claes_tweak_shift(secret.tweaks[0], 1);
 
-    const uint8_t *in = request->in + request->bytes;
-    uint8_t *out = request->out + request->bytes;
-    memcpy(secret.tail, in + BLOCK, tail);
-    run(request->key, in, secret.block, 1, secret.tweaks[decrypt]);
-    memcpy(out + BLOCK, secret.block, tail);
-    memcpy(secret.block, secret.tail, tail);
-    run(request->key, secret.block, out, 1, secret.tweaks[!decrypt]);
+    run(request->key, in, (uint8_t *)&secret.block, 1, secret.tweaks[decrypt]);
+    secret.stolen =
+        last_bytes(in + tail, tail) | (secret.block & (whole_block)(places >= (uint8_t)tail));
+    memcpy(out + BLOCK, &secret.block, tail);
+    run(request->key, (uint8_t *)&secret.stolen, out, 1, secret.tweaks[!decrypt]);
     explicit_bzero(&secret, sizeof secret);
 }
 

@@ -81,9 +81,10 @@ static inline vector store_blocks(void *to, vector value, size_t blocks)
 
 #include "engine_core/host/x86/aes_loop.h"
 #include "engine_core/host/x86/gcm_loop.h"
-#include "engine_core/host/x86/short_runs.h"
 #include "engine_core/host/x86/xor_loop.h"
 #include "engine_core/host/x86/xts_loop.h"
+
+#include "engine_core/host/x86/short_runs.h"
 
 const struct claes_gcm_routine claes_gcm_vaes256 = {expand_hash_key,
                                                     multiply,
@@ -95,7 +96,7 @@ const struct claes_routine claes_aes_vaes256 = {
     .name = "vaes256",
     .nominal_rate = 10e9,
     .expand = claes_aesni_expand,
-    .run = {encrypt_any, decrypt_any, ctr_any, xts_encrypt, xts_decrypt},
+    .run = {encrypt_any, decrypt_any, ctr_any, xts_encrypt_any, xts_decrypt_any},
     .run_uncached = {encrypt_uncached, decrypt_uncached, ctr_uncached, xts_encrypt_uncached,
                      xts_decrypt_uncached},
     .gcm = &claes_gcm_vaes256,
