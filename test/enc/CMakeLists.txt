@@ -2,6 +2,8 @@ add_executable(without_tmpfile without_tmpfile.c)
 
 # Each name is a file of unittest cases and one of its classes.
 foreach(suite format.Sizes format.Keys format.Gost format.Magma format.SaltLength
+              ciphers.Every ciphers.Split ciphers.OneMessage ciphers.Names
+              flags.Base64 flags.Others flags.AwkwardFiles
               usage.Flags usage.Settings usage.Terminal
               files.Streams files.Replacement files.InMemory files.Attributes files.OtherUser
               files.Devices failures.Failures failures.NamedTemporary failures.FullDisk

@@ -17,7 +17,7 @@ class Flags(Case):
             self.assertIn(flag, words)
 
     def test_other_flags_are_refused_by_name(self):
-        for flag in "-a -base64 -p -P -z -kfile -bufsize -provider -aes256 -aes-256-cbc -o".split():
+        for flag in "-z -engine -aes-257-cbc -o".split():
             self.refused(2, f"{flag} is not", *CTR, "-out", "out", flag)
 
     def test_mistakes(self):

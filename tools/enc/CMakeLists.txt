@@ -1,2 +1,3 @@
-target_sources(claes_command PRIVATE enc.c input.c keys.c mapped_write.c options.c output.c
-                                     password.c pipeline.c progress.c replacement.c)
+target_sources(claes_command PRIVATE base64.c catalog.c enc.c input.c keys.c mapped_write.c
+                                     message.c options.c output.c password.c pipeline.c progress.c
+                                     replacement.c split.c)

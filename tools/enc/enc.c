@@ -1,36 +1,20 @@
 /* `claes enc`: files in the format of `openssl enc`, at the speed of the whole machine. */
-#include "tools/common/builtin.h"
 #include "tools/common/format.h"
 #include "tools/common/messages.h"
-#include "tools/enc/keys.h"
+#include "tools/enc/message.h"
 #include "tools/enc/pipeline.h"
 
 #include <fcntl.h>
-#include <openssl/evp.h>
+#include <inttypes.h>
+#include <openssl/rand.h>
+#include <string.h>
 #include <unistd.h>
 
-static bool start_cipher(EVP_CIPHER_CTX *context, const struct claes_builtin *claes,
-                         const struct enc_options *options, struct enc_input *input,
-                         struct enc_header *header)
-{
-    EVP_CIPHER *cipher = claes_builtin_fetch(claes, options->cipher);
-    struct enc_keys keys = {0};
-    bool ok = cipher != NULL && enc_keys_make(&keys, options, claes->libctx, cipher, input);
-
-    if (ok && !EVP_CipherInit_ex2(context, cipher, keys.key, keys.iv, !options->decrypt, NULL)) {
-        claes_openssl_error("cannot start %s", options->cipher->name);
-        ok = false;
-    }
-    *header = keys.header;
-    OPENSSL_cleanse(&keys, sizeof keys);
-    EVP_CIPHER_free(cipher);
-    return ok;
-}
-
 /* The provider would refuse too, but only on reaching the limit. */
-static bool fits_one_iv(const struct claes_cipher *cipher, const struct enc_input *input)
+static bool fits_one_iv(const EVP_CIPHER *fetched, const struct enc_input *input)
 {
-    uint64_t limit = cipher->max_blocks * cipher->algorithm->block_bytes;
+    const struct claes_cipher *cipher = claes_cipher_named(EVP_CIPHER_get0_name(fetched));
+    uint64_t limit = cipher != NULL ? cipher->max_blocks * cipher->algorithm->block_bytes : 0;
 
     if (limit == 0 || enc_input_remaining(input) <= limit)
         return true;
@@ -54,25 +38,115 @@ static void show_lost_salt(const struct enc_options *options, const struct enc_h
                    salt);
 }
 
-static bool convert(const struct claes_builtin *claes, const struct enc_options *options,
-                    EVP_CIPHER_CTX *context, struct enc_input *input)
+static bool write_result(struct enc_job *job, unsigned cores)
 {
-    struct enc_header header;
-    struct enc_output output;
+    const struct enc_options *options = job->options;
+    const struct enc_header *header = &job->keys.header;
 
-    if (!start_cipher(context, claes, options, input, &header) ||
-        !fits_one_iv(options->cipher, input))
+    if (options->base64 && !options->decrypt &&
+        (job->encoder = enc_base64_encoder_new(&job->output, options->one_line)) == NULL)
+        return false;
+    bool ok =
+        (options->decrypt || enc_job_write(job, header->bytes, header->length)) &&
+        (enc_is_one_message(job->cipher) ? enc_message_run(job) : enc_pipeline_run(job, cores)) &&
+        (job->encoder == NULL || enc_base64_finish(job->encoder));
+    enc_base64_encoder_free(job->encoder);
+    return ok;
+}
+
+static bool convert(struct enc_job *job, struct enc_catalog *catalog)
+{
+    const struct enc_options *options = job->options;
+
+    if (options->cipher != NULL) {
+        if (!enc_keys_make(&job->keys, options, catalog, job->cipher, &job->input) ||
+            ((options->print_keys || options->only_print_keys) &&
+             !enc_keys_print(&job->keys, options, job->cipher)))
+            return false;
+        if (options->only_print_keys)
+            return true;
+    }
+    if (!fits_one_iv(job->cipher, &job->input))
         return false;
 
-    bool ok =
-        enc_output_open(&output, options->out, input) &&
-        (options->decrypt || enc_output_write(&output, header.bytes, header.length)) &&
-        enc_pipeline_run(options, context, input, &output, claes_engine_threads(claes->engine)) &&
-        enc_output_commit(&output);
-    if (ok && output.replaces_input)
-        show_lost_salt(options, &header);
-    enc_output_close(&output);
+    bool ok = enc_output_open(&job->output, options->out, &job->input) &&
+              write_result(job, claes_engine_threads(catalog->claes.engine)) &&
+              enc_output_commit(&job->output);
+    if (ok && job->output.replaces_input)
+        show_lost_salt(options, &job->keys.header);
+    if (ok && options->verbose)
+        fprintf(stderr, "bytes read   : %8" PRIu64 "\nbytes written: %8" PRIu64 "\n",
+                job->input.bytes_read, job->output.bytes_written);
+    enc_output_close(&job->output);
     return ok;
+}
+
+static bool run_job(const struct enc_options *options, struct enc_catalog *catalog,
+                    const EVP_CIPHER *cipher)
+{
+    struct enc_job job = {.options = options, .cipher = cipher};
+    bool ok = enc_input_open(&job.input, options->in);
+
+    if (ok && options->base64 && options->decrypt) {
+        enc_input_set_filter(&job.input, enc_base64_decoder_new());
+        ok = job.input.filter != NULL;
+    }
+    ok = ok && convert(&job, catalog);
+    OPENSSL_cleanse(&job.keys, sizeof job.keys);
+    enc_base64_decoder_free(job.input.filter);
+    enc_input_close(&job.input);
+    return ok;
+}
+
+/* -rand and -writerand. */
+static bool exchange_seeds(const struct enc_options *options)
+{
+    for (char *rest = options->seed_from; rest != NULL;) {
+        const char *path = strsep(&rest, ":");
+        if (RAND_load_file(path, -1) < 0) {
+            claes_openssl_error("cannot read -rand %s", path);
+            return false;
+        }
+    }
+    if (options->seed_to != NULL && RAND_write_file(options->seed_to) < 0) {
+        claes_openssl_error("cannot write -writerand %s", options->seed_to);
+        return false;
+    }
+    return true;
+}
+
+static bool is_only_cipher(const struct enc_options *options, struct enc_catalog *catalog,
+                           const EVP_CIPHER *cipher)
+{
+    if (options->second_cipher == NULL)
+        return true;
+    EVP_CIPHER *second = enc_catalog_cipher(catalog, options->second_cipher);
+    bool same = second != NULL && EVP_CIPHER_is_a(second, EVP_CIPHER_get0_name(cipher));
+    if (second != NULL && !same)
+        claes_usage_error("give one cipher, not both %s and %s", EVP_CIPHER_get0_name(cipher),
+                          EVP_CIPHER_get0_name(second));
+    EVP_CIPHER_free(second);
+    return same;
+}
+
+/* Returns the exit status. */
+static int run(const struct enc_options *options, struct enc_catalog *catalog)
+{
+    if (options->list)
+        return enc_catalog_list(catalog) ? CLAES_EXIT_OK : CLAES_EXIT_FAILED;
+
+    /* OpenSSL's cipher NULL copies its input. */
+    EVP_CIPHER *cipher = enc_catalog_cipher(catalog, options->cipher ? options->cipher : "NULL");
+    int status = CLAES_EXIT_USAGE;
+
+    if (cipher != NULL && is_only_cipher(options, catalog, cipher) &&
+        enc_options_check(options, EVP_CIPHER_get0_name(cipher),
+                          EVP_CIPHER_get_iv_length(cipher) > 0 &&
+                              EVP_CIPHER_get_mode(cipher) != EVP_CIPH_WRAP_MODE))
+        status = exchange_seeds(options) && run_job(options, catalog, cipher) ? CLAES_EXIT_OK
+                                                                              : CLAES_EXIT_FAILED;
+    EVP_CIPHER_free(cipher);
+    return status;
 }
 
 /* A file that got the number of a closed standard stream would receive that stream's text. These
@@ -88,8 +162,7 @@ static void reserve_standard_streams(void)
 int claes_enc_command(int argc, char **argv)
 {
     struct enc_options options;
-    struct claes_builtin claes;
-    struct enc_input input;
+    struct enc_catalog catalog;
 
     if (!enc_options_parse(&options, argc, argv))
         return CLAES_EXIT_USAGE;
@@ -98,18 +171,7 @@ int claes_enc_command(int argc, char **argv)
         return CLAES_EXIT_OK;
     }
     reserve_standard_streams();
-    if (!claes_builtin_load(&claes, NULL, 0))
-        return CLAES_EXIT_FAILED;
-
-    EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
-    bool ok = false;
-    if (context == NULL) {
-        claes_complain("out of memory");
-    } else {
-        ok = enc_input_open(&input, options.in) && convert(&claes, &options, context, &input);
-        enc_input_close(&input);
-    }
-    EVP_CIPHER_CTX_free(context);
-    claes_builtin_unload(&claes);
-    return ok ? CLAES_EXIT_OK : CLAES_EXIT_FAILED;
+    int status = enc_catalog_open(&catalog, &options) ? run(&options, &catalog) : CLAES_EXIT_FAILED;
+    enc_catalog_close(&catalog);
+    return status;
 }

@@ -62,28 +62,68 @@ uint64_t enc_input_remaining(const struct enc_input *input)
     return at >= 0 && at < input->status.st_size ? (uint64_t)(input->status.st_size - at) : 0;
 }
 
-/* Reads on until the chunk holds `room` bytes, the input ends, or time is up and it holds over
+void enc_input_set_filter(struct enc_input *input, struct enc_filter *filter)
+{
+    input->filter = filter;
+    input->seekable = false;
+}
+
+/* Waits a moment for the descriptor, and adds what it has to the chunk. */
+static bool read_some(struct enc_input *input, struct enc_chunk *chunk, size_t room)
+{
+    struct pollfd wanted = {.fd = input->fd, .events = POLLIN};
+
+    if (TEMP_FAILURE_RETRY(poll(&wanted, 1, POLL_MS)) == 0)
+        return true;
+    ssize_t got = read(input->fd, chunk->data + chunk->bytes, room - chunk->bytes);
+    if (got < 0)
+        return errno == EINTR || errno == EAGAIN || unreadable(input, errno);
+    chunk->bytes += (size_t)got;
+    chunk->last = got == 0;
+    input->bytes_read += (size_t)got;
+    return true;
+}
+
+static bool filter_some(struct enc_input *input, struct enc_chunk *chunk, size_t room)
+{
+    struct enc_filter *filter = input->filter;
+
+    if (filter->taken == filter->ready_bytes && !filter->ended) {
+        struct enc_chunk raw = {.data = filter->raw};
+
+        filter->taken = filter->ready_bytes = 0;
+        if (!read_some(input, &raw, sizeof filter->raw) ||
+            ((raw.bytes > 0 || raw.last) && !filter->convert(filter, raw.bytes, input->name)))
+            return false;
+        filter->ended = raw.last;
+    }
+    size_t bytes = claes_min(filter->ready_bytes - filter->taken, room - chunk->bytes);
+    memcpy(chunk->data + chunk->bytes, filter->ready + filter->taken, bytes);
+    filter->taken += bytes;
+    chunk->bytes += bytes;
+    chunk->last = filter->ended && bytes == 0;
+    return true;
+}
+
+/* Fills an empty chunk until it holds `room` bytes, the input ends, or time is up and it holds over
  * a block. Without `stop` there is no time limit. */
 static bool fill(struct enc_input *input, struct enc_chunk *chunk, size_t room,
                  const atomic_bool *stop)
 {
     double deadline = claes_now() + GATHER_SECONDS;
 
-    while (chunk->bytes < room && !chunk->last) {
-        struct pollfd wanted = {.fd = input->fd, .events = POLLIN};
+    chunk->bytes = claes_min(input->held_bytes, room);
+    memcpy(chunk->data, input->held, chunk->bytes);
+    input->held_bytes -= chunk->bytes;
+    memmove(input->held, input->held + chunk->bytes, input->held_bytes);
 
+    while (chunk->bytes < room && !chunk->last) {
         if (stop != NULL && *stop)
             return false;
         if (stop != NULL && chunk->bytes > CLAES_MAX_BLOCK && claes_now() > deadline)
             break;
-        if (TEMP_FAILURE_RETRY(poll(&wanted, 1, POLL_MS)) == 0)
-            continue;
-        ssize_t got = read(input->fd, chunk->data + chunk->bytes, room - chunk->bytes);
-        if (got < 0 && errno != EINTR && errno != EAGAIN)
-            return unreadable(input, errno);
-        if (got > 0)
-            chunk->bytes += (size_t)got;
-        chunk->last = got == 0;
+        if (!(input->filter != NULL ? filter_some : read_some)(input, chunk, room))
+            return false;
     }
     return true;
 }
@@ -95,6 +135,19 @@ bool enc_input_read_header(struct enc_input *input, uint8_t *header, size_t byte
 
     *got = chunk.bytes;
     return ok;
+}
+
+bool enc_input_peek(struct enc_input *input, uint8_t *start, size_t bytes, size_t *got)
+{
+    if (!enc_input_read_header(input, start, bytes, got))
+        return false;
+    if (input->seekable) { /* Held bytes would keep its reads from running side by side. */
+        input->bytes_read -= *got;
+        return lseek(input->fd, -(off_t)*got, SEEK_CUR) >= 0 || unreadable(input, errno);
+    }
+    memcpy(input->held, start, *got);
+    input->held_bytes = *got;
+    return true;
 }
 
 static bool has_shrunk(const struct enc_input *input)
@@ -117,11 +170,10 @@ bool enc_input_claim(struct enc_input *input, struct enc_chunk *chunk, size_t ro
             return unreadable(input, errno);
         chunk->unread_at = end - (off_t)room;
         chunk->bytes = room;
+        input->bytes_read += room;
         return true;
     }
 
-    memcpy(chunk->data, input->held, input->held_bytes);
-    chunk->bytes = input->held_bytes;
     if (!fill(input, chunk, room, stop))
         return false;
     if (chunk->last)

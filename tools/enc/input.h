@@ -13,6 +13,17 @@
 
 _Static_assert(sizeof(off_t) == sizeof(uint64_t), "build with _FILE_OFFSET_BITS=64");
 
+enum { ENC_FILTER_BYTES = 64 << 10 };
+
+/* Turns what is read into the input's bytes. */
+struct enc_filter {
+    /* Makes `ready` and `ready_bytes` from `bytes` of `raw`. At the end `bytes` is 0. */
+    bool (*convert)(struct enc_filter *filter, size_t bytes, const char *name);
+    uint8_t raw[ENC_FILTER_BYTES], ready[ENC_FILTER_BYTES];
+    size_t ready_bytes, taken;
+    bool ended;
+};
+
 struct enc_input {
     int fd;
     const char *name;
@@ -20,6 +31,8 @@ struct enc_input {
     bool seekable;                 /* A file or a disk. */
     uint8_t held[CLAES_MAX_BLOCK]; /* Read, but kept for the next chunk. */
     size_t held_bytes;
+    struct enc_filter *filter; /* Or NULL. */
+    uint64_t bytes_read;       /* From the descriptor, or claimed to be. */
 };
 
 struct enc_chunk {
@@ -32,6 +45,14 @@ struct enc_chunk {
 /* NULL and "-" are standard input. */
 CLAES_CHECKED bool enc_input_open(struct enc_input *input, const char *path);
 void enc_input_close(struct enc_input *input);
+
+/* Before anything is read. From then on the input is a stream. `filter` stays the caller's. */
+void enc_input_set_filter(struct enc_input *input, struct enc_filter *filter);
+
+/* Copies the first bytes, at most CLAES_MAX_BLOCK, and leaves them to be read. `got` is less only
+ * at the end. */
+CLAES_CHECKED bool enc_input_peek(struct enc_input *input, uint8_t *start, size_t bytes,
+                                  size_t *got);
 
 /* Takes `bytes` off the front, before the first chunk. `got` is less only at the end. */
 CLAES_CHECKED bool enc_input_read_header(struct enc_input *input, uint8_t *header, size_t bytes,

@@ -1,13 +1,14 @@
 #include "tools/enc/keys.h"
 
 #include "tools/common/messages.h"
-#include "tools/enc/password.h"
 
-#include <openssl/evp.h>
+#include <errno.h>
 #include <openssl/rand.h>
 #include <string.h>
+#include <unistd.h>
 
 static const char magic[ENC_MAGIC_BYTES + 1] = "Salted__";
+static const char magic_in_base64[] = "U2FsdGVkX1";
 
 /* Fills `bytes` from checked digits, and wipes them from the command line. openssl accepts any
  * number of digits, so files made with the wrong number exist and must open. */
@@ -22,6 +23,35 @@ static void take_hex(const char *flag, char *digits, uint8_t *bytes, size_t leng
     for (size_t i = 0; i < count && i < 2 * length; i++)
         bytes[i / 2] |= (uint8_t)(OPENSSL_hexchar2int((unsigned char)digits[i]) << (i % 2 ? 0 : 4));
     OPENSSL_cleanse(digits, count);
+}
+
+/* Refuses to decrypt what could only give garbage. `salt` is that of -S, or NULL. */
+static bool check_start(struct enc_input *input, const struct enc_options *options,
+                        const uint8_t *salt, bool expects_header)
+{
+    uint8_t start[ENC_MAGIC_BYTES + PKCS5_SALT_LEN] = {0};
+    size_t got = 0;
+
+    if (!options->decrypt || (options->only_print_keys && !expects_header))
+        return true;
+    if (!enc_input_peek(input, start, sizeof start, &got))
+        return false;
+    if (memcmp(start, magic_in_base64, strlen(magic_in_base64)) == 0) {
+        claes_complain("%s is base64%s", input->name,
+                       options->base64 ? " twice over; decode it once with `claes enc -d -a`"
+                                       : "; add -a to decrypt it");
+        return false;
+    }
+    if (expects_header || got < sizeof start || memcmp(start, magic, ENC_MAGIC_BYTES) != 0)
+        return true;
+    if (salt != NULL && memcmp(start + ENC_MAGIC_BYTES, salt, PKCS5_SALT_LEN) == 0) {
+        claes_complain("%s has the salt of -S in a header, as OpenSSL 1.1.1 wrote it; leave out -S",
+                       input->name);
+        return false;
+    }
+    claes_warn("%s starts with \"%s\", but with -K, -S or -nosalt a header is taken for ciphertext",
+               input->name, magic);
+    return true;
 }
 
 static bool read_header(struct enc_header *header, struct enc_input *input)
@@ -39,22 +69,24 @@ static bool read_header(struct enc_header *header, struct enc_input *input)
     return false;
 }
 
-/* Puts the salt in its place in `header`, whose length stays 0 if the user gave the salt. */
+/* Puts any salt in its place in `header`, whose length stays 0 if the user gave the salt. */
 static bool choose_salt(struct enc_header *header, const struct enc_options *options,
-                        OSSL_LIB_CTX *libctx, struct enc_input *input)
+                        struct enc_input *input)
 {
     uint8_t *salt = header->bytes + ENC_MAGIC_BYTES;
     size_t salt_bytes = (size_t)options->salt_bytes;
 
+    if (options->no_salt)
+        return check_start(input, options, NULL, false);
     if (options->salt != NULL) {
         take_hex("-S", options->salt, salt, salt_bytes);
-        return true;
+        return check_start(input, options, salt, false);
     }
     header->length = ENC_MAGIC_BYTES + salt_bytes;
     if (options->decrypt)
-        return read_header(header, input);
+        return check_start(input, options, NULL, true) && read_header(header, input);
     memcpy(header->bytes, magic, ENC_MAGIC_BYTES);
-    if (RAND_bytes_ex(libctx, salt, salt_bytes, 0) == 1)
+    if (RAND_bytes(salt, (int)salt_bytes) == 1)
         return true;
     claes_openssl_error("cannot make a random salt");
     return false;
@@ -64,8 +96,8 @@ static bool derive(struct enc_keys *keys, const struct enc_options *options,
                    const EVP_CIPHER *cipher, const EVP_MD *digest, const char *password)
 {
     const uint8_t *salt = options->no_salt ? NULL : keys->header.bytes + ENC_MAGIC_BYTES;
-    size_t key_bytes = options->cipher->algorithm->key_bytes;
-    size_t iv_bytes = options->cipher->iv_bytes;
+    size_t key_bytes = (size_t)EVP_CIPHER_get_key_length(cipher);
+    size_t iv_bytes = (size_t)EVP_CIPHER_get_iv_length(cipher);
     int length = (int)strlen(password);
     bool ok = false;
 
@@ -88,21 +120,18 @@ static bool derive(struct enc_keys *keys, const struct enc_options *options,
 }
 
 static bool from_password(struct enc_keys *keys, const struct enc_options *options,
-                          OSSL_LIB_CTX *libctx, const EVP_CIPHER *cipher, struct enc_input *input)
+                          struct enc_catalog *catalog, const EVP_CIPHER *cipher,
+                          struct enc_input *input)
 {
-    const char *digest_name = options->digest != NULL ? options->digest : "sha256";
-    EVP_MD *digest = EVP_MD_fetch(libctx, digest_name, NULL);
+    EVP_MD *digest = enc_catalog_digest(catalog, options->digest ? options->digest : "sha256");
+    char purpose[96];
 
-    if (digest == NULL || (EVP_MD_get_flags(digest) & EVP_MD_FLAG_XOF) != 0 ||
-        EVP_MD_get_size(digest) <= 0) {
-        claes_complain("-md %s is not a digest that can derive a key; try sha256 or sha512",
-                       digest_name);
-        EVP_MD_free(digest);
+    if (digest == NULL)
         return false;
-    }
-    char *password = enc_password_get(options);
-    bool ok = password != NULL &&
-              (options->no_salt || choose_salt(&keys->header, options, libctx, input)) &&
+    snprintf(purpose, sizeof purpose, "%s %s", EVP_CIPHER_get0_name(cipher),
+             options->decrypt ? "decryption" : "encryption");
+    char *password = enc_password_get(&options->password, purpose, !options->decrypt);
+    bool ok = password != NULL && choose_salt(&keys->header, options, input) &&
               derive(keys, options, cipher, digest, password);
 
     if (password != NULL)
@@ -111,20 +140,57 @@ static bool from_password(struct enc_keys *keys, const struct enc_options *optio
     return ok;
 }
 
-bool enc_keys_make(struct enc_keys *keys, const struct enc_options *options, OSSL_LIB_CTX *libctx,
-                   const EVP_CIPHER *cipher, struct enc_input *input)
+bool enc_keys_make(struct enc_keys *keys, const struct enc_options *options,
+                   struct enc_catalog *catalog, const EVP_CIPHER *cipher, struct enc_input *input)
 {
-    bool has_password =
-        options->key == NULL || options->password != NULL || options->password_source != NULL;
+    size_t key_bytes = (size_t)EVP_CIPHER_get_key_length(cipher);
+    size_t iv_bytes = (size_t)EVP_CIPHER_get_iv_length(cipher);
 
     *keys = (struct enc_keys){0};
-    if (has_password && !from_password(keys, options, libctx, cipher, input))
+    if (key_bytes > sizeof keys->key || iv_bytes > sizeof keys->iv) {
+        claes_complain("the key or IV of %s is too long", EVP_CIPHER_get0_name(cipher));
+        return false;
+    }
+    if (enc_options_use_password(options) ? !from_password(keys, options, catalog, cipher, input)
+                                          : !check_start(input, options, NULL, false))
         return false;
     if (options->key != NULL)
-        take_hex("-K", options->key, keys->key, options->cipher->algorithm->key_bytes);
-    if (options->iv != NULL && options->cipher->iv_bytes == 0)
-        claes_warn("%s has no IV, so -iv is ignored", options->cipher->name);
+        take_hex("-K", options->key, keys->key, key_bytes);
+    if (options->iv != NULL && iv_bytes == 0)
+        claes_warn("%s has no IV, so -iv is ignored", EVP_CIPHER_get0_name(cipher));
     else if (options->iv != NULL)
-        take_hex("-iv", options->iv, keys->iv, options->cipher->iv_bytes);
+        take_hex("-iv", options->iv, keys->iv, iv_bytes);
     return true;
+}
+
+/* Goes past stdio, whose buffer nothing would wipe. */
+static bool print_hex(const char *label, const uint8_t *bytes, int length)
+{
+    char line[sizeof "salt=" + 2 * EVP_MAX_KEY_LENGTH];
+    size_t used = (size_t)snprintf(line, sizeof line, "%s=", label);
+
+    if (length == 0)
+        return true;
+    bool ok =
+        OPENSSL_buf2hexstr_ex(line + used, sizeof line - used, NULL, bytes, (size_t)length, '\0');
+    used += 2 * (size_t)length;
+    line[used++] = '\n';
+    ok = ok && write(STDOUT_FILENO, line, used) == (ssize_t)used;
+    if (!ok)
+        claes_complain("cannot write to standard output: %s", strerror(errno));
+    OPENSSL_cleanse(line, sizeof line);
+    return ok;
+}
+
+bool enc_keys_print(const struct enc_keys *keys, const struct enc_options *options,
+                    const EVP_CIPHER *cipher)
+{
+    bool has_password = enc_options_use_password(options);
+    bool has_salt = has_password && !options->no_salt;
+    bool has_iv = has_password || options->iv != NULL;
+
+    return print_hex("salt", keys->header.bytes + ENC_MAGIC_BYTES,
+                     has_salt ? options->salt_bytes : 0) &&
+           print_hex("key", keys->key, EVP_CIPHER_get_key_length(cipher)) &&
+           print_hex("iv ", keys->iv, has_iv ? EVP_CIPHER_get_iv_length(cipher) : 0);
 }

@@ -2,10 +2,10 @@
 #ifndef CLAES_ENC_KEYS_H
 #define CLAES_ENC_KEYS_H
 
+#include "tools/enc/catalog.h"
 #include "tools/enc/input.h"
-#include "tools/enc/options.h"
 
-#include <openssl/types.h>
+#include <openssl/evp.h>
 
 enum { ENC_MAGIC_BYTES = 8 };
 
@@ -15,15 +15,19 @@ struct enc_header {
 };
 
 struct enc_keys {
-    uint8_t key[CLAES_MAX_KEY];
-    uint8_t iv[CLAES_MAX_BLOCK];
+    uint8_t key[EVP_MAX_KEY_LENGTH];
+    uint8_t iv[EVP_MAX_IV_LENGTH];
     struct enc_header header;
 };
 
 /* Gets the password if one is needed. To decrypt, it takes the header off `input`; to encrypt, it
  * makes one. On failure it has told the user why. The caller wipes `keys` either way. */
 CLAES_CHECKED bool enc_keys_make(struct enc_keys *keys, const struct enc_options *options,
-                                 OSSL_LIB_CTX *libctx, const EVP_CIPHER *cipher,
+                                 struct enc_catalog *catalog, const EVP_CIPHER *cipher,
                                  struct enc_input *input);
+
+/* For -p and -P: on standard output, in openssl's form. On failure it has told the user why. */
+CLAES_CHECKED bool enc_keys_print(const struct enc_keys *keys, const struct enc_options *options,
+                                  const EVP_CIPHER *cipher);
 
 #endif

@@ -2,7 +2,6 @@
 
 #include "tools/common/messages.h"
 
-#include <ctype.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,48 +15,51 @@ struct flag {
     bool *set, *clear;
     char **text;
     int *number;
-};
-
-/* The families that `openssl enc` refuses too. */
-static const char *const why_refused[CLAES_FAMILIES] = {
-    [CLAES_GCM] = "the format of `openssl enc` has no place for the tag of an AEAD cipher",
-    [CLAES_XTS] = "XTS works on sectors, each with a tweak of its own, and not on a stream",
+    bool kilo; /* The number may end in k, and may be 0. */
 };
 
 void enc_print_help(void)
 {
-    fputs("Usage: claes enc -CIPHER [-e | -d] [-in FILE] [-out FILE] [OPTION...]\n\n"
-          "Encrypts or decrypts on the GPU and all cores, with the flags and the file format of\n"
-          "`openssl enc`. Either tool opens the other's files.\n\n"
-          "Ciphers:",
-          stdout);
-    for (size_t i = 0; i < CLAES_CIPHERS; i++) {
-        if (why_refused[claes_ciphers[i].family] != NULL)
-            continue;
-        fputs(i % 3 == 0 ? "\n  -" : "  -", stdout);
-        for (const char *letter = claes_ciphers[i].name; *letter != '\0'; letter++)
-            putchar(tolower((unsigned char)*letter));
-    }
-    printf("\n\nData:\n"
+    printf("Usage: claes enc -CIPHER [-e | -d] [-in FILE] [-out FILE] [OPTION...]\n\n"
+           "Encrypts or decrypts on the GPU and all cores, with the flags and the file format of\n"
+           "`openssl enc`. Either tool opens the other's files.\n\n"
+           "Cipher:\n"
+           "  -CIPHER       Any that `openssl enc` takes, such as -aes-256-cbc or -chacha20. The\n"
+           "                fastest are claes's own, AES and Magma in CTR and ECB: -aes-256-ctr\n"
+           "                and -aes-192-ecb or -magma-ctr for example\n"
+           "  -list         List the ciphers (also -ciphers)\n"
+           "  -none         No cipher: copy, or convert base64\n"
+           "  -provider NAME, -provider-path FOLDER, -propquery QUERY\n"
+           "                Old ciphers and digests need -provider legacy\n\n"
+           "Data:\n"
            "  -e            Encrypt (the default)\n"
            "  -d            Decrypt\n"
            "  -in FILE      Read FILE (default: standard input)\n"
            "  -out FILE     Write FILE (default: standard output). A file is replaced only on\n"
            "                success, and may be the input\n"
-           "  -nopad        ECB without PKCS#7 padding: the input must be whole blocks\n\n"
-           "Password (asked for at the terminal when there is no -pass, -k or -K):\n"
+           "  -nopad        ECB or CBC without PKCS#7 padding: the input must be whole blocks\n"
+           "  -a            Write base64, or with -d read it (also -base64)\n"
+           "  -A            Write the base64 as one line\n"
+           "  -bufsize N    Work in chunks of at most N bytes (or Nk), in steps of 64 KiB\n"
+           "  -v            Report the bytes read and written (also -debug)\n\n"
+           "Password (asked for at the terminal when there is no -pass, -k, -kfile or -K):\n"
            "  -pass SOURCE  pass:TEXT, env:VARIABLE, file:PATH, fd:NUMBER or stdin\n"
            "  -k TEXT       The same as -pass pass:TEXT\n"
+           "  -kfile FILE   The first line of FILE\n"
            "  -pbkdf2       Derive the key with PBKDF2. Without this, the weak legacy way is used\n"
            "  -iter N       Use PBKDF2 with N iterations (default: %d)\n"
            "  -md DIGEST    The digest for the derivation (default: sha256)\n"
            "  -salt         Use a random salt, kept in the file's header (the default)\n"
            "  -nosalt       Use no salt and no header\n"
            "  -S HEX        Use this salt and no header; decryption needs the same -S\n"
-           "  -saltlen N    Bytes of salt for PBKDF2, up to %d (default: %d)\n\n"
+           "  -saltlen N    Bytes of salt for PBKDF2, up to %d (default: %d)\n"
+           "  -rand FILES, -writerand FILE\n"
+           "                Add to the random generator's seed, or save a seed\n\n"
            "Raw key (each replaces what a password would give):\n"
            "  -K HEX        The key\n"
-           "  -iv HEX       The IV, which CTR needs\n\n"
+           "  -iv HEX       The IV, for a cipher that has one\n"
+           "  -p            Print the salt, the key and the IV\n"
+           "  -P            Print them and stop\n\n"
            "Exit status: 0 on success, 1 on failure, 2 for a wrong command line.\n\n"
            "Example:\n"
            "  claes enc -aes-256-ctr -pbkdf2 -in backup.tar -out backup.tar.enc\n"
@@ -73,34 +75,37 @@ static bool store_value(const struct flag *flag, char *value)
     }
     char *end = NULL;
     long long number = strtoll(value, &end, 0); /* openssl reads 0x10 and 020 as 16 too. */
-    if (*end != '\0' || number < 1 || number > INT_MAX) {
-        claes_usage_error("-%s needs a number from 1 to %d, not '%s'", flag->name, INT_MAX, value);
+    int least = flag->kilo ? 0 : 1;
+    bool has_digits = end != value;
+    if (flag->kilo && (*end == 'k' || *end == 'K') && number >= 0 && number <= INT_MAX) {
+        number *= 1024;
+        end++;
+    }
+    if (!has_digits || *end != '\0' || number < least || number > INT_MAX) {
+        claes_usage_error("-%s needs a number from %d to %d, not '%s'", flag->name, least, INT_MAX,
+                          value);
         return false;
     }
     *flag->number = (int)number;
     return true;
 }
 
-static bool choose_cipher(struct enc_options *options, const char *name)
+static bool add_provider(struct enc_options *options, char *name)
 {
-    const struct claes_cipher *cipher = claes_cipher_named(name);
-
-    if (cipher == NULL) {
-        claes_usage_error("-%s is not one of claes's flags or ciphers; `openssl enc` may have it",
-                          name);
+    if (options->provider_count == ENC_MOST_PROVIDERS) {
+        claes_usage_error("-provider can be given %d times at most", ENC_MOST_PROVIDERS);
         return false;
     }
-    if (why_refused[cipher->family] != NULL) {
-        claes_usage_error("%s is not supported: %s", cipher->name, why_refused[cipher->family]);
-        return false;
-    }
-    if (options->cipher != NULL && options->cipher != cipher) {
-        claes_usage_error("give one cipher, not both %s and %s", options->cipher->name,
-                          cipher->name);
-        return false;
-    }
-    options->cipher = cipher;
+    options->providers[options->provider_count++] = name;
     return true;
+}
+
+static void add_cipher(struct enc_options *options, const char *name)
+{
+    if (options->cipher == NULL)
+        options->cipher = name;
+    else if (options->second_cipher == NULL && strcasecmp(name, options->cipher) != 0)
+        options->second_cipher = name;
 }
 
 /* Takes the flag at argv[*at], and steps over its value. As in openssl, a flag has one dash or two,
@@ -108,14 +113,16 @@ static bool choose_cipher(struct enc_options *options, const char *name)
  * abbreviations, and so would read some of openssl's other flags as ours. */
 static bool take_flag(struct enc_options *options, int argc, char **argv, int *at)
 {
+    char *provider = NULL;
     const struct flag flags[] = {
         {"e", .clear = &options->decrypt},
         {"d", .set = &options->decrypt},
         {"in", .text = &options->in},
         {"out", .text = &options->out},
         {"nopad", .set = &options->no_padding},
-        {"pass", .text = &options->password_source},
-        {"k", .text = &options->password},
+        {"pass", .text = &options->password.source},
+        {"k", .text = &options->password.text},
+        {"kfile", .text = &options->password.file},
         {"pbkdf2", .set = &options->pbkdf2},
         {"iter", .number = &options->iterations},
         {"md", .text = &options->digest},
@@ -125,6 +132,22 @@ static bool take_flag(struct enc_options *options, int argc, char **argv, int *a
         {"saltlen", .number = &options->salt_bytes},
         {"K", .text = &options->key},
         {"iv", .text = &options->iv},
+        {"none", .set = &options->no_cipher},
+        {"a", .set = &options->base64},
+        {"base64", .set = &options->base64},
+        {"A", .set = &options->one_line},
+        {"p", .set = &options->print_keys},
+        {"P", .set = &options->only_print_keys},
+        {"bufsize", .number = &options->buffer_bytes, .kilo = true},
+        {"v", .set = &options->verbose},
+        {"debug", .set = &options->verbose},
+        {"provider", .text = &provider},
+        {"provider-path", .text = &options->provider_path},
+        {"propquery", .text = &options->properties},
+        {"rand", .text = &options->seed_from},
+        {"writerand", .text = &options->seed_to},
+        {"list", .set = &options->list},
+        {"ciphers", .set = &options->list},
         {"help", .set = &options->help},
         {"h", .set = &options->help},
     };
@@ -141,12 +164,18 @@ static bool take_flag(struct enc_options *options, int argc, char **argv, int *a
             claes_usage_error("-%s needs a value", name);
             return false;
         }
-        return store_value(flag, value != NULL ? value : argv[*at]);
+        if (flag->text == &options->password.file) /* The later of -k and -kfile holds. */
+            options->password.text = NULL;
+        return store_value(flag, value != NULL ? value : argv[*at]) &&
+               (provider == NULL || add_provider(options, provider));
     }
 
+    if (flag == NULL && value != NULL) {
+        claes_usage_error("-%s is not one of claes's flags that take a value", name);
+        return false;
+    }
     if (flag == NULL) {
-        if (!choose_cipher(options, name))
-            return false;
+        add_cipher(options, name);
     } else if (flag->set != NULL) {
         *flag->set = true;
     } else {
@@ -182,33 +211,62 @@ static void settle_derivation(struct enc_options *options)
                    options->salt_bytes, ENC_MAX_SALT);
 }
 
+/* It is not shown, as it may be half of an unquoted password. */
+static bool refuse_stray_argument(int at)
+{
+    claes_usage_error("argument %d is not a flag: name files with -in and -out, and quote values "
+                      "that hold spaces",
+                      at);
+    return false;
+}
+
+static bool names_password(const struct enc_options *options)
+{
+    const struct enc_password_flags *flags = &options->password;
+
+    return flags->text != NULL || flags->file != NULL || flags->source != NULL;
+}
+
+bool enc_options_use_password(const struct enc_options *options)
+{
+    return options->key == NULL || names_password(options);
+}
+
 bool enc_options_parse(struct enc_options *options, int argc, char **argv)
 {
     *options = (struct enc_options){0};
     for (int at = 1; at < argc && !options->help; at++) {
         if (argv[at][0] != '-') {
-            /* It is not shown, as it may be half of an unquoted password. */
-            claes_usage_error("argument %d is not a flag: name files with -in and -out, and quote "
-                              "values that hold spaces",
-                              at);
-            return false;
+            if (options->cipher == NULL)
+                return refuse_stray_argument(at);
+            options->stray_argument = at; /* In "-o FILE", the fault is the flag's. */
+            break;
         }
         if (!take_flag(options, argc, argv, &at))
             return false;
     }
-    if (options->help)
+    if (options->help || options->list)
         return true;
 
-    if (options->cipher == NULL) {
-        claes_usage_error("name a cipher, such as -aes-256-ctr");
-        return false;
-    }
-    if (options->key != NULL && options->iv == NULL && options->cipher->iv_bytes != 0 &&
-        options->password == NULL && options->password_source == NULL) {
-        claes_usage_error("%s needs -iv beside -K", options->cipher->name);
+    /* openssl would copy the plaintext without a word. */
+    if (options->cipher == NULL && !options->no_cipher &&
+        (names_password(options) || options->key != NULL || options->pbkdf2 ||
+         options->iterations != 0)) {
+        claes_usage_error("name a cipher, such as -aes-256-ctr, or give -none to use none");
         return false;
     }
     settle_derivation(options);
     return check_hex("-K", options->key) && check_hex("-iv", options->iv) &&
            check_hex("-S", options->salt);
+}
+
+bool enc_options_check(const struct enc_options *options, const char *cipher, bool needs_iv)
+{
+    if (options->stray_argument != 0)
+        return refuse_stray_argument(options->stray_argument);
+    if (needs_iv && options->iv == NULL && !enc_options_use_password(options)) {
+        claes_usage_error("%s needs -iv beside -K", cipher);
+        return false;
+    }
+    return true;
 }

@@ -133,6 +133,7 @@ bool enc_output_write(struct enc_output *output, const uint8_t *data, size_t byt
         else if (written == 0 || errno != EINTR)
             return unwritable(output, written == 0 ? ENOSPC : errno);
     }
+    output->bytes_written += bytes;
     return true;
 }
 
@@ -147,6 +148,7 @@ bool enc_output_claim(struct enc_output *output, const uint8_t *data, size_t byt
     if (end < 0 || ftruncate(output->fd, end) != 0)
         return unwritable(output, errno);
     *unwritten_at = end - (off_t)bytes;
+    output->bytes_written += bytes;
     return true;
 }
 

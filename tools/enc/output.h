@@ -15,7 +15,8 @@ struct enc_output {
     char path[PATH_MAX]; /* What `fd` will replace, with links followed. Empty if it is direct. */
     int old;             /* The file that is at `path` now, or -1. */
     bool replaces_input;
-    bool in_memory; /* A replacement on tmpfs. */
+    bool in_memory;         /* A replacement on tmpfs. */
+    uint64_t bytes_written; /* Or claimed to be. */
     atomic_bool failed;
 };
 

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 /* openssl's own buffer sizes. A longer line must be cut where it cuts it, to give the same key. */
-enum { LINE_BYTES = 1024, TYPED_BYTES = 512 };
+enum { LINE_BYTES = 1024, KFILE_BYTES = 128, TYPED_BYTES = 512 };
 
 static char *copy_of(const char *password)
 {
@@ -41,18 +41,26 @@ static char *from_variable(const char *name)
     return NULL;
 }
 
-/* Reads byte by byte, because the data may follow the line on the same descriptor. */
+/* Leaves the line in `line`, which starts as zeros, without its LF. Reads byte by byte, because the
+ * data may follow on the same descriptor. Returns the result of the last read. */
+static ssize_t read_line(int fd, char *line, size_t room, size_t *length)
+{
+    ssize_t got = 0;
+
+    *length = 0;
+    while (*length < room - 1 && (got = TEMP_FAILURE_RETRY(read(fd, line + *length, 1))) > 0 &&
+           line[*length] != '\n')
+        ++*length;
+    line[*length] = '\0';
+    return got;
+}
+
 static char *from_first_line(int fd, const char *source)
 {
     char line[LINE_BYTES] = {0};
     size_t length = 0;
-    ssize_t got = 0;
+    ssize_t got = read_line(fd, line, sizeof line, &length);
     char *password = NULL;
-
-    while (length < sizeof line - 1 && (got = TEMP_FAILURE_RETRY(read(fd, line + length, 1))) > 0 &&
-           line[length] != '\n')
-        length++;
-    line[length] = '\0';
 
     if (got < 0) {
         claes_complain("cannot read -pass %s: %s", source, strerror(errno));
@@ -72,7 +80,31 @@ static char *from_first_line(int fd, const char *source)
     return password;
 }
 
-static char *from_file(const char *path, const char *source)
+/* Unlike -pass file:, openssl's -kfile drops a CR and refuses an empty line. */
+static char *from_kfile_line(int fd, const char *path)
+{
+    char line[KFILE_BYTES] = {0};
+    size_t length = 0;
+    ssize_t got = read_line(fd, line, sizeof line, &length);
+    char *password = NULL;
+
+    while (length > 0 && line[length - 1] == '\r')
+        line[--length] = '\0';
+    if (got < 0) {
+        claes_complain("cannot read -kfile %s: %s", path, strerror(errno));
+    } else if (length == 0) {
+        claes_complain("-kfile %s has no password on its first line", path);
+    } else {
+        if (strlen(line) < length || length == sizeof line - 1)
+            claes_warn("only the first %zu bytes of -kfile %s are the password, as in openssl",
+                       strlen(line), path);
+        password = copy_of(line);
+    }
+    OPENSSL_cleanse(line, sizeof line);
+    return password;
+}
+
+static char *from_file(const char *path, char *(*take)(int fd, const char *name), const char *name)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 
@@ -80,7 +112,7 @@ static char *from_file(const char *path, const char *source)
         claes_complain("cannot open the password file '%s': %s", path, strerror(errno));
         return NULL;
     }
-    char *password = from_first_line(fd, source);
+    char *password = take(fd, name);
     close(fd);
     return password;
 }
@@ -97,19 +129,18 @@ static char *from_descriptor(const char *number, const char *source)
     return NULL;
 }
 
-static char *from_prompt(const struct enc_options *options)
+static char *from_prompt(const char *purpose, bool confirm)
 {
-    char prompt[64];
+    char prompt[128];
     char typed[TYPED_BYTES] = {0};
     char *password = NULL;
 
     /* With no terminal OpenSSL reads stdin, where it must not buffer the data that follows. */
     setvbuf(stdin, NULL, _IONBF, 0);
-    snprintf(prompt, sizeof prompt, "enter %s %s password:", options->cipher->name,
-             options->decrypt ? "decryption" : "encryption");
-    if (EVP_read_pw_string(typed, sizeof typed, prompt, !options->decrypt) != 0)
+    snprintf(prompt, sizeof prompt, "enter %s password:", purpose);
+    if (EVP_read_pw_string(typed, sizeof typed, prompt, confirm) != 0)
         claes_complain("no password: type %s, or give it with -pass",
-                       options->decrypt ? "it at the prompt" : "the same one at both prompts");
+                       confirm ? "the same one at both prompts" : "it at the prompt");
     else if (typed[0] == '\0')
         claes_complain("the password is empty: type one, or give it with -pass");
     else
@@ -123,20 +154,24 @@ static char *after(const char *prefix, char *text)
     return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
 }
 
-char *enc_password_get(const struct enc_options *options)
+char *enc_password_get(const struct enc_password_flags *flags, const char *purpose, bool confirm)
 {
-    char *source = options->password_source;
+    char *source = flags->source;
 
-    if (options->password != NULL)
-        return from_argument(options->password);
+    if (flags->text != NULL)
+        return from_argument(flags->text);
+    if (flags->file != NULL && strcmp(flags->file, "-") == 0)
+        return from_kfile_line(STDIN_FILENO, flags->file);
+    if (flags->file != NULL)
+        return from_file(flags->file, from_kfile_line, flags->file);
     if (source == NULL)
-        return from_prompt(options);
+        return from_prompt(purpose, confirm);
     if (after("pass:", source) != NULL)
         return from_argument(after("pass:", source));
     if (after("env:", source) != NULL)
         return from_variable(after("env:", source));
     if (after("file:", source) != NULL)
-        return from_file(after("file:", source), source);
+        return from_file(after("file:", source), from_first_line, source);
     if (after("fd:", source) != NULL)
         return from_descriptor(after("fd:", source), source);
     if (strcmp(source, "stdin") == 0)

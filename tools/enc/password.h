@@ -2,10 +2,18 @@
 #ifndef CLAES_ENC_PASSWORD_H
 #define CLAES_ENC_PASSWORD_H
 
-#include "tools/enc/options.h"
+#include <stdbool.h>
 
-/* Returns the password that -k or -pass names, or else asks for one; or NULL, having told the user
- * why. A password on the command line is wiped there. Free it with OPENSSL_clear_free. */
-char *enc_password_get(const struct enc_options *options);
+/* The first that is not NULL gives the password. With none, the terminal asks. */
+struct enc_password_flags {
+    char *text;   /* -k */
+    char *file;   /* -kfile */
+    char *source; /* -pass */
+};
+
+/* Returns the password, or NULL, having told the user why. The prompt is "enter PURPOSE password:",
+ * and comes twice with `confirm`. A password on the command line is wiped there. Free the result
+ * with OPENSSL_clear_free. */
+char *enc_password_get(const struct enc_password_flags *flags, const char *purpose, bool confirm);
 
 #endif

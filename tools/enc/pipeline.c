@@ -1,29 +1,34 @@
 /* Each worker owns one buffer and carries a chunk through three stages: read, cipher, write. Reads
  * of a file run side by side, since one thread cannot copy out of the page cache as fast as claes
  * encrypts, and so do writes to a file in memory. All else is done in the order of the chunks. So
- * one EVP context sees the whole stream in large updates, which the provider spreads over the
- * device and the cores. */
+ * one EVP context sees the whole stream in large updates, which claes's provider spreads over the
+ * device and the cores. Where one of OpenSSL's ciphers can be split, only the IV is passed on in
+ * order, and each chunk gets a context of its own. */
 #include "tools/enc/pipeline.h"
 
+#include "engine_core/base/util.h"
 #include "provider/claes.h"
 #include "tools/common/messages.h"
 #include "tools/enc/progress.h"
+#include "tools/enc/split.h"
 
-#include <openssl/evp.h>
+#include <openssl/provider.h>
 #include <pthread.h>
+#include <string.h>
 
-#define CHUNK_BYTES ((size_t)8 << 20)
+#define CLAES_CHUNK_BYTES ((size_t)8 << 20)   /* Enough to share among the device and the cores. */
+#define OPENSSL_CHUNK_BYTES ((size_t)2 << 20) /* For one core, in whose cache it should stay. */
 #define LEAST_CHUNK_BYTES ((size_t)64 << 10)
 
-enum { STAGES = 3, MOST_WORKERS = 8 };
+enum { STAGES = 3, MOST_IN_ORDER = 8, MOST_WORKERS = 16, CHUNKS_A_WORKER = 4 };
 
 struct pipeline {
-    const struct enc_options *options;
-    EVP_CIPHER_CTX *context;
-    struct enc_input *input;
-    struct enc_output *output;
+    struct enc_job *job;
+    enum enc_split split;
     size_t chunk_bytes;
-    struct enc_progress progress; /* Belongs to the write stage. */
+    EVP_CIPHER_CTX *context;       /* These two belong to the cipher stage. */
+    uint8_t iv[EVP_MAX_IV_LENGTH]; /* The next chunk's, if the cipher is split. */
+    struct enc_progress progress;  /* Belongs to the write stage. */
     atomic_bool failed;
 
     pthread_mutex_t claiming; /* Guards the input and the next two. */
@@ -61,13 +66,13 @@ static void fail(struct pipeline *pipeline)
 }
 
 /* Gives false when there is no more to do. */
-static bool claim(struct pipeline *pipeline, struct enc_chunk *chunk, uint64_t *index)
+static bool claim(struct pipeline *pipeline, struct enc_chunk *chunk, size_t room, uint64_t *index)
 {
     bool claimed = false;
 
     pthread_mutex_lock(&pipeline->claiming);
     if (!pipeline->ended && !pipeline->failed) {
-        claimed = enc_input_claim(pipeline->input, chunk, pipeline->chunk_bytes, &pipeline->failed);
+        claimed = enc_input_claim(&pipeline->job->input, chunk, room, &pipeline->failed);
         if (!claimed)
             fail(pipeline);
         pipeline->ended = chunk->last;
@@ -77,12 +82,12 @@ static bool claim(struct pipeline *pipeline, struct enc_chunk *chunk, uint64_t *
     return claimed;
 }
 
-static void explain_bad_end(const struct pipeline *pipeline, size_t last_bytes)
+static void explain_bad_end(const struct enc_job *job, size_t last_bytes)
 {
-    size_t block = pipeline->options->cipher->algorithm->block_bytes;
-    const char *name = pipeline->input->name;
+    size_t block = (size_t)EVP_CIPHER_get_block_size(job->cipher);
+    const char *name = job->input.name;
 
-    if (!pipeline->options->decrypt)
+    if (!job->options->decrypt)
         claes_complain("%s is not a whole number of %zu-byte blocks; leave out -nopad", name,
                        block);
     else if (last_bytes == 0 || last_bytes % block != 0)
@@ -98,100 +103,175 @@ static void explain_bad_end(const struct pipeline *pipeline, size_t last_bytes)
 
 /* Works in place. Padding is on for the last chunk only: decryption would otherwise hold a block
  * back from each update, and the next one's output would run ahead of its input. */
-static bool cipher(const struct pipeline *pipeline, const struct enc_chunk *chunk, size_t *bytes)
+static bool cipher(struct pipeline *pipeline, EVP_CIPHER_CTX *context,
+                   const struct enc_chunk *chunk, size_t *bytes)
 {
-    EVP_CIPHER_CTX *context = pipeline->context;
+    const struct enc_job *job = pipeline->job;
     int body = 0;
     int tail = 0;
 
-    if (!EVP_CIPHER_CTX_set_padding(context, chunk->last && !pipeline->options->no_padding) ||
+    if (!EVP_CIPHER_CTX_set_padding(context, chunk->last && !job->options->no_padding) ||
         !EVP_CipherUpdate(context, chunk->data, &body, chunk->data, (int)chunk->bytes)) {
-        claes_openssl_error("%s failed", pipeline->options->cipher->name);
+        if (!atomic_exchange(&pipeline->failed, true))
+            claes_openssl_error("%s failed", EVP_CIPHER_get0_name(job->cipher));
         return false;
     }
     if (chunk->last && !EVP_CipherFinal_ex(context, chunk->data + body, &tail)) {
-        explain_bad_end(pipeline, chunk->bytes);
+        if (!atomic_exchange(&pipeline->failed, true))
+            explain_bad_end(job, chunk->bytes);
         return false;
     }
     *bytes = (size_t)body + (size_t)tail;
     return true;
 }
 
+static EVP_CIPHER_CTX *start_cipher(struct pipeline *pipeline, const uint8_t *iv)
+{
+    const struct enc_job *job = pipeline->job;
+    EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
+
+    if (context != NULL &&
+        EVP_CipherInit_ex2(context, job->cipher, job->keys.key, iv, !job->options->decrypt, NULL))
+        return context;
+    if (!atomic_exchange(&pipeline->failed, true))
+        claes_openssl_error("cannot start %s", EVP_CIPHER_get0_name(job->cipher));
+    EVP_CIPHER_CTX_free(context);
+    return NULL;
+}
+
+/* These two are called in the chunk's turn, and pass it on as soon as they can. */
+static bool cipher_in_order(struct pipeline *pipeline, const struct enc_chunk *chunk, size_t *bytes)
+{
+    if (!cipher(pipeline, pipeline->context, chunk, bytes))
+        return false;
+    pass_turn(pipeline, &pipeline->ciphered);
+    return true;
+}
+
+static bool cipher_apart(struct pipeline *pipeline, const struct enc_chunk *chunk, size_t *bytes)
+{
+    uint8_t iv[sizeof pipeline->iv];
+
+    memcpy(iv, pipeline->iv, sizeof iv);
+    if (!chunk->last)
+        enc_split_advance(pipeline->split, pipeline->iv,
+                          (size_t)EVP_CIPHER_get_iv_length(pipeline->job->cipher), chunk);
+    pass_turn(pipeline, &pipeline->ciphered);
+
+    EVP_CIPHER_CTX *context = start_cipher(pipeline, iv);
+    bool ok = context != NULL && cipher(pipeline, context, chunk, bytes);
+    EVP_CIPHER_CTX_free(context);
+    OPENSSL_cleanse(iv, sizeof iv);
+    return ok;
+}
+
 static bool carry(struct pipeline *pipeline, const struct enc_chunk *chunk, uint64_t index)
 {
+    struct enc_job *job = pipeline->job;
     size_t bytes = 0;
     off_t unwritten_at = -1;
 
-    if (!enc_input_fetch(pipeline->input, chunk, &pipeline->failed))
+    if (!enc_input_fetch(&job->input, chunk, &pipeline->failed))
         return false;
 
-    if (!await_turn(pipeline, &pipeline->ciphered, index) || !cipher(pipeline, chunk, &bytes))
+    if (!await_turn(pipeline, &pipeline->ciphered, index) ||
+        !(pipeline->split == ENC_SPLIT_NEVER ? cipher_in_order : cipher_apart)(pipeline, chunk,
+                                                                               &bytes))
         return false;
-    pass_turn(pipeline, &pipeline->ciphered);
 
     if (!await_turn(pipeline, &pipeline->written, index) ||
-        !enc_output_claim(pipeline->output, chunk->data, bytes, &unwritten_at))
+        !(job->encoder != NULL ? enc_base64_write(job->encoder, chunk->data, bytes)
+                               : enc_output_claim(&job->output, chunk->data, bytes, &unwritten_at)))
         return false;
     enc_progress_add(&pipeline->progress, chunk->bytes);
     pass_turn(pipeline, &pipeline->written);
-    return enc_output_fill(pipeline->output, chunk->data, bytes, unwritten_at);
+    return enc_output_fill(&job->output, chunk->data, bytes, unwritten_at);
 }
 
-/* A worker that gets no buffer leaves the chunks to the others. */
-static void *work(void *argument)
+/* Carries up to `count` chunks of `room` bytes. Without a buffer it leaves them to the others. */
+static void carry_chunks(struct pipeline *pipeline, size_t room, uint64_t count)
 {
-    struct pipeline *pipeline = argument;
-    const EVP_CIPHER *implementation = EVP_CIPHER_CTX_get0_cipher(pipeline->context);
-    struct enc_chunk chunk = {.data = claes_alloc(EVP_CIPHER_get0_provider(implementation),
-                                                  pipeline->chunk_bytes + CLAES_MAX_BLOCK)};
+    struct enc_chunk chunk = {.data = claes_alloc(EVP_CIPHER_get0_provider(pipeline->job->cipher),
+                                                  room + EVP_MAX_BLOCK_LENGTH)};
     uint64_t index = 0;
 
-    while (chunk.data != NULL && claim(pipeline, &chunk, &index)) {
+    while (chunk.data != NULL && count-- > 0 && claim(pipeline, &chunk, room, &index)) {
         if (!carry(pipeline, &chunk, index))
             fail(pipeline);
     }
     claes_free(chunk.data);
+}
+
+static void *work(void *argument)
+{
+    struct pipeline *pipeline = argument;
+
+    carry_chunks(pipeline, pipeline->chunk_bytes, UINT64_MAX);
     return NULL;
 }
 
-/* `bytes` is 0 for a stream, whose reads cannot run side by side. */
-static unsigned count_workers(uint64_t bytes, unsigned cores)
+/* Sets the size of the chunks, and returns the number of workers. `bytes` is 0 for a stream, whose
+ * reads cannot run side by side. */
+static unsigned plan(struct pipeline *pipeline, uint64_t bytes, unsigned cores)
 {
-    uint64_t chunks = bytes / CHUNK_BYTES + 1;
-    unsigned workers = cores < MOST_WORKERS ? cores : MOST_WORKERS;
+    const OSSL_PROVIDER *provider = EVP_CIPHER_get0_provider(pipeline->job->cipher);
+    bool is_claes = strcmp(OSSL_PROVIDER_get0_name(provider), "claes") == 0;
+    size_t most = pipeline->split != ENC_SPLIT_NEVER ? MOST_WORKERS
+                  : bytes != 0                       ? MOST_IN_ORDER
+                                                     : STAGES;
+    size_t workers = claes_clamp(cores, STAGES, most);
+    size_t chunk = is_claes ? CLAES_CHUNK_BYTES : OPENSSL_CHUNK_BYTES;
+    size_t asked = (size_t)pipeline->job->options->buffer_bytes;
 
-    if (bytes == 0 || workers < STAGES)
-        workers = STAGES;
-    return bytes != 0 && chunks < workers ? (unsigned)chunks : workers;
+    /* A small file gets small buffers, which are used again: new pages cost more than AES does. */
+    uint64_t share = bytes / (CHUNKS_A_WORKER * (is_claes ? 1 : workers));
+    if (bytes != 0 && share < chunk)
+        chunk = (size_t)share;
+    if (asked != 0 && asked < chunk)
+        chunk = asked;
+    chunk = chunk < LEAST_CHUNK_BYTES ? LEAST_CHUNK_BYTES : chunk - chunk % LEAST_CHUNK_BYTES;
+    pipeline->chunk_bytes = chunk;
+    return (unsigned)(bytes != 0 && bytes / chunk < workers ? bytes / chunk + 1 : workers);
 }
 
-bool enc_pipeline_run(const struct enc_options *options, EVP_CIPHER_CTX *context,
-                      struct enc_input *input, struct enc_output *output, unsigned cores)
+static void run_workers(struct pipeline *pipeline, unsigned workers)
+{
+    pthread_t threads[MOST_WORKERS];
+    unsigned started = 0;
+
+    while (started + 1 < workers && pthread_create(&threads[started], NULL, work, pipeline) == 0)
+        started++;
+    work(pipeline);
+    while (started > 0)
+        pthread_join(threads[--started], NULL);
+}
+
+bool enc_pipeline_run(struct enc_job *job, unsigned cores)
 {
     struct pipeline pipeline = {
-        .options = options,
-        .context = context,
-        .input = input,
-        .output = output,
-        .chunk_bytes = CHUNK_BYTES,
+        .job = job,
+        .split = enc_split_of(job->cipher, job->options->decrypt),
         .claiming = PTHREAD_MUTEX_INITIALIZER,
         .turns = PTHREAD_MUTEX_INITIALIZER,
         .turn_passed = PTHREAD_COND_INITIALIZER,
     };
-    uint64_t bytes = enc_input_remaining(input);
-    unsigned workers = count_workers(bytes, cores);
-    pthread_t threads[MOST_WORKERS];
-    unsigned started = 0;
+    uint64_t bytes = enc_input_remaining(&job->input);
+    unsigned workers = plan(&pipeline, bytes, cores);
 
-    if (bytes != 0 && bytes < CHUNK_BYTES) /* Spares a small file the wiping of a large buffer. */
-        pipeline.chunk_bytes = (size_t)(bytes / LEAST_CHUNK_BYTES + 1) * LEAST_CHUNK_BYTES;
-    enc_progress_start(&pipeline.progress, bytes, input->fd, output->fd);
+    if (job->options->verbose)
+        fprintf(stderr, "bufsize=%zu\n", pipeline.chunk_bytes);
+    if (pipeline.split == ENC_SPLIT_NEVER &&
+        (pipeline.context = start_cipher(&pipeline, job->keys.iv)) == NULL)
+        return false;
+    memcpy(pipeline.iv, job->keys.iv, sizeof pipeline.iv);
+    enc_progress_start(&pipeline.progress, bytes, job->input.fd, job->output.fd);
 
-    while (started + 1 < workers && pthread_create(&threads[started], NULL, work, &pipeline) == 0)
-        started++;
-    work(&pipeline);
-    while (started > 0)
-        pthread_join(threads[--started], NULL);
+    if (bytes == 0) /* Most streams are short, and are spared the threads and the large buffers. */
+        carry_chunks(&pipeline, LEAST_CHUNK_BYTES, 1);
+    if (!pipeline.ended && !pipeline.failed)
+        run_workers(&pipeline, workers);
+    EVP_CIPHER_CTX_free(pipeline.context);
+    OPENSSL_cleanse(pipeline.iv, sizeof pipeline.iv);
 
     if (pipeline.failed)
         return false;

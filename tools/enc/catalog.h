@@ -1,0 +1,30 @@
+/* The ciphers and digests on offer, found by name as `openssl enc` finds them: in the built-in
+ * claes, the default provider, and the providers that the user names.
+ *
+ * Calls that fail have told the user why. */
+#ifndef CLAES_ENC_CATALOG_H
+#define CLAES_ENC_CATALOG_H
+
+#include "tools/common/builtin.h"
+#include "tools/enc/options.h"
+
+struct enc_catalog {
+    struct claes_builtin claes;
+    OSSL_LIB_CTX *former_default;
+    const char *properties;                           /* Of a cipher's fetch. */
+    OSSL_PROVIDER *providers[ENC_MOST_PROVIDERS + 1]; /* One more for the configuration's legacy. */
+    size_t provider_count;
+};
+
+/* Its library context is this thread's default until it is closed. Close it after a failure too. */
+CLAES_CHECKED bool enc_catalog_open(struct enc_catalog *catalog, const struct enc_options *options);
+void enc_catalog_close(struct enc_catalog *catalog);
+
+/* These return what the caller must free, or NULL. A cipher is claes's where claes has it. */
+EVP_CIPHER *enc_catalog_cipher(struct enc_catalog *catalog, const char *name);
+EVP_MD *enc_catalog_digest(struct enc_catalog *catalog, const char *name);
+
+/* Prints every name that enc_catalog_cipher takes, but for OIDs. */
+CLAES_CHECKED bool enc_catalog_list(struct enc_catalog *catalog);
+
+#endif

@@ -1,0 +1,23 @@
+/* Which of OpenSSL's ciphers can start afresh at any chunk, and with what IV. */
+#ifndef CLAES_ENC_SPLIT_H
+#define CLAES_ENC_SPLIT_H
+
+#include "tools/enc/input.h"
+
+#include <openssl/types.h>
+
+enum enc_split {
+    ENC_SPLIT_NEVER,      /* A chunk needs the state that the one before it leaves. */
+    ENC_SPLIT_NO_IV,      /* ECB. */
+    ENC_SPLIT_LAST_BLOCK, /* Decrypting CBC and CFB: the IV is the ciphertext before the chunk. */
+    ENC_SPLIT_COUNTER     /* CTR. */
+};
+
+/* claes's own ciphers are never split here, since the provider spreads each update itself. */
+enum enc_split enc_split_of(const EVP_CIPHER *cipher, bool decrypt);
+
+/* Turns the IV of `chunk`, which is not the last and not yet ciphered, into that of the next. */
+void enc_split_advance(enum enc_split split, uint8_t *iv, size_t iv_bytes,
+                       const struct enc_chunk *chunk);
+
+#endif
