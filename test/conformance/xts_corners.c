@@ -1,8 +1,9 @@
-/* XTS contexts that lack something, change direction, or have a weak key. */
+/* XTS contexts that lack something, change direction, or have a weak key or get too much. */
 #include "provider/reasons.h"
 #include "test/support/support.h"
 
 #include <openssl/core_names.h>
+#include <stdlib.h>
 #include <string.h>
 
 static struct test_random random_state = {17};
@@ -27,6 +28,8 @@ static void check_missing_parts(const struct test_claes *claes)
     expect_refused_update(context);
     CHECK(EVP_EncryptInit_ex2(context, NULL, NULL, keying.iv, NULL));
     CHECK(!EVP_EncryptUpdate(context, NULL, &length, keying.key, 32));
+    CHECK(test_take_reason(CLAES_R_OPERATION_FAILED));
+    CHECK(!EVP_EncryptUpdate(context, keying.key, &length, NULL, 32));
     CHECK(test_take_reason(CLAES_R_OPERATION_FAILED));
     CHECK(EVP_CIPHER_CTX_set_key_length(context, 32) > 0);
     CHECK(EVP_CIPHER_CTX_set_key_length(context, 64) <= 0);
@@ -81,13 +84,28 @@ static void check_tweak_written_through_pointer(const struct test_claes *claes)
     test_stream_close(&stream);
 }
 
+/* An update below the threshold takes a short cut, which must keep the limit too. */
+static void check_limit_below_threshold(const struct test_claes *claes)
+{
+    const size_t bytes = 16 * MIB + 16;
+    struct test_stream stream = test_stream_open(claes, test_keying("AES-128-XTS", &random_state));
+    uint8_t *data = test_alloc(bytes);
+    int length;
+    CHECK(!EVP_CipherUpdate(stream.context, data, &length, data, (int)bytes));
+    CHECK(test_take_reason(CLAES_R_DATA_UNIT_TOO_LARGE));
+    test_stream_feed(&stream, 512, false);
+    free(data);
+    test_stream_close(&stream);
+}
+
 int main(void)
 {
-    struct test_claes claes = test_load("route = host");
+    struct test_claes claes = test_load("route = host\noffload_threshold = 32M");
     check_missing_parts(&claes);
     check_direction_without_key(&claes);
     check_equal_halves(&claes);
     check_tweak_written_through_pointer(&claes);
+    check_limit_below_threshold(&claes);
     test_unload(&claes);
     return 0;
 }

@@ -1,5 +1,7 @@
 /* NIST's two XTSVS response files, in either form, from anywhere under CLAES_TEST_VECTORS. EVP
- * takes bytes, so the records whose length in bits is no multiple of 8 cannot be put to it. */
+ * takes bytes, so the records whose length in bits is no multiple of 8 cannot be put to it. No
+ * record has over three blocks, which the VAES routines hand to AES-NI: their own loops are left to
+ * xts_sequences.c and test/host/xts.c. */
 #include "test/conformance/rig.h"
 
 #include <stdio.h>

@@ -17,8 +17,8 @@ static struct test_claes load_disguised(struct layer_disguise looks)
 /* The layer refuses a launch that breaks the limits. */
 static void expect_right_bytes_within(struct layer_disguise limits, bool gcm_fits)
 {
-    static const char *const ciphers[] = {"AES-128-ECB", "AES-128-CTR", "MAGMA-ECB", "MAGMA-CTR",
-                                          "AES-128-GCM"};
+    static const char *const ciphers[] = {"AES-128-ECB", "AES-128-CTR", "MAGMA-ECB",
+                                          "MAGMA-CTR",   "AES-128-XTS", "AES-128-GCM"};
     const size_t bytes = 600 * KIB + 48;
     struct test_random random = {3};
 

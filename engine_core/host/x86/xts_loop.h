@@ -165,11 +165,15 @@ SPECIALIZED void run_xts_uncached(bool decrypt, const struct claes_key *key, con
         cached(key, in, out, blocks, tweak);
         return;
     }
+    /* Across the call, the next tweak is kept in memory that is wiped. */
+    struct claes_counter next = claes_tweak_shift(tweak, head);
+    volatile uint64_t high = next.high, low = next.low;
     cached(key, in, out, head, tweak);
-    tweak = claes_tweak_shift(tweak, head);
 
     struct xts_cursor at = {in + head * AES_BLOCK, out + head * AES_BLOCK, blocks - head,
-                            halves(tweak.high, tweak.low)};
+                            halves(high, low)};
+    high = 0;
+    low = 0;
     if (can_align && worth_streaming(out, in)) {
         xts_groups(decrypt, GROUP, GROUP_BLOCKS, key, &at, XTS_STREAMED);
         _mm_sfence();
