@@ -4,9 +4,10 @@ import os
 import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from itertools import compress
 from pathlib import Path
 
-from harness import CTR, IV, KEY, OPENSSL, PASSWORD, Case, data, succeeds
+from harness import BUILD, CTR, IV, KEY, OPENSSL, PASSWORD, Case, data, succeeds
 
 LEGACY = ["-provider", "legacy", "-provider", "default"]
 SMALL_CHUNK = 64 << 10
@@ -50,7 +51,7 @@ class Every(Case):
             return True
 
         with ThreadPoolExecutor(2) as pool:
-            ran = {name for name, done in zip(names, pool.map(crosses, names)) if done}
+            ran = set(compress(names, pool.map(crosses, names)))
         self.assertGreater(len(ran), 80)
         self.assertEqual(ran - set(listed(self.claes(*providers, "-list"))), set())
 
@@ -139,9 +140,16 @@ class Names(Case):
         self.same(self.claes(*CBC, "-AES256"), self.openssl(*CBC))
 
     def test_digests(self):
-        for name in ("RSA-SHA1", "sha256WithRSAEncryption", "ssl3-md5", "sha512-256", "SHA3-256"):
+        for name, usual in (
+            ("RSA-SHA1", "sha1"),
+            ("sha256WithRSAEncryption", "sha256"),
+            ("ssl3-md5", "md5"),
+            ("sha2-512/256", "sha512-256"),
+            ("SHA3-256", "sha3-256"),
+        ):
             for derivation in (PASSWORD, ["-k", "secret"]):
-                self.cross(["-aes256", *derivation, "-md", name], data(17))
+                flags = ["-aes256", *derivation, "-nosalt", "-md"]
+                self.same(self.claes(*flags, name), self.openssl(*flags, usual))
         self.refused(1, "-md null", "-aes256", "-k", "secret", "-md", "null")
 
     def test_legacy(self):
@@ -165,6 +173,7 @@ class Names(Case):
         self.assertIn("host-bytes=64 ", self.log)
         self.claes(*CTR, "-propquery", "provider=default", input=data(64))
         self.assertNotIn("host-bytes=64 ", self.log)
-        self.refused(1, "cannot load -provider absent", *CTR, "-provider", "absent")
-        self.refused(1, "cannot load -provider legacy", *CTR, "-provider-path", ".", *LEGACY)
+        Path("other.so").symlink_to(BUILD / "claes.so")
+        self.refused(1, "cannot load -provider other", *CBC, "-provider", "other")
+        self.claes(*CBC, "-provider-path", os.getcwd(), "-provider", "other")
         self.refused(2, "16 times at most", *CTR, *["-provider", "default"] * 17)
