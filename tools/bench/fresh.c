@@ -128,11 +128,10 @@ bool bench_measure_fresh(struct bench_data *data, const struct bench_work *work,
         bool in_time = claes_now() < end;
 
         more = false;
+        /* In one order, so that none gets the pages that its own threads have just written. */
         for (size_t i = 0; i < count && done; i++) {
-            size_t next = round % 2 == 0 ? i : count - 1 - i;
-
-            if (wants_turn(work, &records[next], round, in_time)) {
-                done = take_turn(data, work, &trials[next], &records[next]);
+            if (wants_turn(work, &records[i], round, in_time)) {
+                done = take_turn(data, work, &trials[i], &records[i]);
                 more = true;
             }
         }
