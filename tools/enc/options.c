@@ -20,11 +20,11 @@ struct flag {
 
 void enc_print_help(void)
 {
-    printf("Usage: claes enc -CIPHER [-e | -d] [-in FILE] [-out FILE] [OPTION...]\n\n"
+    printf("Usage: claes enc -cipher [-e | -d] [-in FILE] [-out FILE] [OPTION...]\n\n"
            "Encrypts or decrypts on the GPU and all cores, with the flags and the file format of\n"
            "`openssl enc`. Either tool opens the other's files.\n\n"
            "Cipher:\n"
-           "  -CIPHER       Any that `openssl enc` takes, such as -aes-256-cbc or -chacha20. The\n"
+           "  -cipher       Any that `openssl enc` takes, such as -aes-256-cbc or -chacha20. The\n"
            "                fastest are claes's own, AES and Magma in CTR and ECB: -aes-256-ctr\n"
            "                and -aes-192-ecb or -magma-ctr for example\n"
            "  -list         List the ciphers (also -ciphers)\n"
