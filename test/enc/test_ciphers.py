@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import compress
 from pathlib import Path
 
-from harness import BUILD, CTR, IV, KEY, OPENSSL, PASSWORD, Case, data, succeeds
+from harness import BUILD, CTR, IV, KEY, OPENSSL, PASSWORD, Case, data, succeeds, wait_until
 
 LEGACY = ["-provider", "legacy", "-provider", "default"]
 SMALL_CHUNK = 64 << 10
@@ -70,6 +70,21 @@ class Split(Case):
         self.env["CLAES_THREADS"] = "16"
         self.cross(["-aes-128-cbc", *PASSWORD], data(5 << 20), pipes=False)
 
+    def test_a_serial_cipher_gets_workers_once_the_input_is_slow(self):
+        plain = data(3 * SMALL_CHUNK + 5)
+        child = self.start(*CBC, "-out", "out")
+        child.stdin.write(plain[:SMALL_CHUNK])
+        child.stdin.flush()
+        rest = iter(plain[SMALL_CHUNK:])
+
+        def trickle():
+            os.write(child.stdin.fileno(), bytes([next(rest)]))
+            return len(os.listdir(f"/proc/{child.pid}/task")) >= 3
+
+        wait_until(trickle)
+        child.communicate(bytes(rest))
+        self.same(Path("out").read_bytes(), self.openssl(*CBC, input=plain))
+
     def test_narrow_feedback(self):
         for cipher in ("-aes-128-cfb1", "-aes-128-cfb8", "-des-ede3-cfb8"):
             self.cross([cipher, *PASSWORD], data(SMALL_CHUNK + 3), pipes=False)
@@ -93,6 +108,10 @@ class OneMessage(Case):
         wrapped = self.claes(*self.wrap, input=key)
         self.assertEqual(wrapped.hex(), "1fa68b0a8112b447aef34bd8fb5a7b829d3e862371d2cfe5")
         self.same(self.claes(*self.wrap, "-d", input=wrapped), key)
+
+    def test_claes_is_not_started(self):
+        self.env["CLAES_ROUTE"] = "sideways"
+        self.assertEqual(len(self.claes(*self.wrap, input=data(16))), 24)
 
     def test_with_openssl(self):
         for cipher, size in (
@@ -138,6 +157,8 @@ class Names(Case):
 
     def test_a_cipher_beside_its_alias(self):
         self.same(self.claes(*CBC, "-AES256"), self.openssl(*CBC))
+        for third in ("-z", "-aes128"):
+            self.refused(2, f"and {third} are not", *CBC, "-AES256", third)
 
     def test_digests(self):
         for name, usual in (

@@ -114,6 +114,7 @@ class FullDisk(Case):
         os.mkdir("disk")
         if not succeeds(*self.on_small_disk("true")):
             self.skipTest("cannot mount a file system here")
+        self.env["CLAES_THREADS"] = "4"  # Enough for writing through mappings.
         # The smaller input fits once, and fails only when it is copied over the linked file.
         for size in (3 * CHUNK, 600 << 10):
             Path("in").write_bytes(bytes(size))

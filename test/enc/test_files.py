@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import stat
 import struct
 from pathlib import Path
@@ -144,11 +145,24 @@ class InMemory(Case):
         if not os.access("/dev/shm", os.W_OK) or shutil.disk_usage("/dev/shm").free < 7 * CHUNK:
             self.skipTest("there is no room in /dev/shm")
         super().setUp()
+        self.env["CLAES_THREADS"] = "4"
 
     def test_with_and_without_a_header(self):
         self.cross(["-aes-128-ecb", *PASSWORD], data(3 * CHUNK + 17), pipes=False)
         self.cross(CTR, data(2 * CHUNK), pipes=False)
         self.cross(CTR, data(CHUNK + CHUNK // 2 + 1), pipes=False)
+
+    def test_few_cores_use_no_mapping(self):
+        """Mappings show by their handler for SIGBUS."""
+        for name in ("ASAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS"):
+            self.env[name] = self.env.get(name, "") + ":handle_sigbus=0"
+        for threads, mapped in (("3", 0), ("4", 1)):
+            self.env["CLAES_THREADS"] = threads
+            child = self.start("-camellia-128-ctr", *PASSWORD, "-out", "out")
+            child.stdin.write(bytes(CHUNK // 2))  # More than the pipe holds, so the workers run.
+            status = Path(f"/proc/{child.pid}/status").read_text()
+            caught = int(status.split("SigCgt:")[1].split()[0], 16)
+            self.assertEqual(caught >> (signal.SIGBUS - 1) & 1, mapped)
 
 
 class Attributes(FileCase):

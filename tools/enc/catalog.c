@@ -18,13 +18,30 @@ static bool load(struct enc_catalog *catalog, const char *name)
     return provider != NULL;
 }
 
+/* Wrapping a key takes less time than starting claes, which would have no part in it. */
+static bool only_wraps(const struct enc_options *options)
+{
+    if (options->list || options->cipher == NULL || options->second_cipher != NULL)
+        return false;
+    const EVP_CIPHER *known = EVP_get_cipherbyname(options->cipher);
+    return known != NULL && EVP_CIPHER_get_mode(known) == EVP_CIPH_WRAP_MODE;
+}
+
 bool enc_catalog_open(struct enc_catalog *catalog, const struct enc_options *options)
 {
     *catalog = (struct enc_catalog){.properties = "?provider=claes"};
-    if (!claes_builtin_load(&catalog->claes, NULL, 0))
-        return false;
-    /* PKCS5_PBKDF2_HMAC takes no context, and fetches its digest anew from the default one. */
-    catalog->former_default = OSSL_LIB_CTX_set0_default(catalog->claes.libctx);
+    if (only_wraps(options)) {
+        catalog->properties = NULL;
+        if (!load(catalog, "default")) {
+            claes_openssl_error("cannot load the default provider");
+            return false;
+        }
+    } else {
+        if (!claes_builtin_load(&catalog->claes, NULL, 0))
+            return false;
+        /* PKCS5_PBKDF2_HMAC takes no context, and fetches its digest anew from the default one. */
+        catalog->former_default = OSSL_LIB_CTX_set0_default(catalog->claes.libctx);
+    }
 
     if (options->provider_path != NULL &&
         !OSSL_PROVIDER_set_default_search_path(NULL, options->provider_path)) {

@@ -9,10 +9,10 @@
 #include "tools/enc/options.h"
 
 struct enc_catalog {
-    struct claes_builtin claes;
+    struct claes_builtin claes; /* Empty for key wrap. */
     OSSL_LIB_CTX *former_default;
     const char *properties;                           /* Of a cipher's fetch. */
-    OSSL_PROVIDER *providers[ENC_MOST_PROVIDERS + 1]; /* One more for the configuration's legacy. */
+    OSSL_PROVIDER *providers[ENC_MOST_PROVIDERS + 2]; /* Also default, and legacy. */
     size_t provider_count;
 };
 

@@ -38,7 +38,7 @@ static void show_lost_salt(const struct enc_options *options, const struct enc_h
                    salt);
 }
 
-static bool write_result(struct enc_job *job, unsigned cores)
+static bool write_result(struct enc_job *job, struct claes_engine *engine)
 {
     const struct enc_options *options = job->options;
     const struct enc_header *header = &job->keys.header;
@@ -48,7 +48,7 @@ static bool write_result(struct enc_job *job, unsigned cores)
         return false;
     bool ok =
         (options->decrypt || enc_job_write(job, header->bytes, header->length)) &&
-        (enc_is_one_message(job->cipher) ? enc_message_run(job) : enc_pipeline_run(job, cores)) &&
+        (enc_is_one_message(job->cipher) ? enc_message_run(job) : enc_pipeline_run(job, engine)) &&
         (job->encoder == NULL || enc_base64_finish(job->encoder));
     enc_base64_encoder_free(job->encoder);
     return ok;
@@ -70,8 +70,7 @@ static bool convert(struct enc_job *job, struct enc_catalog *catalog)
         return false;
 
     bool ok = enc_output_open(&job->output, options->out, &job->input) &&
-              write_result(job, claes_engine_threads(catalog->claes.engine)) &&
-              enc_output_commit(&job->output);
+              write_result(job, catalog->claes.engine) && enc_output_commit(&job->output);
     if (ok && job->output.replaces_input)
         show_lost_salt(options, &job->keys.header);
     if (ok && options->verbose)

@@ -100,12 +100,19 @@ static bool add_provider(struct enc_options *options, char *name)
     return true;
 }
 
-static void add_cipher(struct enc_options *options, const char *name)
+static bool add_cipher(struct enc_options *options, const char *name)
 {
-    if (options->cipher == NULL)
-        options->cipher = name;
-    else if (options->second_cipher == NULL && strcasecmp(name, options->cipher) != 0)
-        options->second_cipher = name;
+    const char **slot = options->cipher == NULL || strcasecmp(name, options->cipher) == 0
+                            ? &options->cipher
+                            : &options->second_cipher;
+
+    if (*slot != NULL && strcasecmp(name, *slot) != 0) {
+        claes_usage_error("-%s, -%s and -%s are not claes's flags, and only one can be the cipher",
+                          options->cipher, options->second_cipher, name);
+        return false;
+    }
+    *slot = name;
+    return true;
 }
 
 /* Takes the flag at argv[*at], and steps over its value. As in openssl, a flag has one dash or two,
@@ -174,13 +181,12 @@ static bool take_flag(struct enc_options *options, int argc, char **argv, int *a
         claes_usage_error("-%s is not one of claes's flags that take a value", name);
         return false;
     }
-    if (flag == NULL) {
-        add_cipher(options, name);
-    } else if (flag->set != NULL) {
+    if (flag == NULL)
+        return add_cipher(options, name);
+    if (flag->set != NULL)
         *flag->set = true;
-    } else {
+    else
         *flag->clear = false;
-    }
     if (value != NULL)
         claes_usage_error("-%s takes no value", name);
     return value == NULL;

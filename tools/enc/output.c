@@ -14,7 +14,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-enum { MOST_LINKS = 40, LEAST_MAPPED_BYTES = 1 << 20 };
+enum { MOST_LINKS = 40, LEAST_MAPPED_BYTES = 1 << 20, LEAST_MAPPING_CORES = 4 };
 
 static bool unwritable(struct enc_output *output, int error)
 {
@@ -90,7 +90,6 @@ static bool begin_replacement(struct enc_output *output)
         cure = ". To write straight over the old file, use > in place of -out";
     output->old = output->fd;
     output->fd = enc_replacement_open(output->path, output->old, cure);
-    output->in_memory = output->fd >= 0 && enc_mapped_write_prepare(output->fd);
     return output->fd >= 0;
 }
 
@@ -137,11 +136,17 @@ bool enc_output_write(struct enc_output *output, const uint8_t *data, size_t byt
     return true;
 }
 
+void enc_output_share(struct enc_output *output, size_t cores)
+{
+    output->mapped = cores >= LEAST_MAPPING_CORES && output->path[0] != '\0' &&
+                     enc_mapped_write_prepare(output->fd);
+}
+
 bool enc_output_claim(struct enc_output *output, const uint8_t *data, size_t bytes,
                       off_t *unwritten_at)
 {
     *unwritten_at = -1;
-    if (!output->in_memory || bytes < LEAST_MAPPED_BYTES)
+    if (!output->mapped || bytes < LEAST_MAPPED_BYTES)
         return enc_output_write(output, data, bytes);
 
     off_t end = lseek(output->fd, (off_t)bytes, SEEK_CUR);

@@ -20,13 +20,20 @@
 #define OPENSSL_CHUNK_BYTES ((size_t)2 << 20) /* For one core, in whose cache it should stay. */
 #define LEAST_CHUNK_BYTES ((size_t)64 << 10)
 
+/* What workers cost a serial cipher: a time to start, and a share of the cipher's own time. */
+#define WORKERS_START_SECONDS 0.001
+#define WORKERS_SLOWDOWN 0.2
+
 enum { STAGES = 3, MOST_IN_ORDER = 8, MOST_WORKERS = 16, CHUNKS_A_WORKER = 4 };
 
 struct pipeline {
     struct enc_job *job;
     enum enc_split split;
+    bool is_claes;
     size_t chunk_bytes;
-    EVP_CIPHER_CTX *context;       /* These two belong to the cipher stage. */
+    double started;
+    EVP_CIPHER_CTX *context;       /* These three belong to the cipher stage. */
+    double cipher_seconds;         /* Spent in `context`. */
     uint8_t iv[EVP_MAX_IV_LENGTH]; /* The next chunk's, if the cipher is split. */
     struct enc_progress progress;  /* Belongs to the write stage. */
     atomic_bool failed;
@@ -142,8 +149,11 @@ static EVP_CIPHER_CTX *start_cipher(struct pipeline *pipeline, const uint8_t *iv
 /* These two are called in the chunk's turn, and pass it on as soon as they can. */
 static bool cipher_in_order(struct pipeline *pipeline, const struct enc_chunk *chunk, size_t *bytes)
 {
+    double started = claes_now();
+
     if (!cipher(pipeline, pipeline->context, chunk, bytes))
         return false;
+    pipeline->cipher_seconds += claes_now() - started;
     pass_turn(pipeline, &pipeline->ciphered);
     return true;
 }
@@ -188,16 +198,20 @@ static bool carry(struct pipeline *pipeline, const struct enc_chunk *chunk, uint
     return enc_output_fill(&job->output, chunk->data, bytes, unwritten_at);
 }
 
-/* Carries up to `count` chunks of `room` bytes. Without a buffer it leaves them to the others. */
-static void carry_chunks(struct pipeline *pipeline, size_t room, uint64_t count)
+/* Carries chunks of `room` bytes until the input ends, or `is_enough` says so after one of them.
+ * Without a buffer it leaves them to the others. */
+static void carry_chunks(struct pipeline *pipeline, size_t room,
+                         bool (*is_enough)(const struct pipeline *pipeline))
 {
     struct enc_chunk chunk = {.data = claes_alloc(EVP_CIPHER_get0_provider(pipeline->job->cipher),
                                                   room + EVP_MAX_BLOCK_LENGTH)};
     uint64_t index = 0;
 
-    while (chunk.data != NULL && count-- > 0 && claim(pipeline, &chunk, room, &index)) {
+    while (chunk.data != NULL && claim(pipeline, &chunk, room, &index)) {
         if (!carry(pipeline, &chunk, index))
             fail(pipeline);
+        if (is_enough != NULL && is_enough(pipeline))
+            break;
     }
     claes_free(chunk.data);
 }
@@ -206,39 +220,55 @@ static void *work(void *argument)
 {
     struct pipeline *pipeline = argument;
 
-    carry_chunks(pipeline, pipeline->chunk_bytes, UINT64_MAX);
+    carry_chunks(pipeline, pipeline->chunk_bytes, NULL);
     return NULL;
 }
 
-/* Sets the size of the chunks, and returns the number of workers. `bytes` is 0 for a stream, whose
- * reads cannot run side by side. */
-static unsigned plan(struct pipeline *pipeline, uint64_t bytes, unsigned cores)
+static bool is_serial(const struct pipeline *pipeline)
 {
-    const OSSL_PROVIDER *provider = EVP_CIPHER_get0_provider(pipeline->job->cipher);
-    bool is_claes = strcmp(OSSL_PROVIDER_get0_name(provider), "claes") == 0;
-    size_t most = pipeline->split != ENC_SPLIT_NEVER ? MOST_WORKERS
-                  : bytes != 0                       ? MOST_IN_ORDER
-                                                     : STAGES;
-    size_t workers = claes_clamp(cores, STAGES, most);
-    size_t chunk = is_claes ? CLAES_CHUNK_BYTES : OPENSSL_CHUNK_BYTES;
+    return pipeline->split == ENC_SPLIT_NEVER && !pipeline->is_claes;
+}
+
+/* For a serial cipher, workers can only hide the reading and writing, and they slow the cipher by
+ * moving it from core to core. */
+static bool workers_would_pay(const struct pipeline *pipeline)
+{
+    double hidden = claes_now() - pipeline->started - pipeline->cipher_seconds;
+
+    return !is_serial(pipeline) ||
+           hidden > WORKERS_START_SECONDS + WORKERS_SLOWDOWN * pipeline->cipher_seconds;
+}
+
+/* Here and below, `bytes` is 0 for a stream, whose reads cannot run side by side. */
+static size_t most_workers(const struct pipeline *pipeline, uint64_t bytes)
+{
+    return pipeline->split != ENC_SPLIT_NEVER ? MOST_WORKERS : bytes != 0 ? MOST_IN_ORDER : STAGES;
+}
+
+static size_t choose_chunk_bytes(const struct pipeline *pipeline, uint64_t bytes)
+{
+    size_t chunk = pipeline->is_claes ? CLAES_CHUNK_BYTES : OPENSSL_CHUNK_BYTES;
     size_t asked = (size_t)pipeline->job->options->buffer_bytes;
 
     /* A small file gets small buffers, which are used again: new pages cost more than AES does. */
-    uint64_t share = bytes / (CHUNKS_A_WORKER * (is_claes ? 1 : workers));
+    uint64_t share =
+        bytes / (CHUNKS_A_WORKER * (pipeline->is_claes ? 1 : most_workers(pipeline, bytes)));
     if (bytes != 0 && share < chunk)
         chunk = (size_t)share;
     if (asked != 0 && asked < chunk)
         chunk = asked;
-    chunk = chunk < LEAST_CHUNK_BYTES ? LEAST_CHUNK_BYTES : chunk - chunk % LEAST_CHUNK_BYTES;
-    pipeline->chunk_bytes = chunk;
-    return (unsigned)(bytes != 0 && bytes / chunk < workers ? bytes / chunk + 1 : workers);
+    return chunk < LEAST_CHUNK_BYTES ? LEAST_CHUNK_BYTES : chunk - chunk % LEAST_CHUNK_BYTES;
 }
 
-static void run_workers(struct pipeline *pipeline, unsigned workers)
+static void run_workers(struct pipeline *pipeline, uint64_t bytes, unsigned cores)
 {
+    size_t workers = claes_clamp(cores, STAGES, most_workers(pipeline, bytes));
     pthread_t threads[MOST_WORKERS];
     unsigned started = 0;
 
+    if (bytes != 0 && bytes / pipeline->chunk_bytes < workers)
+        workers = (size_t)(bytes / pipeline->chunk_bytes + 1);
+    enc_output_share(&pipeline->job->output, claes_min(cores, workers));
     while (started + 1 < workers && pthread_create(&threads[started], NULL, work, pipeline) == 0)
         started++;
     work(pipeline);
@@ -246,18 +276,20 @@ static void run_workers(struct pipeline *pipeline, unsigned workers)
         pthread_join(threads[--started], NULL);
 }
 
-bool enc_pipeline_run(struct enc_job *job, unsigned cores)
+bool enc_pipeline_run(struct enc_job *job, struct claes_engine *engine)
 {
+    const OSSL_PROVIDER *provider = EVP_CIPHER_get0_provider(job->cipher);
     struct pipeline pipeline = {
         .job = job,
         .split = enc_split_of(job->cipher, job->options->decrypt),
+        .is_claes = strcmp(OSSL_PROVIDER_get0_name(provider), "claes") == 0,
         .claiming = PTHREAD_MUTEX_INITIALIZER,
         .turns = PTHREAD_MUTEX_INITIALIZER,
         .turn_passed = PTHREAD_COND_INITIALIZER,
     };
     uint64_t bytes = enc_input_remaining(&job->input);
-    unsigned workers = plan(&pipeline, bytes, cores);
 
+    pipeline.chunk_bytes = choose_chunk_bytes(&pipeline, bytes);
     if (job->options->verbose)
         fprintf(stderr, "bufsize=%zu\n", pipeline.chunk_bytes);
     if (pipeline.split == ENC_SPLIT_NEVER &&
@@ -266,10 +298,12 @@ bool enc_pipeline_run(struct enc_job *job, unsigned cores)
     memcpy(pipeline.iv, job->keys.iv, sizeof pipeline.iv);
     enc_progress_start(&pipeline.progress, bytes, job->input.fd, job->output.fd);
 
-    if (bytes == 0) /* Most streams are short, and are spared the threads and the large buffers. */
-        carry_chunks(&pipeline, LEAST_CHUNK_BYTES, 1);
+    /* These start on one thread with a small buffer. Most streams are short, and end there too. */
+    pipeline.started = claes_now();
+    if (bytes <= LEAST_CHUNK_BYTES || is_serial(&pipeline))
+        carry_chunks(&pipeline, LEAST_CHUNK_BYTES, workers_would_pay);
     if (!pipeline.ended && !pipeline.failed)
-        run_workers(&pipeline, workers);
+        run_workers(&pipeline, bytes, claes_engine_threads(engine));
     EVP_CIPHER_CTX_free(pipeline.context);
     OPENSSL_cleanse(pipeline.iv, sizeof pipeline.iv);
 
