@@ -34,10 +34,11 @@ int claes_raise(const struct claes_provider *provider, enum claes_reason reason,
 int claes_raise_error(const struct claes_provider *provider, const struct claes_error *err)
 {
     static const enum claes_reason reasons[] = {
-        [CLAES_OK] = CLAES_R_OPERATION_FAILED,    [CLAES_E_SETTING] = CLAES_R_BAD_SETTING,
-        [CLAES_E_MEMORY] = CLAES_R_OUT_OF_MEMORY, [CLAES_E_NO_DEVICE] = CLAES_R_NO_DEVICE,
-        [CLAES_E_DEVICE] = CLAES_R_DEVICE_ERROR,  [CLAES_E_SHORTAGE] = CLAES_R_DEVICE_ERROR,
-        [CLAES_E_SELF_TEST] = CLAES_R_SELF_TEST,
+        [CLAES_OK] = CLAES_R_OPERATION_FAILED,     [CLAES_E_SETTING] = CLAES_R_BAD_SETTING,
+        [CLAES_E_MEMORY] = CLAES_R_OUT_OF_MEMORY,  [CLAES_E_NO_DEVICE] = CLAES_R_NO_DEVICE,
+        [CLAES_E_DEVICE] = CLAES_R_DEVICE_ERROR,   [CLAES_E_SHORTAGE] = CLAES_R_DEVICE_ERROR,
+        [CLAES_E_SELF_TEST] = CLAES_R_SELF_TEST,   [CLAES_E_CLIENT] = CLAES_R_OPERATION_FAILED,
+        [CLAES_E_DATA] = CLAES_R_OPERATION_FAILED,
     };
     return claes_raise(provider, reasons[err->status], err->text);
 }

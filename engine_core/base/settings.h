@@ -40,13 +40,17 @@ enum claes_device_kind {
     CLAES_DEVICE_GPU,
     CLAES_DEVICE_CPU,
     CLAES_DEVICE_INDEX,
-    CLAES_DEVICE_NAME
+    CLAES_DEVICE_NAME,
+    CLAES_DEVICE_UUID,   /* These two are for libclaes, and no setting gives them. */
+    CLAES_DEVICE_CONTEXT /* A client's own. */
 };
 
 struct claes_device_choice {
     enum claes_device_kind kind;
     unsigned platform, device;   /* For CLAES_DEVICE_INDEX. */
     char text[CLAES_NAME_BYTES]; /* As the user gave it. */
+    uint8_t uuid[16];
+    void *context, *handle; /* For CLAES_DEVICE_CONTEXT: the driver's, and its device. */
 };
 
 /* The ciphers that are asked for by name or mode, and whether those of `auto` come on top. */

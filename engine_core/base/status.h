@@ -12,6 +12,8 @@ enum claes_status {
     CLAES_E_DEVICE,    /* The device failed, timed out or computed wrongly. */
     CLAES_E_SHORTAGE,  /* The device has no room for a buffer or a pin just now. */
     CLAES_E_SELF_TEST, /* The host routine missed a known answer. */
+    CLAES_E_CLIENT,    /* A client's callback failed, or its memory will not do. */
+    CLAES_E_DATA,      /* Sealed data are not authentic, or too long. */
 };
 
 struct claes_error {

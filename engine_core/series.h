@@ -1,0 +1,19 @@
+/* Series of GCM messages, and device memory of a client's, for sealed files. */
+#ifndef CLAES_SERIES_H
+#define CLAES_SERIES_H
+
+#include "engine_core/device/opencl/foreign.h"
+#include "engine_core/engine.h"
+#include "engine_core/schedule/series.h"
+
+/* The engine's `chunk_size` must be auto, or at least this. */
+enum { CLAES_SERIES_LEAST_CHUNK = 4 * CLAES_MESSAGE_BYTES };
+
+CLAES_CHECKED static inline enum claes_status claes_engine_run_series(struct claes_engine *engine,
+                                                                      struct claes_series *series,
+                                                                      struct claes_error *err)
+{
+    return claes_series_run(claes_engine_scheduler(engine), series, err);
+}
+
+#endif

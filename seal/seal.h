@@ -1,0 +1,207 @@
+/* libclaes: sealed files. Under a key, a sealed file is a message of c2sp.org/chunked-encryption.
+ * No call writes or returns a byte of plaintext that has not been authenticated.
+ *
+ * Every call is thread-safe, but for those that free. Each returns CLAES_SEAL_OK, or else a status
+ * that `error` explains. `error` may be NULL. */
+#ifndef CLAES_SEAL_H
+#define CLAES_SEAL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/uio.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+enum claes_seal_status {
+    CLAES_SEAL_OK,
+    CLAES_SEAL_INVALID,   /* An argument or a CLAES_* variable is not allowed. */
+    CLAES_SEAL_SYSTEM,    /* Reading, writing or allocating failed, as `system_error` says. */
+    CLAES_SEAL_WRONG_KEY, /* A wrong key, password, context or header. */
+    CLAES_SEAL_CUT,       /* The file ends in its header, or at a chunk's boundary. */
+    CLAES_SEAL_DAMAGED,   /* The chunk at `offset` is damaged or cut. */
+    CLAES_SEAL_LIMIT,     /* The file, or its password header, asks for too much. */
+    CLAES_SEAL_RANGE,     /* A range goes past the end of the plaintext. */
+    CLAES_SEAL_CANCELLED, /* By the `progress` function. */
+    CLAES_SEAL_HOST_ONLY, /* The settings rule a device out. */
+    CLAES_SEAL_NO_DEVICE, /* No device matches, or it cannot reach that memory. */
+    CLAES_SEAL_DEVICE,    /* The device failed, or gave no verdict. */
+    CLAES_SEAL_HUNG,      /* The device has hung, and may yet write authentic plaintext. */
+};
+
+struct claes_seal_error {
+    enum claes_seal_status status;
+    int system_error; /* An errno value, or 0. */
+    uint64_t offset;  /* In the sealed file. */
+    char text[512];   /* One line, which never holds a key or data. */
+};
+
+/* A sealer has the settings of the CLAES_* variables, threads, a device and counters. */
+struct claes_sealer;
+
+enum claes_seal_status claes_sealer_new(struct claes_sealer **sealer,
+                                        struct claes_seal_error *error);
+
+/* One whose device and context are those of a cl_command_queue, which must outlive it. */
+enum claes_seal_status claes_sealer_new_for_queue(void *queue, struct claes_sealer **sealer,
+                                                  struct claes_seal_error *error);
+
+/* One whose device has this UUID, as CUDA and Vulkan report it. */
+enum claes_seal_status claes_sealer_new_for_uuid(const uint8_t uuid[16],
+                                                 struct claes_sealer **sealer,
+                                                 struct claes_seal_error *error);
+
+/* Takes NULL. Logs the counters under CLAES_LOG=info. */
+void claes_sealer_free(struct claes_sealer *sealer);
+
+struct claes_seal_counters {
+    uint64_t device_bytes, host_bytes, device_errors;
+    uint64_t pinned_memory, device_memory; /* The bytes that the sealer holds now. */
+};
+
+struct claes_seal_counters claes_sealer_counters(struct claes_sealer *sealer);
+
+/* Whether the settings let the host do what the device fails at. */
+bool claes_sealer_falls_back(const struct claes_sealer *sealer);
+
+/* A key of 16 or 32 bytes, or else a password. The context is optional. */
+struct claes_secret {
+    const void *key;
+    size_t key_bytes;
+    const void *password;
+    size_t password_bytes;
+    const void *context;
+    size_t context_bytes;
+};
+
+/* Reads a key file: 32 or 64 hex digits, with any white space. */
+enum claes_seal_status claes_read_key(const char *path, uint8_t key[32], size_t *key_bytes,
+                                      struct claes_seal_error *error);
+
+/* Memory. The two ranges must not overlap. On a failure, what was written to `out` is wiped. */
+
+uint64_t claes_size_when_sealed(const struct claes_secret *secret, uint64_t plain_bytes);
+
+enum claes_seal_status claes_seal_memory(struct claes_sealer *sealer,
+                                         const struct claes_secret *secret, const void *in,
+                                         size_t in_bytes, void *out, size_t room, size_t *out_bytes,
+                                         struct claes_seal_error *error);
+enum claes_seal_status claes_unseal_memory(struct claes_sealer *sealer,
+                                           const struct claes_secret *secret, const void *in,
+                                           size_t in_bytes, void *out, size_t room,
+                                           size_t *out_bytes, struct claes_seal_error *error);
+
+/* Descriptors: files or pipes of any size, from their present position, in bounded memory. */
+
+struct claes_seal_output {
+    int fd; /* Used unless `write` is set. */
+    /* Takes the output's bytes from `place` on, on any thread. Returns 0 or an errno value.
+     * `buffer` is a span's, and otherwise 0. */
+    int (*write)(void *object, size_t buffer, uint64_t place, const struct iovec *parts,
+                 size_t count);
+    bool any_order; /* `write` may be called by several threads at once, and out of order. */
+    /* Optional: called now and then on the calling thread with the plaintext bytes done. False
+     * cancels. */
+    bool (*progress)(void *object, uint64_t bytes);
+    void *object;
+    /* Optional: where the parts will lie, such as pinned memory. Each CLAES_SEAL_ROOM bytes of it
+     * allow one thread. It is wiped afterwards. */
+    void *room;
+    size_t room_bytes;
+};
+
+enum { CLAES_SEAL_ROOM = 512 * 1024 };
+
+/* In plaintext bytes. */
+struct claes_seal_range {
+    uint64_t offset, bytes;
+};
+
+enum claes_seal_status claes_seal_fd(struct claes_sealer *sealer, const struct claes_secret *secret,
+                                     int in, const struct claes_seal_output *out,
+                                     struct claes_seal_error *error);
+
+/* `range` may be NULL; with one, only the chunks that hold it are authenticated. After a failure
+ * the output may have some of the authentic chunks. */
+enum claes_seal_status claes_unseal_fd(struct claes_sealer *sealer,
+                                       const struct claes_secret *secret, int in,
+                                       const struct claes_seal_range *range,
+                                       const struct claes_seal_output *out,
+                                       struct claes_seal_error *error);
+
+/* Random access. Opening checks the secret, and authenticates the last chunk and so the size. The
+ * sealer, and the descriptor or memory, must outlive the open file. The secret need not. */
+struct claes_sealed;
+
+enum claes_seal_status claes_sealed_open_fd(struct claes_sealer *sealer,
+                                            const struct claes_secret *secret, int fd,
+                                            struct claes_sealed **file,
+                                            struct claes_seal_error *error);
+enum claes_seal_status claes_sealed_open_memory(struct claes_sealer *sealer,
+                                                const struct claes_secret *secret, const void *in,
+                                                size_t in_bytes, struct claes_sealed **file,
+                                                struct claes_seal_error *error);
+
+/* Takes NULL. */
+void claes_sealed_close(struct claes_sealed *file);
+
+/* Of the plaintext. */
+uint64_t claes_sealed_size(const struct claes_sealed *file);
+
+/* A range of the plaintext, and its place in one of several buffers. Spans are given in the order
+ * of their offsets, and do not overlap. */
+struct claes_seal_span {
+    uint64_t offset, bytes;
+    size_t buffer;
+    uint64_t place;
+};
+
+/* These two wipe their destination on a failure. */
+enum claes_seal_status claes_sealed_read(struct claes_sealed *file, struct claes_seal_range range,
+                                         void *out, struct claes_seal_error *error);
+enum claes_seal_status claes_sealed_scatter(struct claes_sealed *file,
+                                            const struct claes_seal_span spans[], size_t span_count,
+                                            void *const buffers[], size_t buffer_count,
+                                            struct claes_seal_error *error);
+
+/* Gives the spans to `out->write`. */
+enum claes_seal_status claes_sealed_deliver(struct claes_sealed *file,
+                                            const struct claes_seal_span spans[], size_t span_count,
+                                            const struct claes_seal_output *out,
+                                            struct claes_seal_error *error);
+
+/* Unseals into cl_mem buffers, for a sealer that was made for a queue. It waits for that queue
+ * first, and returns when the buffers are ready. The device decrypts and verifies; where the
+ * settings rule it out, the host does and uploads. On any failure but CLAES_SEAL_HUNG and
+ * CLAES_SEAL_INVALID, the spans are wiped. */
+enum claes_seal_status claes_sealed_to_opencl(struct claes_sealed *file,
+                                              const struct claes_seal_span spans[],
+                                              size_t span_count, void *const buffers[],
+                                              size_t buffer_count, struct claes_seal_error *error);
+
+/* Device memory that CUDA or Vulkan has exported as an opaque descriptor, which stays the
+ * caller's. */
+struct claes_shared_memory {
+    int fd;
+    uint64_t bytes;
+};
+
+/* The same into such memory, for a sealer that was made for its device's UUID. The host never
+ * stands in, and after a failure it is for the caller to wipe the spans. */
+enum claes_seal_status claes_sealed_to_shared(struct claes_sealed *file,
+                                              const struct claes_seal_span spans[],
+                                              size_t span_count,
+                                              const struct claes_shared_memory buffers[],
+                                              size_t buffer_count, struct claes_seal_error *error);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
