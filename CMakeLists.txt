@@ -22,6 +22,7 @@ include_directories(${PROJECT_SOURCE_DIR})
 
 add_subdirectory(engine_core)
 add_subdirectory(provider)
+add_subdirectory(seal)
 add_subdirectory(tools)
 add_subdirectory(conf)
 include(cmake/install.cmake)

@@ -1,0 +1,22 @@
+/* Each of these fills `error`, which may be NULL, and returns its status. */
+#ifndef CLAES_SEAL_ERROR_H
+#define CLAES_SEAL_ERROR_H
+
+#include "engine_core/base/status.h"
+#include "seal/seal.h"
+
+/* `offset` is in the sealed file. */
+CLAES_CHECKED __attribute__((format(printf, 4, 5))) enum claes_seal_status
+claes_refuse_at(struct claes_seal_error *error, enum claes_seal_status status, uint64_t offset,
+                const char *format, ...);
+
+#define claes_refuse(error, status, ...) claes_refuse_at(error, status, 0, __VA_ARGS__)
+
+/* "cannot VERB OBJECT: " and the text of an errno value. */
+CLAES_CHECKED enum claes_seal_status claes_cannot(struct claes_seal_error *error, const char *verb,
+                                                  const char *object, int system_error);
+
+CLAES_CHECKED enum claes_seal_status claes_pass_on(struct claes_seal_error *error,
+                                                   const struct claes_error *err);
+
+#endif

@@ -1,0 +1,49 @@
+/* Input from memory, a file or a stream. Offsets count from the end of any header. Calls that
+ * return an int give 0 or an errno value. */
+#ifndef CLAES_SEAL_READER_H
+#define CLAES_SEAL_READER_H
+
+#include "engine_core/series.h"
+
+enum { CLAES_SEALED_CHUNK_BYTES = CLAES_MESSAGE_BYTES + CLAES_TAG_BYTES };
+
+struct claes_reader {
+    int fd; /* Or -1, for memory. */
+    const uint8_t *memory;
+    uint64_t start; /* Where offset 0 lies in the file or memory. */
+    uint64_t bytes; /* CLAES_UNKNOWN_BYTES for a stream. */
+
+    /* For a stream. */
+    uint64_t position;
+    bool ended;
+    uint8_t *skipped; /* The last sealed chunk that was skipped. */
+    bool ended_in_skip;
+};
+
+struct claes_reader claes_reader_of_memory(const void *memory, size_t bytes);
+
+/* From the present position. With `doubt_size`, a file whose size may be made up, as in /proc and
+ * /sys, is taken as a stream. */
+CLAES_CHECKED int claes_reader_of_fd(struct claes_reader *reader, int fd, bool doubt_size);
+
+/* Reads the first bytes, and makes offsets count from after them. */
+CLAES_CHECKED int claes_reader_take(struct claes_reader *reader, void *header, size_t bytes,
+                                    size_t *got);
+
+struct claes_source claes_reader_source(struct claes_reader *reader);
+
+/* If a stream has ended in what was skipped, gives a reader that has its size and last chunk. */
+bool claes_reader_tail(const struct claes_reader *reader, struct claes_reader *tail);
+
+/* Leaves a file's position after the input, as reading it in order would. */
+void claes_reader_move_to_end(const struct claes_reader *reader);
+
+void claes_reader_clear(struct claes_reader *reader);
+
+/* Drops `bytes` from the front of the parts, and then any empty parts. */
+void claes_advance_parts(struct iovec **parts, size_t *count, size_t bytes);
+
+/* After a failed read or write: 0 if it can be repeated now, and otherwise errno. */
+CLAES_CHECKED int claes_await_retry(int fd, short poll_event);
+
+#endif

@@ -1,0 +1,178 @@
+/* Sealing and unsealing in one call, of memory and of descriptors. */
+#include "seal/message.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define MOST_TEXT (CLAES_MOST_CHUNKS * CLAES_MESSAGE_BYTES)
+
+uint64_t claes_size_when_sealed(const struct claes_secret *secret, uint64_t plain_bytes)
+{
+    uint64_t added =
+        claes_header_bytes(secret) + (plain_bytes / CLAES_MESSAGE_BYTES + 1) * CLAES_TAG_BYTES;
+    return plain_bytes <= UINT64_MAX - added ? plain_bytes + added : UINT64_MAX;
+}
+
+static enum claes_seal_status seal(struct claes_message *message, const struct claes_secret *secret,
+                                   const struct claes_seal_output *out,
+                                   struct claes_seal_error *error)
+{
+    struct claes_writer writer;
+    enum claes_seal_status status = claes_writer_open(&writer, out, error);
+    if (status != CLAES_SEAL_OK)
+        return status;
+    uint8_t header[CLAES_LONGEST_HEADER];
+    status = claes_header_make(secret, header, &message->key, error);
+    if (status == CLAES_SEAL_OK)
+        status = claes_writer_put_header(&writer, header, claes_header_bytes(secret), error);
+    if (status == CLAES_SEAL_OK)
+        status =
+            claes_message_process(message, &(struct claes_series){.sealing = true}, &writer, error);
+    claes_writer_close(&writer, status != CLAES_SEAL_OK);
+    return status;
+}
+
+static enum claes_seal_status check_room(const void *in, size_t in_bytes, const void *out,
+                                         size_t room, uint64_t needed,
+                                         struct claes_seal_error *error)
+{
+    if (room < needed || (out == NULL && needed != 0))
+        return claes_refuse(error, CLAES_SEAL_INVALID,
+                            "the output has room for %zu bytes, and needs %" PRIu64,
+                            out != NULL ? room : 0, needed);
+    if (needed != 0 && in_bytes != 0 &&
+        ((uintptr_t)in - (uintptr_t)out < needed || (uintptr_t)out - (uintptr_t)in < in_bytes))
+        return claes_refuse(error, CLAES_SEAL_INVALID, "the input and the output overlap");
+    return CLAES_SEAL_OK;
+}
+
+static enum claes_seal_status convert_memory(struct claes_sealer *sealer, bool sealing,
+                                             const struct claes_secret *secret, const void *in,
+                                             size_t in_bytes, void *out, size_t room,
+                                             size_t *out_bytes, struct claes_seal_error *error)
+{
+    struct claes_message message = {.sealer = sealer,
+                                    .reader = claes_reader_of_memory(in, in_bytes)};
+    struct claes_seal_output output = claes_output_to_memory(&out);
+    *out_bytes = 0;
+    if (in == NULL && in_bytes != 0)
+        return claes_refuse(error, CLAES_SEAL_INVALID, "the input is NULL");
+
+    enum claes_seal_status status =
+        sealing ? claes_secret_check(secret, error) : claes_message_open(&message, secret, error);
+    uint64_t needed =
+        sealing ? claes_size_when_sealed(secret, in_bytes) : claes_message_claimed_size(&message);
+    if (status == CLAES_SEAL_OK)
+        status = check_room(in, in_bytes, out, room, needed, error);
+    if (status == CLAES_SEAL_OK) {
+        status = sealing ? seal(&message, secret, &output, error)
+                         : claes_message_deliver(&message, &(struct claes_series){.sealing = false},
+                                                 &output, error);
+        if (status == CLAES_SEAL_OK)
+            *out_bytes = (size_t)needed;
+        else if (out != NULL)
+            explicit_bzero(out, (size_t)needed);
+    }
+    claes_message_clear(&message);
+    return status;
+}
+
+enum claes_seal_status claes_seal_memory(struct claes_sealer *sealer,
+                                         const struct claes_secret *secret, const void *in,
+                                         size_t in_bytes, void *out, size_t room, size_t *out_bytes,
+                                         struct claes_seal_error *error)
+{
+    return convert_memory(sealer, true, secret, in, in_bytes, out, room, out_bytes, error);
+}
+
+enum claes_seal_status claes_unseal_memory(struct claes_sealer *sealer,
+                                           const struct claes_secret *secret, const void *in,
+                                           size_t in_bytes, void *out, size_t room,
+                                           size_t *out_bytes, struct claes_seal_error *error)
+{
+    return convert_memory(sealer, false, secret, in, in_bytes, out, room, out_bytes, error);
+}
+
+enum claes_seal_status claes_seal_fd(struct claes_sealer *sealer, const struct claes_secret *secret,
+                                     int in, const struct claes_seal_output *out,
+                                     struct claes_seal_error *error)
+{
+    struct claes_message message = {.sealer = sealer};
+    int failure = claes_reader_of_fd(&message.reader, in, true);
+    if (failure != 0)
+        return claes_cannot(error, "read", "the input", failure);
+    enum claes_seal_status status = claes_secret_check(secret, error);
+    if (status == CLAES_SEAL_OK)
+        status = seal(&message, secret, out, error);
+    if (status == CLAES_SEAL_OK)
+        claes_reader_move_to_end(&message.reader);
+    claes_message_clear(&message);
+    return status;
+}
+
+/* A range that misses the input may be the caller's mistake or a cut, as the last chunk tells. */
+static enum claes_seal_status explain_miss(struct claes_message *message,
+                                           struct claes_seal_range range,
+                                           struct claes_seal_error *error)
+{
+    enum claes_seal_status status = claes_message_check_end(message, error);
+    return status != CLAES_SEAL_OK
+               ? status
+               : claes_range_check(range, claes_message_claimed_size(message), error);
+}
+
+static enum claes_seal_status unseal_range(struct claes_message *message,
+                                           struct claes_seal_range range,
+                                           const struct claes_seal_output *out,
+                                           struct claes_seal_error *error)
+{
+    if (message->reader.bytes != CLAES_UNKNOWN_BYTES &&
+        claes_range_check(range, claes_message_claimed_size(message), NULL) != CLAES_SEAL_OK)
+        return explain_miss(message, range, error);
+    if (range.offset >= MOST_TEXT || range.bytes >= MOST_TEXT - range.offset)
+        return claes_refuse(error, CLAES_SEAL_RANGE,
+                            "the range goes past the end: a sealed file holds less than 4 PiB");
+    if (range.offset == 0 && range.bytes == 0)
+        return CLAES_SEAL_OK;
+
+    struct claes_span span = {.offset = range.offset, .bytes = range.bytes};
+    struct claes_series series = {.spans = &span, .span_count = 1};
+    enum claes_seal_status status;
+    if (range.bytes != 0) {
+        status = claes_message_deliver(message, &series, out, error);
+    } else { /* An empty range lies within the text if the byte before it does. */
+        span = (struct claes_span){.offset = range.offset - 1, .bytes = 1};
+        status = claes_message_process(message, &series, NULL, error);
+    }
+
+    struct claes_reader stream = message->reader, tail;
+    if (claes_reader_tail(&stream, &tail)) {
+        message->reader = tail;
+        status = explain_miss(message, range, error);
+        message->reader = stream;
+        return status;
+    }
+    return status != CLAES_SEAL_OK ? status : claes_range_check(range, series.text_bytes, error);
+}
+
+enum claes_seal_status claes_unseal_fd(struct claes_sealer *sealer,
+                                       const struct claes_secret *secret, int in,
+                                       const struct claes_seal_range *range,
+                                       const struct claes_seal_output *out,
+                                       struct claes_seal_error *error)
+{
+    struct claes_message message = {.sealer = sealer};
+    int failure = claes_reader_of_fd(&message.reader, in, true);
+    if (failure != 0)
+        return claes_cannot(error, "read", "the input", failure);
+    enum claes_seal_status status = claes_message_open(&message, secret, error);
+    if (status == CLAES_SEAL_OK)
+        status = range != NULL
+                     ? unseal_range(&message, *range, out, error)
+                     : claes_message_deliver(&message, &(struct claes_series){.sealing = false},
+                                             out, error);
+    if (status == CLAES_SEAL_OK && range == NULL)
+        claes_reader_move_to_end(&message.reader);
+    claes_message_clear(&message);
+    return status;
+}
