@@ -91,11 +91,13 @@ CLAES_CHECKED enum claes_status claes_engine_measure_host(struct claes_engine *e
                                                           struct claes_error *err);
 
 /* Times the kernel alone over `bytes` (whole blocks) from one device buffer to another, `runs`
- * times after a warm-up, and checks every output byte against the host routine. */
+ * times after a warm-up, and checks every output byte against the host routine. With `batch`, it is
+ * the kernel for sealed files with the cipher's size of key. */
 CLAES_CHECKED enum claes_status claes_engine_time_kernel(struct claes_engine *engine,
                                                          const struct claes_cipher *cipher,
-                                                         bool encrypt, size_t bytes, unsigned runs,
-                                                         double seconds[], struct claes_error *err);
+                                                         bool encrypt, bool batch, size_t bytes,
+                                                         unsigned runs, double seconds[],
+                                                         struct claes_error *err);
 
 /* Times the bus once, with `bytes` of distinct memory each way. Needs a device that is CLAES_TESTED
  * for any cipher. */

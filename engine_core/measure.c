@@ -2,6 +2,7 @@
 #include "engine_core/engine.h"
 
 #include "engine_core/base/util.h"
+#include "engine_core/modes/messages.h"
 #include "engine_core/process/gate.h"
 #include "engine_core/schedule/calibrate.h"
 #include "engine_core/schedule/scheduler.h"
@@ -117,24 +118,29 @@ static enum claes_status time_kernel(struct claes_engine *engine,
         return err->status;
     }
     request->out -= request->bytes;
-    struct claes_job check = {.request = request,
-                              .plan = {.host_lanes = claes_engine_threads(engine)}};
+    /* Several lanes would cut messages apart. */
+    unsigned lanes = request->mode->message_bytes != 0 ? 1 : claes_engine_threads(engine);
+    struct claes_job check = {.request = request, .plan = {.host_lanes = lanes}};
     if (claes_job_run(&check, claes_engine_scheduler(engine)->pool, err) != CLAES_OK)
         return err->status;
     if (memcmp(request->out, whole.out, whole.bytes) != 0 ||
         memcmp(request->result, whole.result, sizeof whole.result) != 0)
         return claes_fail(err, CLAES_E_DEVICE, "the %s kernel on %s gave wrong bytes",
-                          claes_cipher_of(request->algorithm, request->mode)->name,
-                          claes_engine_device_name(engine));
+                          request->mode->name, claes_engine_device_name(engine));
     return CLAES_OK;
 }
 
 enum claes_status claes_engine_time_kernel(struct claes_engine *engine,
                                            const struct claes_cipher *cipher, bool encrypt,
-                                           size_t bytes, unsigned runs, double seconds[],
-                                           struct claes_error *err)
+                                           bool batch, size_t bytes, unsigned runs,
+                                           double seconds[], struct claes_error *err)
 {
     const struct claes_algorithm *algorithm = cipher->algorithm;
+    const struct claes_mode *mode = claes_cipher_mode(cipher, encrypt);
+    if (batch) {
+        algorithm = claes_messages_algorithm(algorithm->key_bytes);
+        mode = encrypt ? &claes_messages_encrypt : &claes_messages_decrypt;
+    }
     claes_device_start(device_of(engine), algorithm, true);
     struct claes_generation *generation = claes_device_acquire(device_of(engine), algorithm);
     if (generation == NULL)
@@ -145,8 +151,7 @@ enum claes_status claes_engine_time_kernel(struct claes_engine *engine,
     if (memory != NULL) {
         struct claes_sample_keys keys;
         struct claes_request request =
-            claes_sample_request(algorithm, claes_engine_routine(engine, algorithm),
-                                 claes_cipher_mode(cipher, encrypt), &keys);
+            claes_sample_request(algorithm, claes_engine_routine(engine, algorithm), mode, &keys);
         request.in = memory;
         request.out = memory + bytes;
         request.bytes = bytes;

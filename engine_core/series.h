@@ -9,11 +9,8 @@
 /* The engine's `chunk_size` must be auto, or at least this. */
 enum { CLAES_SERIES_LEAST_CHUNK = 4 * CLAES_MESSAGE_BYTES };
 
-CLAES_CHECKED static inline enum claes_status claes_engine_run_series(struct claes_engine *engine,
-                                                                      struct claes_series *series,
-                                                                      struct claes_error *err)
-{
-    return claes_series_run(claes_engine_scheduler(engine), series, err);
-}
+CLAES_CHECKED enum claes_status claes_engine_run_series(struct claes_engine *engine,
+                                                        struct claes_series *series,
+                                                        struct claes_error *err);
 
 #endif

@@ -116,3 +116,40 @@ INLINE block keystream(struct table table, const struct schedule *key, struct me
     block s = memo->round2 ^ terms_of_column1(table, memo->round1 ^ byte14);
     return encrypt_from(table, key, s, 3);
 }
+
+/* Within a short message the counter changes in its last two bytes alone. They reach two columns of
+ * round 1, so 22 of the first 32 lookups are made once. */
+struct short_run {
+    uint2 round1; /* Columns 0 and 1 after round 1, less those bytes' terms. */
+    block round2; /* The state after round 2, less those columns' terms. */
+};
+
+INLINE uint2 terms_of_count(struct table table, const struct schedule *key, uint count)
+{
+    uint column = swap_bytes(count) ^ key->words[3];
+    return (uint2)(term(table, column, 3), term(table, column, 2));
+}
+
+INLINE block terms_of_columns(struct table table, uint2 columns)
+{
+    return terms_of_column1(table, columns.x).yzwx ^ terms_of_column1(table, columns.y);
+}
+
+/* The low 32 bits of `low` are zero. */
+INLINE struct short_run begin_run(struct table table, const struct schedule *key, ulong high,
+                                  ulong low)
+{
+    block s =
+        forward_round(table, counter_block(high, low) ^ round_key(key, 0)) ^ round_key(key, 1);
+    struct short_run run = {s.xy ^ terms_of_count(table, key, 0),
+                            forward_round(table, s) ^ round_key(key, 2) ^
+                                terms_of_columns(table, s.xy)};
+    return run;
+}
+
+INLINE block run_keystream(struct table table, const struct schedule *key,
+                           const struct short_run *run, uint count)
+{
+    uint2 columns = run->round1 ^ terms_of_count(table, key, count);
+    return encrypt_from(table, key, run->round2 ^ terms_of_columns(table, columns), 3);
+}

@@ -1,5 +1,5 @@
-/* What every program begins with. A program is this file, an S-box header, a cipher, teams.cl
- * and one file of modes.
+/* What every program begins with. A program is this file, an S-box header, a cipher, teams.cl,
+ * ghash.cl where it is needed, and one file of modes.
  *
  * The host defines ROUNDS, COPIES_SHIFT and HAS_DP4A. The cipher defines `block` and
  *     table_entry(index, decrypting)      one of the 256 words of its table

@@ -24,12 +24,20 @@ enum claes_status claes_probe_kernel(struct claes_cl_context *context, struct cl
     enum claes_status status = claes_queue_new(context, bytes, &source, err);
     if (status == CLAES_OK)
         status = claes_queue_new(context, bytes, &queue, err);
+    size_t message_bytes = piece->request->mode->message_bytes;
+    size_t sums_bytes =
+        CLAES_ALL_SUMS_BYTES + (message_bytes != 0 ? bytes / message_bytes * CLAES_MAX_BLOCK : 0);
     uint8_t *sums = NULL;
+    struct claes_pin *pin = NULL;
     if (status == CLAES_OK && piece->request->mode->join != NULL) {
-        sums = claes_map(CLAES_ALL_SUMS_BYTES);
+        sums = claes_map(sums_bytes);
         status = sums != NULL
-                     ? claes_queue_add_sums(queue, err)
+                     ? claes_queue_add_sums(queue, sums_bytes, err)
                      : claes_fail(err, CLAES_E_SHORTAGE, "out of memory for timing the kernel");
+    }
+    if (status == CLAES_OK && sums != NULL) {
+        (void)madvise(sums, sums_bytes, MADV_DONTFORK);
+        status = claes_pin_new(context, sums, sums_bytes, CLAES_PIN_BY_DRIVER_THREAD, &pin, err);
     }
     if (status == CLAES_OK)
         status = run(source, (struct claes_transfer){.upload = piece->in, .bytes = bytes}, err);
@@ -50,8 +58,8 @@ enum claes_status claes_probe_kernel(struct claes_cl_context *context, struct cl
         status = run(queue, (struct claes_transfer){.download = piece->out, .bytes = bytes}, err);
     claes_queue_free(queue);
     claes_queue_free(source);
-    if (sums != NULL && !claes_cl_hung(context))
-        munmap(sums, CLAES_ALL_SUMS_BYTES);
+    if (sums != NULL && claes_pin_free(pin) && !claes_cl_hung(context))
+        munmap(sums, sums_bytes);
     return status;
 }
 

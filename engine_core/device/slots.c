@@ -212,7 +212,7 @@ static enum claes_status make_ready(struct claes_slots *slots, struct claes_slot
     if (status == CLAES_OK && (parts & CLAES_SLOT_STAGING) != 0 && !had_staging)
         status = add_pinned(slots, slots->capacity, &slot->staging, &slot->pin, err);
     if (status == CLAES_OK && (parts & CLAES_SLOT_SUMS) != 0 && slot->sums == NULL) {
-        status = claes_queue_add_sums(slot->queue, err);
+        status = claes_queue_add_sums(slot->queue, CLAES_ALL_SUMS_BYTES, err);
         if (status == CLAES_OK)
             status = add_pinned(slots, CLAES_ALL_SUMS_BYTES, &slot->sums, &slot->sums_pin, err);
     }

@@ -11,7 +11,8 @@ enum claes_status claes_test_routine(const struct claes_algorithm *algorithm,
 {
     uint8_t data[CLAES_HOST_TEST_BYTES];
     size_t blocks = routine->nominal_rate > 1e9 ? CLAES_HOST_TEST_BLOCKS : SCALAR_BLOCKS;
-    for (size_t i = 0; algorithm->modes[i] != NULL; i++) {
+    for (size_t i = 0;
+         algorithm->modes[i] != NULL && algorithm->modes[i]->gives_known_answer != NULL; i++) {
         const struct claes_mode *mode = algorithm->modes[i];
         struct claes_sample_keys keys;
         struct claes_request sample = claes_sample_request(algorithm, routine, mode, &keys);

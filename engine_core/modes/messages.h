@@ -8,8 +8,15 @@
 
 enum { CLAES_MESSAGE_BYTES = 16384, CLAES_TAG_BYTES = 16, CLAES_NONCE_BYTES = 12 };
 
-/* Does one message of the request's, in place, whatever its length. */
-void claes_message_run(const struct claes_request *request, uint64_t number, uint8_t *text,
+/* For a key of 16 or 32 bytes. */
+static inline const struct claes_algorithm *claes_messages_algorithm(size_t key_bytes)
+{
+    return &claes_algorithms[key_bytes == 16 ? CLAES_AES_128_FOR_MESSAGES
+                                             : CLAES_AES_256_FOR_MESSAGES];
+}
+
+/* The tag of the request's message `index`, from its ciphertext, which may be empty. */
+void claes_message_tag(const struct claes_request *request, size_t index, const uint8_t *ciphertext,
                        size_t bytes, uint8_t *tag);
 
 #endif

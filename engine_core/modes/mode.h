@@ -16,6 +16,11 @@ struct claes_request {
     uint8_t *out;
     size_t bytes;
     uint8_t result[CLAES_MAX_BLOCK]; /* What the mode has folded from the finished pieces. */
+
+    /* For messages.h. */
+    uint64_t first_message;
+    size_t padding; /* Bytes at the end that only fill the last block. */
+    uint8_t *tags;  /* Gets one for each message, unless it is NULL. */
 };
 
 struct claes_piece {
@@ -40,6 +45,7 @@ struct claes_constants {
 /* How a launch divides a piece: its teams take `share` blocks each, in order. */
 struct claes_teams {
     size_t count, share;
+    size_t sums_bytes;     /* What they leave for `join`. */
     uint64_t challenge[2]; /* New for each launch. */
 };
 
@@ -56,6 +62,7 @@ struct claes_mode {
     /* Output is input XOR a keystream that follows a counter. So staging need not upload the data,
      * and keystream can be made ahead. */
     bool keystream_only;
+    size_t message_bytes; /* If not 0, pieces begin at multiples of this, and each has a tag. */
 
     /* Sets the counter for the piece's offset. NULL where the mode has none. */
     void (*seek)(struct claes_piece *piece);
@@ -72,7 +79,8 @@ struct claes_mode {
     /* Makes the piece's result from its teams' sums, as `on_host` would have. False if one of them
      * is not what this launch made. NULL where pieces have no result. */
     bool (*join)(struct claes_piece *piece, const struct claes_teams *teams, const uint8_t *sums);
-    /* Whether the routine gives the known answer in each block of `sample`, which is in place. */
+    /* Whether the routine gives the known answer in each block of `sample`, which is in place.
+     * NULL where another mode tests the same functions. */
     bool (*gives_known_answer)(const struct claes_request *sample, bool uncached);
 };
 

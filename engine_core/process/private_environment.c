@@ -1,6 +1,7 @@
 #include "engine_core/process/private_environment.h"
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,19 +12,40 @@ static struct variable {
     char entry[];
 } * _Atomic newest;
 
-char *claes_private_getenv(const char *name)
+/* False where the drivers have neither set nor unset it. */
+static bool find(const char *name, char **value)
 {
     size_t length = strlen(name);
     for (struct variable *variable = newest; variable != NULL; variable = variable->older) {
         char *entry = variable->entry;
-        if (strcspn(entry, "=") == length && strncmp(entry, name, length) == 0)
-            return entry[length] == '=' ? entry + length + 1 : NULL;
+        if (strcspn(entry, "=") == length && strncmp(entry, name, length) == 0) {
+            *value = entry[length] == '=' ? entry + length + 1 : NULL;
+            return true;
+        }
     }
-    /* Khronos's loader cuts up a list where it lies, and children would inherit the first item. */
-    char *value = getenv(name);
-    if (value == NULL || strchr(value, ':') == NULL || claes_private_setenv(name, value, 1) != 0)
+    return false;
+}
+
+static int set(const char *name, const char *value)
+{
+    char *entry;
+    if (asprintf(&entry, "%s=%s", name, value) < 0)
+        return -1;
+    int result = claes_private_putenv(entry);
+    free(entry);
+    return result;
+}
+
+char *claes_private_getenv(const char *name)
+{
+    char *value;
+    if (find(name, &value))
         return value;
-    return claes_private_getenv(name);
+    /* Khronos's loader cuts up a list where it lies, and children would inherit the first item. */
+    value = getenv(name);
+    if (value != NULL && strchr(value, ':') != NULL && set(name, value) == 0)
+        (void)find(name, &value);
+    return value;
 }
 
 int claes_private_putenv(const char *entry)
@@ -41,12 +63,5 @@ int claes_private_putenv(const char *entry)
 
 int claes_private_setenv(const char *name, const char *value, int overwrite)
 {
-    if (!overwrite && claes_private_getenv(name) != NULL)
-        return 0;
-    char *entry;
-    if (asprintf(&entry, "%s=%s", name, value) < 0)
-        return -1;
-    int result = claes_private_putenv(entry);
-    free(entry);
-    return result;
+    return overwrite || claes_private_getenv(name) == NULL ? set(name, value) : 0;
 }

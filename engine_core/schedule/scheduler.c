@@ -40,25 +40,26 @@ struct claes_call claes_scheduler_call(const struct claes_scheduler *scheduler,
                                .chunk_size = scheduler->settings->chunk_size};
 }
 
-/* Notes host time spent on work that a device might take. Once that has cost about as much as a
- * start, the device is started, or started again, and rated in the background. */
+bool claes_scheduler_start_pays(struct claes_scheduler *scheduler, double seconds)
+{
+    if ((double)scheduler->offloadable_nanoseconds < start_up_seconds * 1e9)
+        scheduler->offloadable_nanoseconds += (uint64_t)(seconds * 1e9);
+    return (double)scheduler->offloadable_nanoseconds >= start_up_seconds * 1e9;
+}
+
+/* Once a start pays, the device is started, or started again, and rated in the background. */
 static void note_cost(struct claes_scheduler *scheduler, struct claes_rating *rating,
                       double seconds)
 {
-    if (!claes_device_usable(scheduler->device))
-        return;
-    if ((double)scheduler->offloadable_nanoseconds < start_up_seconds * 1e9)
-        scheduler->offloadable_nanoseconds += (uint64_t)(seconds * 1e9);
-    if ((double)scheduler->offloadable_nanoseconds >= start_up_seconds * 1e9 || rating->measured) {
+    if (claes_device_usable(scheduler->device) &&
+        (claes_scheduler_start_pays(scheduler, seconds) || rating->measured)) {
         claes_device_start(scheduler->device, rating->algorithm, false);
         claes_rating_request(rating);
     }
 }
 
-/* A forced call starts the device and waits for it, but leaves a restart to the background if the
- * host may stand in. */
-static bool take_device(struct claes_scheduler *scheduler, const struct claes_algorithm *algorithm,
-                        struct claes_lease *lease)
+bool claes_scheduler_take_device(struct claes_scheduler *scheduler,
+                                 const struct claes_algorithm *algorithm, struct claes_lease *lease)
 {
     struct claes_device *device = scheduler->device;
     if (claes_lease_acquire(lease, device, algorithm))
@@ -174,7 +175,7 @@ enum claes_status claes_scheduler_run(struct claes_scheduler *scheduler,
 {
     const struct claes_settings *settings = scheduler->settings;
     bool forced = settings->route == CLAES_ROUTE_DEVICE;
-    if (!take_device(scheduler, request->algorithm, lease) && forced &&
+    if (!claes_scheduler_take_device(scheduler, request->algorithm, lease) && forced &&
         settings->fail_on_device_error)
         return claes_device_refusal(scheduler->device, err);
 
@@ -223,12 +224,12 @@ bool claes_scheduler_reads_ahead(struct claes_scheduler *scheduler,
 {
     const struct claes_settings *settings = scheduler->settings;
     if (settings->route == CLAES_ROUTE_DEVICE)
-        return take_device(scheduler, request->algorithm, lease);
+        return claes_scheduler_take_device(scheduler, request->algorithm, lease);
     if (!claes_device_usable(scheduler->device))
         return false;
     if (settings->readahead == CLAES_READAHEAD_ON) {
         claes_device_start(scheduler->device, request->algorithm, false);
-        return take_device(scheduler, request->algorithm, lease);
+        return claes_scheduler_take_device(scheduler, request->algorithm, lease);
     }
 
     /* The nominal rates come first, as they need no lock: a fast routine never reads ahead. */
@@ -240,5 +241,6 @@ bool claes_scheduler_reads_ahead(struct claes_scheduler *scheduler,
     if (!rating->measured)
         return false;
     rates = claes_rating_rates(rating, true);
-    return claes_plan_readahead(&rates) && take_device(scheduler, request->algorithm, lease);
+    return claes_plan_readahead(&rates) &&
+           claes_scheduler_take_device(scheduler, request->algorithm, lease);
 }

@@ -35,6 +35,16 @@ struct claes_call claes_scheduler_call(const struct claes_scheduler *scheduler,
                                        const struct claes_mode *mode, size_t bytes, bool pinned,
                                        unsigned threads, bool in_a_row);
 
+/* Notes host time spent on work that a device might take. True once that has cost about as much as
+ * a start. */
+bool claes_scheduler_start_pays(struct claes_scheduler *scheduler, double seconds);
+
+/* As claes_lease_acquire. A forced call starts the device and waits for it, but leaves a restart to
+ * the background if the host may stand in. */
+bool claes_scheduler_take_device(struct claes_scheduler *scheduler,
+                                 const struct claes_algorithm *algorithm,
+                                 struct claes_lease *lease);
+
 /* Does a large request. `*device_bytes` gets the device's part of it. */
 CLAES_CHECKED enum claes_status claes_scheduler_run(struct claes_scheduler *scheduler,
                                                     struct claes_request *request,

@@ -9,8 +9,6 @@
 
 #include <sys/uio.h>
 
-struct claes_scheduler;
-
 #define CLAES_UNKNOWN_BYTES UINT64_MAX
 
 /* What a lane needs for a batch that goes to a sink. */
@@ -80,9 +78,5 @@ struct claes_series {
     int system_error;
     bool hung; /* The device may yet write to `buffers`. */
 };
-
-CLAES_CHECKED enum claes_status claes_series_run(struct claes_scheduler *scheduler,
-                                                 struct claes_series *series,
-                                                 struct claes_error *err);
 
 #endif

@@ -39,7 +39,7 @@ static void run(const struct claes_algorithm *algorithm, const struct claes_mode
     request.bytes = bytes;
     struct claes_piece piece = claes_piece_of(&request, 0, bytes);
     claes_launch_describe(&launch, &context->info, &piece, false);
-    size_t sums_bytes = launch.teams.count * CLAES_SUM_BYTES;
+    size_t sums_bytes = mode->join != NULL ? launch.teams.sums_bytes : 1;
     launch.sums =
         claes_cl.clCreateBuffer(context->handle, CL_MEM_READ_WRITE, sums_bytes, NULL, NULL);
     launch.queue = claes_cl.clCreateCommandQueue(context->handle, context->info.handle, 0, NULL);
@@ -74,7 +74,8 @@ static void run_every_kernel(void)
 {
     for (size_t i = 0; i < CLAES_ALGORITHMS; i++) {
         /* GCM and XTS are slow to simulate, and the key's size changes only their AES. */
-        if (i == CLAES_AES_192_FOR_GCM || i == CLAES_AES_256_FOR_GCM || i == CLAES_AES_256_FOR_XTS)
+        if (i == CLAES_AES_192_FOR_GCM || i == CLAES_AES_256_FOR_GCM ||
+            i == CLAES_AES_256_FOR_XTS || i == CLAES_AES_256_FOR_MESSAGES)
             continue;
         expect_ok(claes_program_build(context, &claes_algorithms[i], &error));
         for (const struct claes_mode *const *mode = claes_algorithms[i].modes; *mode != NULL;

@@ -133,6 +133,8 @@ int main(void)
 {
     for (algorithm = claes_algorithms; algorithm < claes_algorithms + CLAES_ALGORITHMS;
          algorithm++) {
+        if (algorithm->modes[0]->gives_known_answer == NULL)
+            continue;
         for (enum claes_host host = 0; host < CLAES_HOST_COUNT; host++) {
             sound = algorithm->routine(host);
             CHECK(sound != NULL || host != CLAES_HOST_AUTO);

@@ -180,6 +180,9 @@ const struct bench_goal bench_goals[] = {
     BOTH_WAYS("xts", "kernel alone", XTS_256, XTS_128, GIB, .subject = ROLE_DEVICE,
               .figure = FIGURE_RATE, .bound = 400, .shape = BENCH_KERNEL_ALONE),
 
+    BOTH_WAYS("sealed", "batch kernel alone", GCM_128, GCM_256, GIB, .subject = ROLE_DEVICE,
+              .figure = FIGURE_RATE, .bound = 350, .shape = BENCH_BATCH_KERNEL),
+
     BUSY("4 processes / threads=1", 160 * KIB, FIGURE_RATIO, ROLE_AUTO_ONE, 0.92, .processes = 4),
     BUSY("4 processes / default", 160 * KIB, FIGURE_RATIO, ROLE_DEFAULT, 1.4, .processes = 4),
     BUSY("4 processes / threads=1", MIB, FIGURE_RATIO, ROLE_AUTO_ONE, 0.92, .processes = 4),

@@ -338,6 +338,11 @@ static bool reserve(const struct runner *runner)
            bench_ordinary_reserve(&trial->owner->reused, runner->data, runner->span);
 }
 
+static bool times_kernel(const struct bench_work *work)
+{
+    return work->shape == BENCH_KERNEL_ALONE || work->shape == BENCH_BATCH_KERNEL;
+}
+
 /* Everything before the rounds. The kernel alone takes no turns, so that is all done here. */
 static bool start(struct runner *runner)
 {
@@ -350,10 +355,11 @@ static bool start(struct runner *runner)
         runner->call_seconds = slow_above; /* Each turn sets up buffers of its own. */
         return true;
     }
-    if (work->shape == BENCH_KERNEL_ALONE) {
+    if (times_kernel(work)) {
         trial->result.runs = work->runs;
-        return claes_engine_time_kernel(runner->engine, work->cipher, !work->decrypt, work->bytes,
-                                        work->runs, runner->seconds, &err) == CLAES_OK ||
+        return claes_engine_time_kernel(runner->engine, work->cipher, !work->decrypt,
+                                        work->shape == BENCH_BATCH_KERNEL, work->bytes, work->runs,
+                                        runner->seconds, &err) == CLAES_OK ||
                fail_trial(runner, err.text);
     }
     if (!reserve(runner)) {
@@ -424,7 +430,7 @@ static void sum_up(struct runner *runner)
     double on_device = (double)runner->counted.device_bytes;
 
     bench_take_times(result, runner->seconds, result->runs);
-    if (trial->bus || work->shape == BENCH_KERNEL_ALONE)
+    if (trial->bus || times_kernel(work))
         return;
     result->cpu_per_gb = runner->cpu_seconds / runner->bytes * 1e9;
     result->threads = fmax(result->threads, runner->callers);
@@ -567,8 +573,7 @@ bool bench_measure(struct bench_data *data, const struct bench_work *work,
         trial->result = bench_no_result();
         if (trial->skipped == NULL && !fits)
             trial->skipped = "memory is short";
-        if (trial->skipped == NULL && work->shape != BENCH_KERNEL_ALONE &&
-            runners[i].span > longest)
+        if (trial->skipped == NULL && !times_kernel(work) && runners[i].span > longest)
             longest = runners[i].span;
     }
 

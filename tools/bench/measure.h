@@ -16,6 +16,7 @@ enum bench_shape {
     BENCH_NEW_CONTEXTS, /* Each update with a new context, key and free. */
     BENCH_MANY_CALLERS, /* BENCH_CALLERS threads with a context each, on ordinary memory. */
     BENCH_KERNEL_ALONE, /* From device buffer to device buffer. */
+    BENCH_BATCH_KERNEL, /* The same for the kernel of sealed files. */
     /* Each update on new mappings, whose pages are present. Rounds beyond `slow_runs` stop after
      * `run_seconds`. */
     BENCH_FRESH_BUFFERS,

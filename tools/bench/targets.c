@@ -227,9 +227,13 @@ static bool run_work(struct targets *targets, const struct bench_work *work)
     if (!measure(bench, work, trials, count))
         return false;
     if (bench->options.verbose) {
-        static const char *const shapes[BENCH_SHAPES] = {
-            NULL,           "new contexts",  "many callers",
-            "kernel alone", "fresh buffers", "a second of fresh buffers"};
+        static const char *const shapes[BENCH_SHAPES] = {NULL,
+                                                         "new contexts",
+                                                         "many callers",
+                                                         "kernel alone",
+                                                         "batch kernel alone",
+                                                         "fresh buffers",
+                                                         "a second of fresh buffers"};
 
         if (work->shape != BENCH_UPDATES && bench->table != NULL)
             bench_note(bench, "%s%s:", shapes[work->shape], work->decrypt ? ", decrypting" : "");

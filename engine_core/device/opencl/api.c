@@ -14,7 +14,7 @@ enum claes_status claes_cl_load(struct claes_error *err)
         void *member;
     } functions[] = {
 #define FUNCTION(name) {#name, &claes_cl.name},
-        CLAES_CL_FUNCTIONS(FUNCTION)
+        CLAES_CL_FUNCTIONS(FUNCTION) FUNCTION(clCreateBufferWithProperties)
 #undef FUNCTION
     };
     static bool loaded;
@@ -33,7 +33,7 @@ enum claes_status claes_cl_load(struct claes_error *err)
         void *address = dlsym(RTLD_DEFAULT, functions[i].name);
         if (address == NULL)
             address = dlsym(library, functions[i].name);
-        if (address == NULL)
+        if (address == NULL && functions[i].member != &claes_cl.clCreateBufferWithProperties)
             return claes_fail(err, CLAES_E_NO_DEVICE,
                               "the OpenCL loader lacks %s; install one for OpenCL 1.2 or later",
                               functions[i].name);

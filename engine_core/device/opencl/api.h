@@ -15,16 +15,21 @@
     X(clCreateKernel)                                                                              \
     X(clCreateProgramWithBinary)                                                                   \
     X(clCreateProgramWithSource)                                                                   \
+    X(clEnqueueCopyBuffer)                                                                         \
     X(clEnqueueFillBuffer)                                                                         \
     X(clEnqueueMapBuffer)                                                                          \
     X(clEnqueueNDRangeKernel)                                                                      \
     X(clEnqueueReadBuffer)                                                                         \
     X(clEnqueueWriteBuffer)                                                                        \
+    X(clFinish)                                                                                    \
     X(clFlush)                                                                                     \
+    X(clGetCommandQueueInfo)                                                                       \
     X(clGetDeviceIDs)                                                                              \
     X(clGetDeviceInfo)                                                                             \
     X(clGetEventInfo)                                                                              \
+    X(clGetExtensionFunctionAddressForPlatform)                                                    \
     X(clGetKernelWorkGroupInfo)                                                                    \
+    X(clGetMemObjectInfo)                                                                          \
     X(clGetPlatformIDs)                                                                            \
     X(clGetPlatformInfo)                                                                           \
     X(clGetProgramBuildInfo)                                                                       \
@@ -35,12 +40,16 @@
     X(clReleaseKernel)                                                                             \
     X(clReleaseMemObject)                                                                          \
     X(clReleaseProgram)                                                                            \
+    X(clRetainContext)                                                                             \
     X(clSetKernelArg)
 
 struct claes_cl {
 #define CLAES_CL_MEMBER(name) __typeof__(name) *(name);
     CLAES_CL_FUNCTIONS(CLAES_CL_MEMBER)
 #undef CLAES_CL_MEMBER
+    /* NULL in a loader from before OpenCL 3. */
+    cl_mem (*clCreateBufferWithProperties)(cl_context, const cl_ulong *, cl_mem_flags, size_t,
+                                           void *, cl_int *);
 };
 
 extern struct claes_cl claes_cl;

@@ -4,6 +4,7 @@
 #include "engine_core/process/gate.h"
 #include "engine_core/process/shield.h"
 
+#include <CL/cl_ext.h>
 #include <openssl/crypto.h>
 #include <stdio.h>
 #include <string.h>
@@ -74,6 +75,8 @@ static void describe(struct claes_device_info *info)
     ask(info, CL_DEVICE_MAX_WORK_ITEM_SIZES, item_sizes, sizeof item_sizes);
     memcpy(info->max_item_sizes, item_sizes, sizeof info->max_item_sizes);
     info->shares_memory = ask_whether(info, CL_DEVICE_HOST_UNIFIED_MEMORY);
+    (void)claes_cl.clGetDeviceInfo(info->handle, CL_DEVICE_UUID_KHR, sizeof info->uuid, info->uuid,
+                                   NULL);
 
     /* A simulator claims every type, and must not be taken for a GPU. */
     info->type = (type & CL_DEVICE_TYPE_CPU)   ? CLAES_TYPE_CPU
@@ -190,6 +193,11 @@ static bool allows(const struct claes_device_choice *choice, const struct claes_
         return info->platform == choice->platform && info->device == choice->device;
     case CLAES_DEVICE_NAME:
         return contains(info->name, choice->text);
+    case CLAES_DEVICE_UUID:
+        return memcmp(info->uuid, choice->uuid, sizeof info->uuid) == 0 &&
+               memcmp(info->uuid, (const uint8_t[sizeof info->uuid]){0}, sizeof info->uuid) != 0;
+    case CLAES_DEVICE_CONTEXT:
+        return info->handle == choice->handle;
     default:
         return false;
     }

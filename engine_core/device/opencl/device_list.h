@@ -27,7 +27,8 @@ struct claes_device_info {
     uint64_t local_bytes;
     size_t max_group_size;
     size_t max_item_sizes[3];
-    void *handle; /* The driver's. */
+    uint8_t uuid[16]; /* Zeros where the driver gives none. */
+    void *handle;     /* The driver's. */
 };
 
 struct claes_platform_info {

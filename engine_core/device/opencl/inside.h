@@ -4,7 +4,7 @@
 
 #include "engine_core/base/cache.h"
 #include "engine_core/device/opencl/api.h"
-#include "engine_core/device/opencl/context.h"
+#include "engine_core/device/opencl/destination.h"
 #include "engine_core/device/opencl/driver.h"
 
 struct claes_program {
@@ -21,6 +21,21 @@ struct claes_cl_context {
     struct claes_program programs[CLAES_ALGORITHMS];
     struct claes_driver driver;
     struct claes_command closing;
+    struct claes_destination *_Atomic kept_destinations; /* After a hang, for leak checkers. */
+};
+
+/* It has its own copy of the spans, as the driver thread may outlive a caller that has timed out.
+ */
+struct claes_destination {
+    struct claes_cl_context *context;
+    struct claes_command command;
+    /* All copies take this one: OpenCL lets only one queue at a time change a buffer. */
+    cl_command_queue queue;
+    struct claes_device_buffer *buffers;
+    size_t buffer_count;
+    struct claes_span *spans;
+    size_t span_count;
+    struct claes_destination *next_kept;
 };
 
 #endif

@@ -46,6 +46,22 @@ static size_t team_count(const struct claes_device_info *info, size_t rows, bool
     return claes_min(rows, claes_clamp(rows / 32, 2 * units, 48 * units));
 }
 
+/* A team has a squad for each of eight messages, and leaves a tag for each beside its proof. */
+static void share_messages(struct claes_teams *teams, const struct claes_device_info *info,
+                           const struct claes_piece *piece)
+{
+    size_t message_bytes = piece->request->mode->message_bytes;
+    size_t blocks = message_bytes / CLAES_MAX_BLOCK;
+    size_t messages = (piece->bytes + message_bytes - 1) / message_bytes;
+    size_t share = (teams->share + blocks - 1) / blocks;
+    if (info->type != CLAES_TYPE_CPU) {
+        share = claes_clamp(share, 8, SIZE_MAX);
+        teams->count = (messages + share - 1) / share;
+    }
+    teams->share = share * blocks;
+    teams->sums_bytes = (teams->count + messages) * CLAES_MAX_BLOCK;
+}
+
 void claes_launch_describe(struct claes_launch *launch, const struct claes_device_info *info,
                            const struct claes_piece *piece, bool one_team)
 {
@@ -61,6 +77,10 @@ void claes_launch_describe(struct claes_launch *launch, const struct claes_devic
     size_t teams = claes_clamp(team_count(info, rows, request->mode->join != NULL), 1, SIZE_MAX);
     launch->teams =
         (struct claes_teams){teams, .share = (one_team ? rows : (rows + teams - 1) / teams) * TEAM};
+    if (request->mode->message_bytes != 0)
+        share_messages(&launch->teams, info, piece);
+    else if (request->mode->join != NULL)
+        launch->teams.sums_bytes = teams * CLAES_SUM_BYTES;
     if (request->mode->prepare == NULL)
         return;
     /* The clock sets it apart from what another process has left in the device's memory. */

@@ -18,6 +18,10 @@ static enum claes_status choose(const struct claes_device_choice *choice,
     claes_device_list_free(&list);
     if (found)
         return claes_preflight_compiler(info, err);
+    if (choice->kind == CLAES_DEVICE_UUID || choice->kind == CLAES_DEVICE_CONTEXT)
+        return claes_fail(
+            err, CLAES_E_NO_DEVICE,
+            "the destination's device is not among the usable ones that `claes devices` lists");
     return claes_fail(err, CLAES_E_NO_DEVICE,
                       "no usable OpenCL %s matches device = %s; `claes devices` lists the choices",
                       choice->kind == CLAES_DEVICE_AUTO ? "GPU" : "device", choice->text);
@@ -26,9 +30,16 @@ static enum claes_status choose(const struct claes_device_choice *choice,
 static enum claes_status make_context(struct claes_cl_context *context, struct claes_error *err)
 {
     cl_device_id id = context->info.handle;
+    cl_context given = context->settings->device.context;
     cl_platform_id platform;
-    cl_int rc =
-        claes_cl.clGetDeviceInfo(id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform, NULL);
+    cl_int rc;
+    if (given != NULL) {
+        rc = claes_cl.clRetainContext(given);
+        context->handle = rc == CL_SUCCESS ? given : NULL;
+        return rc == CL_SUCCESS ? CLAES_OK
+                                : claes_cl_fail(err, "clRetainContext", context->info.name, rc);
+    }
+    rc = claes_cl.clGetDeviceInfo(id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform, NULL);
     if (rc != CL_SUCCESS)
         return claes_cl_fail(err, "clGetDeviceInfo", context->info.name, rc);
 

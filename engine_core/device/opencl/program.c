@@ -9,7 +9,7 @@
 #include <stdio.h>
 
 enum { TABLE_BYTES = 1024, BANKS = 32 };
-enum { HASH_TABLE_BYTES = 26 * 512 + 16 }; /* As in kernels/gcm.cl. */
+enum { HASH_TABLE_BYTES = 26 * 512 + 33 * 16 }; /* With the totals, as in kernels/messages.cl. */
 
 /* The base-2 logarithm of how many copies of the table a work-group keeps. With one in each bank of
  * local memory, no two lookups collide. A CPU has no banks, nor has a GPU whose local memory is

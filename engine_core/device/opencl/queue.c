@@ -6,12 +6,12 @@
 #include <openssl/crypto.h>
 #include <string.h>
 
-enum { MAX_STEPS = 4 };
+enum { MAX_STEPS = 8 };
 
 struct claes_queue {
     struct claes_cl_context *context;
     struct claes_command command;
-    size_t capacity;
+    size_t capacity, sums_capacity;
     cl_command_queue handle;
     cl_mem buffer, sums;
     size_t dirty_bytes, dirty_sums; /* How much of each. */
@@ -21,9 +21,15 @@ struct claes_queue {
     struct claes_transfer transfer;
     struct claes_launch launch;
     atomic_bool holds_key;
+    struct scatter {
+        const struct claes_destination *destination;
+        size_t span, bytes;
+        uint64_t offset;
+    } scatter;
 
     struct flight {
         bool begun, reads_sums;
+        cl_command_queue elsewhere; /* Where the steps are, if not on the queue's own. */
         cl_event events[MAX_STEPS];
         const char *names[MAX_STEPS];
         unsigned ordered, ended;
@@ -107,7 +113,7 @@ static bool create(struct claes_command *command)
 static bool create_sums(struct claes_command *command)
 {
     struct claes_queue *queue = command->object;
-    queue->sums = new_buffer(queue, CLAES_ALL_SUMS_BYTES);
+    queue->sums = new_buffer(queue, queue->sums_capacity);
     return true;
 }
 
@@ -129,15 +135,13 @@ static cl_event *next_event(struct claes_queue *queue, const char *name)
 
 static void flush(struct claes_queue *queue)
 {
-    (void)check(queue, "clFlush", claes_cl.clFlush(queue->handle));
+    cl_command_queue elsewhere = queue->flight.elsewhere;
+    (void)check(queue, "clFlush", claes_cl.clFlush(elsewhere != NULL ? elsewhere : queue->handle));
 }
 
 static size_t sums_bytes(const struct claes_queue *queue)
 {
-    const struct claes_launch *launch = &queue->launch;
-    return launch->mode != NULL && launch->mode->join != NULL
-               ? launch->teams.count * CLAES_SUM_BYTES
-               : 0;
+    return queue->launch.teams.sums_bytes;
 }
 
 static bool order_read(struct claes_queue *queue, cl_mem buffer, size_t bytes, uint8_t *to)
@@ -258,6 +262,31 @@ static bool step_transfer(struct claes_command *command)
     return true;
 }
 
+/* A few copies at a time, each with its event. */
+static bool step_scatter(struct claes_command *command)
+{
+    struct claes_queue *queue = command->object;
+    struct scatter *scatter = &queue->scatter;
+    const struct claes_destination *to = scatter->destination;
+    if (queue->flight.begun && !all_ended(queue))
+        return false;
+    queue->flight = (struct flight){.begun = true, .elsewhere = to->queue};
+    struct claes_span part;
+    while (queue->flight.ordered < MAX_STEPS && scatter->span < to->span_count && sound(queue) &&
+           !claes_command_hung(command) &&
+           claes_span_cut(&to->spans[scatter->span], scatter->offset, scatter->bytes, &part)) {
+        cl_int rc = claes_cl.clEnqueueCopyBuffer(
+            to->queue, queue->buffer, to->buffers[part.buffer].handle, (size_t)part.offset,
+            (size_t)part.place, (size_t)part.bytes, 0, NULL, next_event(queue, "a copy"));
+        queue->flight.ordered += check(queue, "clEnqueueCopyBuffer", rc);
+        scatter->span++;
+    }
+    if (queue->flight.ordered == 0)
+        return true;
+    flush(queue);
+    return false;
+}
+
 static bool step_wipe(struct claes_command *command)
 {
     struct claes_queue *queue = command->object;
@@ -275,6 +304,7 @@ static bool step_wipe(struct claes_command *command)
 static void wipe_after_hang(struct claes_command *command)
 {
     struct claes_queue *queue = command->object;
+    queue->flight.elsewhere = NULL;
     order_wipe(queue, false);
     /* Zeros follow a download that lands after the host has wiped its memory. */
     if (queue->flight.reads_sums)
@@ -315,10 +345,12 @@ enum claes_status claes_queue_new(struct claes_cl_context *context, size_t bytes
     return CLAES_OK;
 }
 
-enum claes_status claes_queue_add_sums(struct claes_queue *queue, struct claes_error *err)
+enum claes_status claes_queue_add_sums(struct claes_queue *queue, size_t bytes,
+                                       struct claes_error *err)
 {
     if (queue->sums != NULL)
         return CLAES_OK;
+    queue->sums_capacity = bytes;
     post(queue, create_sums, "an allocation", 1);
     return claes_queue_wait(queue, err) == CLAES_DONE ? CLAES_OK : err->status;
 }
@@ -354,6 +386,14 @@ void claes_queue_start_wipe(struct claes_queue *queue)
 {
     queue->command.patient = false;
     post(queue, step_wipe, "a wipe", 1);
+}
+
+void claes_queue_start_scatter(struct claes_queue *queue,
+                               const struct claes_destination *destination, size_t first_span,
+                               uint64_t offset, size_t bytes)
+{
+    queue->scatter = (struct scatter){destination, first_span, bytes, offset};
+    post(queue, step_scatter, "a copy", 1);
 }
 
 static enum claes_progress wipe_unused_key(struct claes_queue *queue, enum claes_progress progress)

@@ -3,7 +3,7 @@
 #ifndef CLAES_OPENCL_QUEUE_H
 #define CLAES_OPENCL_QUEUE_H
 
-#include "engine_core/device/opencl/context.h"
+#include "engine_core/device/opencl/destination.h"
 #include "engine_core/device/opencl/driver.h"
 #include "engine_core/modes/mode.h"
 
@@ -17,7 +17,8 @@ struct claes_transfer {
     const struct claes_piece *piece;  /* Or NULL for no kernel. Its two pointers are not used. */
     const struct claes_queue *source; /* If set, the kernel reads this other queue's buffer. */
     uint8_t *download;                /* Or NULL. */
-    uint8_t *sums; /* CLAES_ALL_SUMS_BYTES, if the kernel leaves sums. They are downloaded too. */
+    uint8_t
+        *sums; /* As large as the queue's, if the kernel leaves sums. They are downloaded too. */
     size_t bytes;
     /* `download` is the caller's memory: it is not ordered until the steps before it succeed. */
     bool cautious;
@@ -35,15 +36,21 @@ CLAES_CHECKED enum claes_status claes_queue_new(struct claes_cl_context *context
                                                 struct claes_error *err);
 
 /* Gives the queue a buffer for sums, unless it has one. A refusal gives CLAES_E_SHORTAGE. */
-CLAES_CHECKED enum claes_status claes_queue_add_sums(struct claes_queue *queue,
+CLAES_CHECKED enum claes_status claes_queue_add_sums(struct claes_queue *queue, size_t bytes,
                                                      struct claes_error *err);
 
 /* Takes NULL. */
 void claes_queue_free(struct claes_queue *queue);
 
-/* Neither of these waits. A failure shows in claes_queue_poll. */
+/* None of these waits. A failure shows in claes_queue_poll. */
 void claes_queue_start(struct claes_queue *queue, const struct claes_transfer *transfer);
 void claes_queue_start_wipe(struct claes_queue *queue);
+
+/* Copies to the destination what its spans, from `first_span` on, want of the queue's buffer. That
+ * holds `bytes` of the text, from `offset`. */
+void claes_queue_start_scatter(struct claes_queue *queue,
+                               const struct claes_destination *destination, size_t first_span,
+                               uint64_t offset, size_t bytes);
 
 /* Both fill `err` with CLAES_FAILED and CLAES_HUNG. */
 CLAES_CHECKED enum claes_progress claes_queue_poll(struct claes_queue *queue,

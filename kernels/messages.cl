@@ -1,0 +1,140 @@
+/* Many GCM messages of 1,024 blocks, and their tags. The last may be shorter.
+ *
+ * A squad of 32 work-items takes a message, and each sums every 32nd block by Horner's rule. A team
+ * has eight squads, and a small work-group takes their columns in turn. After each set of messages,
+ * one work-item for each turns its sum into the tag. */
+
+#define MESSAGE 1024
+#define SQUAD 32
+#define SET 32
+#define SECRET_WORDS (HASH_TABLE_WORDS + 4 * (SET + 1))
+
+/* The constants are H^1 to H^32, then the first message's number (two words) with the bytes of the
+ * last block that are no text, then the challenge. */
+#define FACTS 32
+#define CHALLENGE 33
+
+#ifndef OWN_KEYSTREAM
+struct short_run {
+    ulong high, low;
+};
+
+INLINE struct short_run begin_run(struct table table, const struct schedule *key, ulong high,
+                                  ulong low)
+{
+    struct short_run run = {high, low};
+    return run;
+}
+
+INLINE block run_keystream(struct table table, const struct schedule *key,
+                           const struct short_run *run, uint count)
+{
+    return encrypt(table, key, counter_block(run->high, run->low + count));
+}
+#endif
+
+/* The message's counter block, less the count. */
+INLINE ulong2 nonce_of(const struct constants *constants, ulong high, ulong low, uint message)
+{
+    block facts = constant_block(constants, FACTS);
+    ulong number = upsample(facts.y, facts.x) + message;
+    return (ulong2)(high ^ number >> 32, (low >> 32 ^ number) << 32);
+}
+
+INLINE uint padding_of(const struct constants *constants, uint end, uint blocks)
+{
+    return end == blocks ? constant_block(constants, FACTS).z : 0;
+}
+
+INLINE block last_bytes(block a, uint count)
+{
+    const char16 places = (char16)(15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0);
+    return a & as_uint4(places < (char16)(count));
+}
+
+/* Ciphers a column of a message, and gives its part of the hash. */
+INLINE block cipher_column(bool decrypting, global const block *in, global block *out, uint blocks,
+                           uint message, uint column, struct table table,
+                           const struct schedule *key, ulong2 nonce,
+                           const struct constants *constants, local const uint *secrets)
+{
+    uint start = message * MESSAGE, end = min(start + MESSAGE, blocks);
+    struct short_run run = begin_run(table, key, nonce.x, nonce.y);
+    block sum = 0, hashed = 0;
+    for (uint i = start + column; i < end; i += SQUAD) {
+        block data = in[i];
+        block ciphered = data ^ run_keystream(table, key, &run, i - start + 2);
+        out[i] = ciphered;
+        hashed = decrypting ? data : ciphered;
+        sum = times_factor(secrets, sum) ^ hashed;
+    }
+    uint distance = (end - 1 - column) % SQUAD;
+    sum ^= last_bytes(hashed, distance == 0 ? padding_of(constants, end, blocks) : 0);
+    return product(sum,
+                   one_of_16(constants, 0, distance) ^ one_of_16(constants, 16, distance - 16));
+}
+
+/* `sums` gets a proof from each team, and then the tags. A proof is the sum of the team's tags and
+ * a fresh challenge, through the table. */
+INLINE void messages(bool decrypting, global const block *in, global block *out,
+                     const struct schedule *key, uint blocks, uint share, ulong high, ulong low,
+                     const struct constants *constants, global block *sums, local uint *words,
+                     local uint *secrets)
+{
+    volatile local uint *all_tags = secrets + HASH_TABLE_WORDS, *totals = all_tags + 4;
+    clear_words(all_tags, 4 * (SET + 1));
+    struct table table = fill_table(words, false);
+    fill_hash_table(secrets, constant_block(constants, SQUAD - 1));
+
+    uint team = get_group_id(0);
+    uint stop = (min(team * share + share, blocks) + MESSAGE - 1) / MESSAGE;
+    for (uint set = team * share / MESSAGE; set < stop; set += SET) {
+        uint count = min(stop - set, (uint)SET);
+        for (uint item = get_local_id(0); item < count * SQUAD; item += get_local_size(0)) {
+            uint message = set + item / SQUAD;
+            add_to_total(totals + item / SQUAD * 4,
+                         cipher_column(decrypting, in, out, blocks, message, item % SQUAD, table,
+                                       key, nonce_of(constants, high, low, message), constants,
+                                       secrets));
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+
+        for (uint i = get_local_id(0); i < count; i += get_local_size(0)) {
+            uint start = (set + i) * MESSAGE, end = min(start + MESSAGE, blocks);
+            uint bits = 8 * (16 * (end - start) - padding_of(constants, end, blocks));
+            ulong2 nonce = nonce_of(constants, high, low, set + i);
+            block hash = read_total(totals + 4 * i);
+            add_to_total(totals + 4 * i, hash); /* Zero again. */
+            hash.w ^= swap_bytes(bits);
+            block tag = product(hash, constant_block(constants, 0)) ^
+                        encrypt(table, key, counter_block(nonce.x, nonce.y + 1));
+            sums[get_num_groups(0) + set + i] = tag;
+            add_to_total(all_tags, tag);
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+
+    if (get_local_id(0) == 0) {
+        block challenge = constant_block(constants, CHALLENGE);
+        challenge.x ^= team;
+        sums[team] = times_factor(secrets, read_total(all_tags) ^ challenge);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    clear_words(secrets, SECRET_WORDS);
+}
+
+kernel void messages_encrypt(global const block *in, global block *out, struct schedule key,
+                             uint blocks, uint share, uint has_input, ulong high, ulong low,
+                             struct constants constants, global block *sums)
+{
+    local uint words[256 * COPIES], secrets[SECRET_WORDS];
+    messages(false, in, out, &key, blocks, share, high, low, &constants, sums, words, secrets);
+}
+
+kernel void messages_decrypt(global const block *in, global block *out, struct schedule key,
+                             uint blocks, uint share, uint has_input, ulong high, ulong low,
+                             struct constants constants, global block *sums)
+{
+    local uint words[256 * COPIES], secrets[SECRET_WORDS];
+    messages(true, in, out, &key, blocks, share, high, low, &constants, sums, words, secrets);
+}
