@@ -1,5 +1,5 @@
-add_library(claes_test_layer SHARED layer/commands.c layer/layer.c layer/objects.c layer/pins.c
-            layer/queries.c)
+add_library(claes_test_layer SHARED layer/commands.c layer/imports.c layer/layer.c layer/objects.c
+            layer/pins.c layer/queries.c)
 set_target_properties(claes_test_layer PROPERTIES C_VISIBILITY_PRESET default)
 target_include_directories(claes_test_layer SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
 target_link_libraries(claes_test_layer PRIVATE Threads::Threads)
@@ -70,6 +70,10 @@ claes_test(NAME safety.sizes LABELS slow ENVIRONMENT ${with_layer} TIMEOUT 1200
 claes_test(NAME safety.sizes.device LABELS slow ENVIRONMENT ${with_layer} TIMEOUT 1200
            COMMAND safety_sizes on-the-device largest-chunks-on-most-threads)
 
+safety_test(sealed safety)
+target_link_libraries(safety_sealed PRIVATE claes_seal)
+target_include_directories(safety_sealed SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
+
 safety_test(shared_calls safety)
 safety_test(allocation)
 foreach(target safety_shared_calls safety_allocation)
@@ -101,6 +105,8 @@ foreach(kernel ttable reference)
   oclgrind_test(${kernel} CLAES_KERNEL=${kernel} OCLGRIND_LOCAL_MEM_SIZE=16384
                 "OCLGRIND_BUILD_OPTIONS=-cl-opt-disable -Dalways_inline=unused")
 endforeach()
-oclgrind_test(gcm OCLGRIND_LOCAL_MEM_SIZE=16384
-              "OCLGRIND_BUILD_OPTIONS=-cl-opt-disable -Dalways_inline=unused")
+foreach(kernel gcm messages)
+  oclgrind_test(${kernel} OCLGRIND_LOCAL_MEM_SIZE=16384
+                "OCLGRIND_BUILD_OPTIONS=-cl-opt-disable -Dalways_inline=unused")
+endforeach()
 oclgrind_test(rows OCLGRIND_LOCAL_MEM_SIZE=49152)

@@ -73,9 +73,10 @@ static void run(const struct claes_algorithm *algorithm, const struct claes_mode
 static void run_every_kernel(void)
 {
     for (size_t i = 0; i < CLAES_ALGORITHMS; i++) {
-        /* GCM and XTS are slow to simulate, and the key's size changes only their AES. */
+        /* GCM and XTS are slow to simulate, and the key's size changes only their AES. The
+         * kernel for messages has a run of its own. */
         if (i == CLAES_AES_192_FOR_GCM || i == CLAES_AES_256_FOR_GCM ||
-            i == CLAES_AES_256_FOR_XTS || i == CLAES_AES_256_FOR_MESSAGES)
+            i == CLAES_AES_256_FOR_XTS || i >= CLAES_AES_128_FOR_MESSAGES)
             continue;
         expect_ok(claes_program_build(context, &claes_algorithms[i], &error));
         for (const struct claes_mode *const *mode = claes_algorithms[i].modes; *mode != NULL;
@@ -96,28 +97,32 @@ static void run_several_rows(void)
     run(aes, &claes_ctr, true, 2 * 256 + 3);
 }
 
-/* The same for GCM, whose kernel is followed by a look at what it leaves in local memory. */
-static void run_gcm_rows(void)
+/* Runs a hashing kernel that is followed by a look at what it leaves in local memory. */
+static void run_inspected(enum claes_algorithm_id id, const char *function,
+                          const char *secret_words, size_t blocks)
 {
-    static const char inspector[] =
-        "kernel void inspect(global const block *in, global block *out, struct schedule key,"
-        "    uint blocks, uint share, uint has_input, ulong high, ulong low,"
-        "    struct constants constants, global block *sums) {"
-        "  local uint words[256 * COPIES], secrets[HASH_TABLE_WORDS + 4];"
-        "  gcm(false, in, out, &key, blocks, share, high, low, &constants, sums, words, secrets);"
-        "  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
-        "  for (uint i = get_local_id(0); i < HASH_TABLE_WORDS + 4; i += get_local_size(0))"
-        "    if (secrets[i] != 0) sums[2 * get_group_id(0)] = 0;"
-        "}";
-    struct claes_algorithm aes = claes_algorithms[CLAES_AES_128_FOR_GCM];
-    struct claes_mode mode = claes_gcm_encrypt;
+    struct claes_algorithm aes = claes_algorithms[id];
+    struct claes_mode mode = *aes.modes[0];
     char *source;
 
-    CHECK(asprintf(&source, "%s%s", aes.kernel_source[0], inspector) > 0);
+    CHECK(asprintf(
+              &source,
+              "%s"
+              "kernel void inspect(global const block *in, global block *out, struct schedule key,"
+              "    uint blocks, uint share, uint has_input, ulong high, ulong low,"
+              "    struct constants constants, global block *sums) {"
+              "  local uint words[256 * COPIES], secrets[%s];"
+              "  %s(false, in, out, &key, blocks, share, high, low, &constants, sums, words, "
+              "secrets);"
+              "  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
+              "  for (uint i = get_local_id(0); i < sizeof secrets / 4; i += get_local_size(0))"
+              "    if (secrets[i] != 0) out[0] = 0;"
+              "}",
+              aes.kernel_source[0], secret_words, function) > 0);
     aes.kernel_source[0] = source;
     mode.kernel = "inspect";
     expect_ok(claes_program_build(context, &aes, &error));
-    run(&aes, &mode, true, 2 * 256 + 3);
+    run(&aes, &mode, true, blocks);
     free(source);
 }
 
@@ -134,7 +139,9 @@ int main(int argc, char **argv)
     if (argc == 2 && strcmp(argv[1], "rows") == 0)
         run_several_rows();
     else if (argc == 2 && strcmp(argv[1], "gcm") == 0)
-        run_gcm_rows();
+        run_inspected(CLAES_AES_128_FOR_GCM, "gcm", "HASH_TABLE_WORDS + 4", 2 * 256 + 3);
+    else if (argc == 2 && strcmp(argv[1], "messages") == 0)
+        run_inspected(CLAES_AES_128_FOR_MESSAGES, "messages", "SECRET_WORDS", 35);
     else
         run_every_kernel();
     CHECK(claes_cl_close(context));

@@ -167,7 +167,9 @@ static bool take_turn(struct processes *all, const struct bench_work *work, size
         record->device_bytes += (double)reply->counted.device_bytes;
         record->host_bytes += (double)reply->counted.host_bytes;
     }
-    record->seconds[run] = work->load.period > 0 ? mean : work->run_seconds / updates;
+    /* On a crowded machine, a process can miss the whole turn. */
+    record->seconds[run] =
+        work->load.period > 0 || updates == 0 ? mean : work->run_seconds / updates;
     return true;
 }
 

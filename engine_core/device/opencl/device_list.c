@@ -75,8 +75,6 @@ static void describe(struct claes_device_info *info)
     ask(info, CL_DEVICE_MAX_WORK_ITEM_SIZES, item_sizes, sizeof item_sizes);
     memcpy(info->max_item_sizes, item_sizes, sizeof info->max_item_sizes);
     info->shares_memory = ask_whether(info, CL_DEVICE_HOST_UNIFIED_MEMORY);
-    (void)claes_cl.clGetDeviceInfo(info->handle, CL_DEVICE_UUID_KHR, sizeof info->uuid, info->uuid,
-                                   NULL);
 
     /* A simulator claims every type, and must not be taken for a GPU. */
     info->type = (type & CL_DEVICE_TYPE_CPU)   ? CLAES_TYPE_CPU
@@ -181,6 +179,14 @@ static bool contains(const char *text, const char *part)
     return false;
 }
 
+static bool has_uuid(const struct claes_device_info *info, const uint8_t *wanted)
+{
+    uint8_t uuid[CL_UUID_SIZE_KHR];
+    return claes_cl.clGetDeviceInfo(info->handle, CL_DEVICE_UUID_KHR, sizeof uuid, uuid, NULL) ==
+               CL_SUCCESS &&
+           memcmp(uuid, wanted, sizeof uuid) == 0;
+}
+
 static bool allows(const struct claes_device_choice *choice, const struct claes_device_info *info)
 {
     switch (choice->kind) {
@@ -194,8 +200,7 @@ static bool allows(const struct claes_device_choice *choice, const struct claes_
     case CLAES_DEVICE_NAME:
         return contains(info->name, choice->text);
     case CLAES_DEVICE_UUID:
-        return memcmp(info->uuid, choice->uuid, sizeof info->uuid) == 0 &&
-               memcmp(info->uuid, (const uint8_t[sizeof info->uuid]){0}, sizeof info->uuid) != 0;
+        return has_uuid(info, choice->uuid);
     case CLAES_DEVICE_CONTEXT:
         return info->handle == choice->handle;
     default:

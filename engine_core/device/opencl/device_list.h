@@ -27,8 +27,7 @@ struct claes_device_info {
     uint64_t local_bytes;
     size_t max_group_size;
     size_t max_item_sizes[3];
-    uint8_t uuid[16]; /* Zeros where the driver gives none. */
-    void *handle;     /* The driver's. */
+    void *handle; /* The driver's. */
 };
 
 struct claes_platform_info {
@@ -49,7 +48,7 @@ CLAES_CHECKED enum claes_status claes_device_list_read(struct claes_device_list 
                                                        struct claes_error *err);
 void claes_device_list_free(struct claes_device_list *list);
 
-/* The best usable device that `choice` allows, or NULL. */
+/* The best usable device that `choice` allows, or NULL. For a UUID it asks the driver. */
 const struct claes_device_info *claes_device_list_choose(const struct claes_device_list *list,
                                                          const struct claes_device_choice *choice);
 

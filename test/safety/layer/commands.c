@@ -217,6 +217,21 @@ static cl_int fill(cl_command_queue queue, cl_mem buffer, const void *pattern, s
                event);
 }
 
+static cl_int copy(cl_command_queue queue, cl_mem from, cl_mem to, size_t offset, size_t place,
+                   size_t size, cl_uint waits, const cl_event *wait_list, cl_event *event)
+{
+    enum layer_effect effect = begin(LAYER_COPY, queue);
+
+    if (!layer_is_acquired(to, true))
+        abort();
+    if (effect == LAYER_REFUSE || effect == LAYER_DROP)
+        return omit(effect, queue, event);
+    return end(effect,
+               layer_driver.clEnqueueCopyBuffer(queue, from, to, offset, place, size, waits,
+                                                wait_list, event),
+               event);
+}
+
 static cl_int flush(cl_command_queue queue)
 {
     if (layer_refuses(LAYER_FLUSH, NULL))
@@ -254,6 +269,7 @@ void layer_install_commands(cl_icd_dispatch *table)
     table->clEnqueueNDRangeKernel = launch;
     table->clEnqueueReadBuffer = download;
     table->clEnqueueFillBuffer = fill;
+    table->clEnqueueCopyBuffer = copy;
     table->clFlush = flush;
     table->clGetEventInfo = event_info;
     table->clReleaseEvent = release_event;

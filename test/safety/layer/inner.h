@@ -36,9 +36,14 @@ bool layer_download_pinned(cl_command_queue queue, cl_mem buffer, size_t offset,
                            void *to, bool stalled, cl_event *event);
 void layer_land_late_downloads(void);
 
+/* Whether an imported buffer is acquired, or else `otherwise`. */
+bool layer_is_acquired(cl_mem buffer, bool otherwise);
+void layer_forget_import(cl_mem buffer);
+
 /* Each file puts its own functions into the dispatch table. */
 void layer_install_queries(cl_icd_dispatch *table);
 void layer_install_objects(cl_icd_dispatch *table);
 void layer_install_commands(cl_icd_dispatch *table);
+void layer_install_imports(cl_icd_dispatch *table); /* After the objects'. */
 
 #endif

@@ -29,6 +29,8 @@ static const char *const call_names[LAYER_CALLS] = {
     [LAYER_LAUNCH] = "clEnqueueNDRangeKernel",
     [LAYER_READ] = "clEnqueueReadBuffer",
     [LAYER_FILL] = "clEnqueueFillBuffer",
+    [LAYER_COPY] = "clEnqueueCopyBuffer",
+    [LAYER_IMPORT] = "clCreateBufferWithProperties",
     [LAYER_FLUSH] = "clFlush",
     [LAYER_EVENT_INFO] = "clGetEventInfo",
     [LAYER_RELEASE] = "clRelease*",
@@ -208,6 +210,7 @@ cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch *target_dispatch,
     layer_install_queries(&table);
     layer_install_objects(&table);
     layer_install_commands(&table);
+    layer_install_imports(&table);
     *layer_dispatch_ret = &table;
     loaded_by = getpid();
     return CL_SUCCESS;

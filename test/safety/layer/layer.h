@@ -31,6 +31,8 @@ enum layer_call {
     LAYER_LAUNCH,
     LAYER_READ,
     LAYER_FILL,
+    LAYER_COPY,
+    LAYER_IMPORT, /* clCreateBufferWithProperties. */
     LAYER_FLUSH,
     LAYER_EVENT_INFO,
     LAYER_RELEASE, /* Of any object. It is counted but never made to fail. */
@@ -55,7 +57,8 @@ enum layer_effect {
     /* The call registers an exit handler, as a compiler does, and goes on for a second. The process
      * ends as a failure if the handler runs meanwhile. */
     LAYER_ADD_EXIT_HANDLER,
-    /* The rest are for the commands: LAYER_WRITE, LAYER_LAUNCH, LAYER_READ and LAYER_FILL. */
+    /* The rest are for the commands: LAYER_WRITE, LAYER_LAUNCH, LAYER_READ, LAYER_FILL and
+       LAYER_COPY. */
     LAYER_FAIL_LATE, /* The event ends in an error, and only the middle of the chunk is wrong. */
     LAYER_STALL,     /* The command, and its queue, wait for layer_disarm. */
     LAYER_DROP,      /* The command does nothing and reports success. */
@@ -88,6 +91,10 @@ struct layer_disguise {
     bool renamed;         /* The name gains a suffix, so a `device` setting still matches it. */
     bool discrete;        /* It has memory of its own. */
     bool local_is_global; /* Otherwise a `gpu` has dedicated local memory. */
+    /* It has a UUID of 16 such bytes, and imports descriptors that can be mapped. The process ends
+     * if such a buffer is written or released out of its turn. */
+    uint8_t uuid;
+    bool ignores_descriptors; /* With a UUID: it lacks the extension, and makes ordinary buffers. */
     const char *platform;
     const char *driver;
     uint64_t local_bytes;

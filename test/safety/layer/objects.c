@@ -337,6 +337,12 @@ static void enter_release(atomic_long *objects)
     count(objects, -1);
 }
 
+static cl_int retain_context(cl_context context)
+{
+    count(&contexts, 1);
+    return layer_driver.clRetainContext(context);
+}
+
 static cl_int release_context(cl_context context)
 {
     enter_release(&contexts);
@@ -359,6 +365,7 @@ static cl_int release_buffer(cl_mem buffer)
 {
     enter_release(&buffers);
     layer_forget_pin(buffer);
+    layer_forget_import(buffer);
     forget(buffer);
     return layer_driver.clReleaseMemObject(buffer);
 }
@@ -380,6 +387,7 @@ void layer_install_objects(cl_icd_dispatch *table)
     table->clCreateProgramWithBinary = program_from_binary;
     table->clBuildProgram = build;
     table->clCreateKernel = create_kernel;
+    table->clRetainContext = retain_context;
     table->clReleaseContext = release_context;
     table->clReleaseCommandQueue = release_queue;
     table->clReleaseProgram = release_program;

@@ -1,6 +1,7 @@
 /* The calls that ask about platforms, devices and programs, and the disguise in their answers. */
 #include "test/safety/layer/inner.h"
 
+#include <CL/cl_ext.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -68,6 +69,12 @@ static cl_int device_info(cl_device_id device, cl_device_info what, size_t room,
 
     if (layer_refuses(LAYER_DEVICE_INFO, NULL))
         return CL_OUT_OF_RESOURCES;
+    if (what == CL_DEVICE_UUID_KHR && looks->uuid != 0)
+        return answer(memset((uint8_t[16]){0}, looks->uuid, 16), 16, room, value, needed);
+    if (what == CL_DEVICE_EXTENSIONS && looks->uuid != 0) {
+        const char *list = looks->ignores_descriptors ? "" : "cl_khr_external_memory_opaque_fd";
+        return answer(list, strlen(list) + 1, room, value, needed);
+    }
     if (what == CL_DEVICE_TYPE && looks->gpu)
         return answer(&gpu, sizeof gpu, room, value, needed);
     if (what == CL_DEVICE_LOCAL_MEM_TYPE && (looks->gpu || looks->local_is_global))
