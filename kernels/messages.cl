@@ -1,16 +1,16 @@
 /* Many GCM messages of 1,024 blocks, and their tags. The last may be shorter.
  *
  * A squad of 32 work-items takes a message, and each sums every 32nd block by Horner's rule. A team
- * has eight squads, and a small work-group takes their columns in turn. After each set of messages,
- * one work-item for each turns its sum into the tag. */
+ * has eight squads, and a small work-group takes their columns in turn. Last, one work-item for
+ * each message turns its sum into the tag. */
 
 #define MESSAGE 1024
 #define SQUAD 32
-#define SET 32
-#define SECRET_WORDS (HASH_TABLE_WORDS + 4 * (SET + 1))
+#define MOST_MESSAGES 32 /* For one team. */
+#define SECRET_WORDS (HASH_TABLE_WORDS + 4 * (MOST_MESSAGES + 1))
 
-/* The constants are H^1 to H^32, then the first message's number (two words) with the bytes of the
- * last block that are no text, then the challenge. */
+/* The constants are H^1 to H^32, the facts and the challenge. The facts are the first message's
+ * number (two words), the bytes of the last block that are no text, and whether to decrypt. */
 #define FACTS 32
 #define CHALLENGE 33
 
@@ -53,19 +53,19 @@ INLINE block last_bytes(block a, uint count)
 }
 
 /* Ciphers a column of a message, and gives its part of the hash. */
-INLINE block cipher_column(bool decrypting, global const block *in, global block *out, uint blocks,
-                           uint message, uint column, struct table table,
-                           const struct schedule *key, ulong2 nonce,
-                           const struct constants *constants, local const uint *secrets)
+INLINE block cipher_column(global const block *in, global block *out, uint blocks, uint message,
+                           uint column, struct table table, const struct schedule *key,
+                           ulong2 nonce, const struct constants *constants,
+                           local const uint *secrets)
 {
     uint start = message * MESSAGE, end = min(start + MESSAGE, blocks);
     struct short_run run = begin_run(table, key, nonce.x, nonce.y);
-    block sum = 0, hashed = 0;
+    block sum = 0, hashed = 0, decrypting = -constant_block(constants, FACTS).w;
     for (uint i = start + column; i < end; i += SQUAD) {
         block data = in[i];
         block ciphered = data ^ run_keystream(table, key, &run, i - start + 2);
         out[i] = ciphered;
-        hashed = decrypting ? data : ciphered;
+        hashed = bitselect(ciphered, data, decrypting);
         sum = times_factor(secrets, sum) ^ hashed;
     }
     uint distance = (end - 1 - column) % SQUAD;
@@ -76,43 +76,37 @@ INLINE block cipher_column(bool decrypting, global const block *in, global block
 
 /* `sums` gets a proof from each team, and then the tags. A proof is the sum of the team's tags and
  * a fresh challenge, through the table. */
-INLINE void messages(bool decrypting, global const block *in, global block *out,
-                     const struct schedule *key, uint blocks, uint share, ulong high, ulong low,
-                     const struct constants *constants, global block *sums, local uint *words,
-                     local uint *secrets)
+INLINE void cipher_messages(global const block *in, global block *out, const struct schedule *key,
+                            uint blocks, uint share, ulong high, ulong low,
+                            const struct constants *constants, global block *sums,
+                            local uint *words, local uint *secrets)
 {
     volatile local uint *all_tags = secrets + HASH_TABLE_WORDS, *totals = all_tags + 4;
-    clear_words(all_tags, 4 * (SET + 1));
+    clear_words(all_tags, 4 * (MOST_MESSAGES + 1));
     struct table table = fill_table(words, false);
     fill_hash_table(secrets, constant_block(constants, SQUAD - 1));
 
-    uint team = get_group_id(0);
-    uint stop = (min(team * share + share, blocks) + MESSAGE - 1) / MESSAGE;
-    for (uint set = team * share / MESSAGE; set < stop; set += SET) {
-        uint count = min(stop - set, (uint)SET);
-        for (uint item = get_local_id(0); item < count * SQUAD; item += get_local_size(0)) {
-            uint message = set + item / SQUAD;
-            add_to_total(totals + item / SQUAD * 4,
-                         cipher_column(decrypting, in, out, blocks, message, item % SQUAD, table,
-                                       key, nonce_of(constants, high, low, message), constants,
-                                       secrets));
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
-
-        for (uint i = get_local_id(0); i < count; i += get_local_size(0)) {
-            uint start = (set + i) * MESSAGE, end = min(start + MESSAGE, blocks);
-            uint bits = 8 * (16 * (end - start) - padding_of(constants, end, blocks));
-            ulong2 nonce = nonce_of(constants, high, low, set + i);
-            block hash = read_total(totals + 4 * i);
-            add_to_total(totals + 4 * i, hash); /* Zero again. */
-            hash.w ^= swap_bytes(bits);
-            block tag = product(hash, constant_block(constants, 0)) ^
-                        encrypt(table, key, counter_block(nonce.x, nonce.y + 1));
-            sums[get_num_groups(0) + set + i] = tag;
-            add_to_total(all_tags, tag);
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
+    uint team = get_group_id(0), first = team * share / MESSAGE;
+    uint count = sub_sat((min(team * share + share, blocks) + MESSAGE - 1) / MESSAGE, first);
+    for (uint item = get_local_id(0); item < count * SQUAD; item += get_local_size(0)) {
+        uint message = first + item / SQUAD;
+        add_to_total(totals + item / SQUAD * 4,
+                     cipher_column(in, out, blocks, message, item % SQUAD, table, key,
+                                   nonce_of(constants, high, low, message), constants, secrets));
     }
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    for (uint i = get_local_id(0); i < count; i += get_local_size(0)) {
+        uint start = (first + i) * MESSAGE, end = min(start + MESSAGE, blocks);
+        ulong2 nonce = nonce_of(constants, high, low, first + i);
+        block hash = read_total(totals + 4 * i);
+        hash.w ^= swap_bytes(8 * (16 * (end - start) - padding_of(constants, end, blocks)));
+        block tag = product(hash, constant_block(constants, 0)) ^
+                    encrypt(table, key, counter_block(nonce.x, nonce.y + 1));
+        sums[get_num_groups(0) + first + i] = tag;
+        add_to_total(all_tags, tag);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
 
     if (get_local_id(0) == 0) {
         block challenge = constant_block(constants, CHALLENGE);
@@ -123,18 +117,10 @@ INLINE void messages(bool decrypting, global const block *in, global block *out,
     clear_words(secrets, SECRET_WORDS);
 }
 
-kernel void messages_encrypt(global const block *in, global block *out, struct schedule key,
-                             uint blocks, uint share, uint has_input, ulong high, ulong low,
-                             struct constants constants, global block *sums)
+kernel void messages(global const block *in, global block *out, struct schedule key, uint blocks,
+                     uint share, uint has_input, ulong high, ulong low, struct constants constants,
+                     global block *sums)
 {
     local uint words[256 * COPIES], secrets[SECRET_WORDS];
-    messages(false, in, out, &key, blocks, share, high, low, &constants, sums, words, secrets);
-}
-
-kernel void messages_decrypt(global const block *in, global block *out, struct schedule key,
-                             uint blocks, uint share, uint has_input, ulong high, ulong low,
-                             struct constants constants, global block *sums)
-{
-    local uint words[256 * COPIES], secrets[SECRET_WORDS];
-    messages(true, in, out, &key, blocks, share, high, low, &constants, sums, words, secrets);
+    cipher_messages(in, out, &key, blocks, share, high, low, &constants, sums, words, secrets);
 }

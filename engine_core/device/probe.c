@@ -26,7 +26,7 @@ enum claes_status claes_probe_kernel(struct claes_cl_context *context, struct cl
         status = claes_queue_new(context, bytes, &queue, err);
     size_t message_bytes = piece->request->mode->message_bytes;
     size_t sums_bytes =
-        CLAES_ALL_SUMS_BYTES + (message_bytes != 0 ? bytes / message_bytes * CLAES_MAX_BLOCK : 0);
+        CLAES_ALL_SUMS_BYTES + (message_bytes != 0 ? bytes / message_bytes * CLAES_SUM_BYTES : 0);
     uint8_t *sums = NULL;
     struct claes_pin *pin = NULL;
     if (status == CLAES_OK && piece->request->mode->join != NULL) {

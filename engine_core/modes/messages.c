@@ -121,7 +121,9 @@ static void prepare(const struct claes_piece *piece, const struct claes_teams *t
         if (i > 0)
             request->routine->gcm->multiply(constants->blocks[i], constants->blocks[i - 1]);
     }
-    const uint64_t facts[2] = {request->first_message + piece->offset / MESSAGE, padding_of(piece)};
+    uint64_t first = request->first_message + piece->offset / MESSAGE;
+    const uint32_t facts[] = {(uint32_t)first, (uint32_t)(first >> 32), (uint32_t)padding_of(piece),
+                              request->mode == &claes_messages_decrypt};
     memcpy(constants->blocks[SQUAD], facts, BLOCK);
     memcpy(constants->blocks[SQUAD + 1], teams->challenge, BLOCK);
 }
@@ -165,7 +167,7 @@ static bool join(struct claes_piece *piece, const struct claes_teams *teams, con
     const struct claes_mode claes_messages_##direction = {                                         \
         .place = (index),                                                                          \
         .name = (title),                                                                           \
-        .kernel = "messages_" #direction,                                                          \
+        .kernel = "messages",                                                                      \
         .op = CLAES_OP_CTR,                                                                        \
         .message_bytes = MESSAGE,                                                                  \
         .seek = seek,                                                                              \

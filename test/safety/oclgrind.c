@@ -98,8 +98,8 @@ static void run_several_rows(void)
 }
 
 /* Runs a hashing kernel that is followed by a look at what it leaves in local memory. */
-static void run_inspected(enum claes_algorithm_id id, const char *function,
-                          const char *secret_words, size_t blocks)
+static void run_inspected(enum claes_algorithm_id id, const char *call, const char *secret_words,
+                          size_t blocks)
 {
     struct claes_algorithm aes = claes_algorithms[id];
     struct claes_mode mode = *aes.modes[0];
@@ -112,13 +112,13 @@ static void run_inspected(enum claes_algorithm_id id, const char *function,
               "    uint blocks, uint share, uint has_input, ulong high, ulong low,"
               "    struct constants constants, global block *sums) {"
               "  local uint words[256 * COPIES], secrets[%s];"
-              "  %s(false, in, out, &key, blocks, share, high, low, &constants, sums, words, "
+              "  %s in, out, &key, blocks, share, high, low, &constants, sums, words, "
               "secrets);"
               "  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
               "  for (uint i = get_local_id(0); i < sizeof secrets / 4; i += get_local_size(0))"
               "    if (secrets[i] != 0) out[0] = 0;"
               "}",
-              aes.kernel_source[0], secret_words, function) > 0);
+              aes.kernel_source[0], secret_words, call) > 0);
     aes.kernel_source[0] = source;
     mode.kernel = "inspect";
     expect_ok(claes_program_build(context, &aes, &error));
@@ -139,9 +139,9 @@ int main(int argc, char **argv)
     if (argc == 2 && strcmp(argv[1], "rows") == 0)
         run_several_rows();
     else if (argc == 2 && strcmp(argv[1], "gcm") == 0)
-        run_inspected(CLAES_AES_128_FOR_GCM, "gcm", "HASH_TABLE_WORDS + 4", 2 * 256 + 3);
+        run_inspected(CLAES_AES_128_FOR_GCM, "gcm(false,", "HASH_TABLE_WORDS + 4", 2 * 256 + 3);
     else if (argc == 2 && strcmp(argv[1], "messages") == 0)
-        run_inspected(CLAES_AES_128_FOR_MESSAGES, "messages", "SECRET_WORDS", 35);
+        run_inspected(CLAES_AES_128_FOR_MESSAGES, "cipher_messages(", "SECRET_WORDS", 35);
     else
         run_every_kernel();
     CHECK(claes_cl_close(context));

@@ -46,18 +46,18 @@ static size_t team_count(const struct claes_device_info *info, size_t rows, bool
     return claes_min(rows, claes_clamp(rows / 32, 2 * units, 48 * units));
 }
 
-/* A team has a squad for each of eight messages, and leaves a tag for each beside its proof. */
+/* A team does eight messages at a time and 32 at most, and leaves their tags beside its proof. */
 static void share_messages(struct claes_teams *teams, const struct claes_device_info *info,
                            const struct claes_piece *piece)
 {
     size_t message_bytes = piece->request->mode->message_bytes;
     size_t blocks = message_bytes / CLAES_MAX_BLOCK;
     size_t messages = (piece->bytes + message_bytes - 1) / message_bytes;
-    size_t share = (teams->share + blocks - 1) / blocks;
-    if (info->type != CLAES_TYPE_CPU) {
-        share = claes_clamp(share, 8, SIZE_MAX);
-        teams->count = (messages + share - 1) / share;
-    }
+    bool cpu = info->type == CLAES_TYPE_CPU;
+    size_t share = claes_clamp((teams->share + blocks - 1) / blocks, cpu ? 1 : 8, 32);
+    /* On a CPU the count is the same for every batch of up to 256. */
+    size_t least = cpu ? claes_clamp(teams->count, 256 / 32, SIZE_MAX) : 1;
+    teams->count = claes_clamp((messages + share - 1) / share, least, SIZE_MAX);
     teams->share = share * blocks;
     teams->sums_bytes = (teams->count + messages) * CLAES_MAX_BLOCK;
 }
