@@ -21,10 +21,11 @@ file(RELATIVE_PATH samples_from_bindir "${CMAKE_INSTALL_FULL_BINDIR}"
 target_compile_definitions(claes_command PRIVATE CLAES_SAMPLES_FROM_BINDIR="${samples_from_bindir}")
 
 # A libcrypto outside the system's folders must still be found after installation.
-set_target_properties(claes_command claes_module PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(claes_command claes_module claes_library
+                      PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
-foreach(name PROJECT_SOURCE_DIR PROJECT_VERSION PROJECT_DESCRIPTION CLAES_MODULE_DIR
-             CLAES_OPENSSL_MODULE_DIR CMAKE_INSTALL_LIBDIR CMAKE_INSTALL_INCLUDEDIR
+foreach(name PROJECT_SOURCE_DIR PROJECT_VERSION PROJECT_VERSION_MAJOR PROJECT_DESCRIPTION
+             CLAES_MODULE_DIR CLAES_OPENSSL_MODULE_DIR CMAKE_INSTALL_LIBDIR CMAKE_INSTALL_INCLUDEDIR
              CMAKE_INSTALL_DATADIR CMAKE_INSTALL_DOCDIR)
   install(CODE "set(${name} [==[${${name}}]==])")
 endforeach()
@@ -33,7 +34,9 @@ install(SCRIPT "${CMAKE_CURRENT_LIST_DIR}/install_paths.cmake")
 # The leading slash keeps CMake from putting the prefix before a path that is absolute by then.
 install(TARGETS claes_module LIBRARY DESTINATION "/\${claes_module_dir_from_root}")
 install(TARGETS claes_command RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})
+install(TARGETS claes_library LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(FILES provider/claes.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(FILES seal/seal.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/claes)
 install(FILES man/claes.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES man/provider-claes.7 DESTINATION ${CMAKE_INSTALL_MANDIR}/man7)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)

@@ -10,8 +10,8 @@ set(CPACK_DEBIAN_PACKAGE_SECTION utils)
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
     "claes runs AES and Magma in ECB and CTR mode for any program that uses
 OpenSSL 3 or later, on an OpenCL GPU and on the CPU's cores. The package holds
-the provider module, the claes command, the header claes.h and sample
-configurations. It does not change the system's openssl.cnf.")
+the provider module, the claes command, the library libclaes for sealed files,
+headers and sample configurations. It does not change the system's openssl.cnf.")
 
 # dpkg-shlibdeps finds libc and libcrypto. It cannot see the OpenCL loader, which claes opens at
 # run time. The GPU's driver is the user's choice, and claes works without one.
@@ -19,6 +19,11 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "ocl-icd-libopencl1 | libopencl1")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS openssl)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "opencl-icd, libssl-dev")
+
+# For libclaes: what packages that link it must depend on, and the linker's cache.
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA "${CMAKE_CURRENT_LIST_DIR}/triggers")
 
 set(CPACK_CLAES_SOURCE_DIR "${PROJECT_SOURCE_DIR}")
 set(CPACK_CLAES_MULTIARCH "${CMAKE_LIBRARY_ARCHITECTURE}")

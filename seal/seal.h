@@ -108,8 +108,8 @@ struct claes_seal_output {
      * cancels. */
     bool (*progress)(void *object, uint64_t bytes);
     void *object;
-    /* Optional: where the parts will lie, such as pinned memory. Each CLAES_SEAL_ROOM bytes of it
-     * allow one thread. It is wiped afterwards. */
+    /* Optional: where unsealed parts will lie, such as pinned memory. Each CLAES_SEAL_ROOM bytes of
+     * it allow one thread. It is wiped afterwards. */
     void *room;
     size_t room_bytes;
 };
@@ -168,7 +168,7 @@ enum claes_seal_status claes_sealed_scatter(struct claes_sealed *file,
                                             void *const buffers[], size_t buffer_count,
                                             struct claes_seal_error *error);
 
-/* Gives the spans to `out->write`. */
+/* Gives the spans to `out->write`, which must be set. */
 enum claes_seal_status claes_sealed_deliver(struct claes_sealed *file,
                                             const struct claes_seal_span spans[], size_t span_count,
                                             const struct claes_seal_output *out,

@@ -108,9 +108,7 @@ enum claes_seal_status claes_writer_open(struct claes_writer *writer,
 enum claes_seal_status claes_writer_put_header(struct claes_writer *writer, uint8_t *header,
                                                size_t bytes, struct claes_seal_error *error)
 {
-    void *room = writer->out->room;
-    struct iovec part = {.iov_base = room != NULL ? memcpy(room, header, bytes) : header,
-                         .iov_len = bytes};
+    struct iovec part = {.iov_base = header, .iov_len = bytes};
     int failure = write_parts(writer, 0, 0, &part, 1);
     writer->header_bytes = bytes;
     return failure == 0 ? CLAES_SEAL_OK : claes_cannot(error, "write", "the output", failure);

@@ -20,7 +20,7 @@ for file in include/claes.h share/man/man1/claes.1 share/man/man7/provider-claes
     share/claes/openssl.cnf share/claes/offload.cnf share/claes/gpu-ttable.cnf; do
     [[ $(stat -c %a "$prefix/$file") == 644 ]] || fail "$file is missing or not readable by all"
 done
-[[ $(find "$prefix" -type f | sort) == "$(sort "$build/install_manifest_Unspecified.txt")" ]] ||
+[[ $(find "$prefix" ! -type d | sort) == "$(sort "$build/install_manifest_Unspecified.txt")" ]] ||
     fail "the manifest is not the list of installed files"
 ! grep -rIlF "$build" "$prefix" || fail "those files name the build tree"
 exits 0 python3 -B "$(dirname "$0")/../package/links.py" "$prefix"

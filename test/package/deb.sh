@@ -26,7 +26,13 @@ while read -r binary; do
     says 'Type: +DYN' GNU_RELRO BIND_NOW 'GNU_STACK.* RW ' __stack_chk_fail ' __[a-z]+_chk@'
     binaries=$((binaries + 1))
 done < <(find "$root" -type f)
-((binaries >= 2)) || fail "the module or the command is missing"
+((binaries >= 3)) || fail "the module, the command or the library is missing"
+
+exits 0 dpkg-deb --info "$scratch"/claes_*.deb shlibs triggers
+says '^libclaes [0-9]+ claes \(>= ' '^activate-noawait ldconfig'
+for file in seal.h libclaes.so libclaes.pc; do
+    [[ -e $(find "$root" -name "$file") ]] || fail "$file is not in the package"
+done
 
 need lintian
 exits 0 lintian --no-cfg --display-info --fail-on error "$scratch"/claes_*.deb
