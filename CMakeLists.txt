@@ -21,8 +21,12 @@ add_compile_definitions(CL_TARGET_OPENCL_VERSION=120 CLAES_VERSION="${PROJECT_VE
 include_directories(${PROJECT_SOURCE_DIR})
 
 add_subdirectory(engine_core)
-add_subdirectory(provider)
 add_subdirectory(seal)
+add_subdirectory(python)
+if(SKBUILD)
+  return() # A wheel has nothing else.
+endif()
+add_subdirectory(provider)
 add_subdirectory(tools)
 add_subdirectory(conf)
 include(cmake/install.cmake)

@@ -1,0 +1,31 @@
+"""Sealed files, and safetensors decrypted straight into GPU memory."""
+
+from ._errors import (
+    DamagedError,
+    DeviceError,
+    Error,
+    FallbackWarning,
+    FormatError,
+    WrongKeyError,
+)
+from ._files import read_key, seal_file, unseal_file
+from ._load import load_file
+from ._reader import SealedFile, open
+from ._sealers import Counters, counters
+
+__all__ = [
+    "Counters",
+    "DamagedError",
+    "DeviceError",
+    "Error",
+    "FallbackWarning",
+    "FormatError",
+    "SealedFile",
+    "WrongKeyError",
+    "counters",
+    "load_file",
+    "open",
+    "read_key",
+    "seal_file",
+    "unseal_file",
+]

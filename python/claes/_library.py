@@ -1,0 +1,230 @@
+"""The bundled shared object, as seal/seal.h and python/native/ declare it.
+
+ctypes releases the GIL for each call.
+"""
+
+import ctypes
+import enum
+import os
+import threading
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
+from ctypes import c_bool, c_char, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any
+
+from ._errors import DamagedError, DeviceError, Error, WrongKeyError
+
+StrPath = str | os.PathLike[str]
+Key = bytes | bytearray | memoryview
+Text = str | bytes
+# An offset in the plaintext, a length, a buffer's index and a place in that buffer.
+Span = tuple[int, int, int, int]
+
+
+class Status(enum.IntEnum):
+    OK = 0
+    INVALID = 1
+    SYSTEM = 2
+    WRONG_KEY = 3
+    CUT = 4
+    DAMAGED = 5
+    LIMIT = 6
+    RANGE = 7
+    CANCELLED = 8
+    HOST_ONLY = 9
+    NO_DEVICE = 10
+    DEVICE = 11
+    HUNG = 12
+
+
+DEVICE_FAILURES = (Status.NO_DEVICE, Status.DEVICE, Status.HUNG)
+
+
+class Failure(ctypes.Structure):
+    _fields_ = [
+        ("status", c_int),
+        ("system_error", c_int),
+        ("offset", c_uint64),
+        ("text", c_char * 512),
+    ]
+
+    def exception(self) -> Exception:
+        text = os.fsdecode(self.text)
+        if self.status in (Status.CUT, Status.DAMAGED):
+            damage = DamagedError(text)
+            damage.offset = self.offset
+            return damage
+        if self.status == Status.SYSTEM:
+            return OSError(self.system_error, text)
+        if self.status == Status.INVALID:
+            return ValueError(text)
+        if self.status == Status.WRONG_KEY:
+            return WrongKeyError(text)
+        return DeviceError(text) if self.status in DEVICE_FAILURES else Error(text)
+
+
+class Secret(ctypes.Structure):
+    _fields_ = [
+        ("key", c_void_p),
+        ("key_bytes", c_size_t),
+        ("password", c_char_p),
+        ("password_bytes", c_size_t),
+        ("context", c_char_p),
+        ("context_bytes", c_size_t),
+    ]
+
+
+class Output(ctypes.Structure):
+    _fields_ = [
+        ("fd", c_int),
+        ("write", c_void_p),
+        ("any_order", c_bool),
+        ("progress", c_void_p),
+        ("object", c_void_p),
+        ("room", c_void_p),
+        ("room_bytes", c_size_t),
+    ]
+
+
+class Interrupt(ctypes.Structure):
+    _fields_ = [("may_go_on", ctypes.CFUNCTYPE(c_bool)), ("next_time", ctypes.c_double)]
+
+
+class Range(ctypes.Structure):
+    _fields_ = [("offset", c_uint64), ("bytes", c_uint64)]
+
+
+class SpanRecord(ctypes.Structure):
+    _fields_ = [
+        ("offset", c_uint64),
+        ("bytes", c_uint64),
+        ("buffer", c_size_t),
+        ("place", c_uint64),
+    ]
+
+
+class SharedMemory(ctypes.Structure):
+    _fields_ = [("fd", c_int), ("bytes", c_uint64)]
+
+
+class CounterRecord(ctypes.Structure):
+    _fields_ = [("values", c_uint64 * 5)]
+
+
+def _load() -> ctypes.CDLL:
+    library = ctypes.CDLL(str(Path(__file__).with_name("libclaes-python.so")))
+    p, size = c_void_p, c_size_t
+    signatures: dict[str, list[Any]] = {
+        "sealer_new": [c_int, p, p],
+        "sealer_new_for_uuid": [c_int, p, p, p],
+        "sealer_free": [None, p],
+        "sealer_counters": [CounterRecord, p],
+        "sealer_falls_back": [c_bool, p],
+        "read_key": [c_int, c_char_p, p, p, p],
+        "seal_fd": [c_int, p, p, c_int, p, p],
+        "unseal_fd": [c_int, p, p, c_int, p, p, p],
+        "sealed_open_fd": [c_int, p, p, c_int, p, p],
+        "sealed_close": [None, p],
+        "sealed_size": [c_uint64, p],
+        "sealed_read": [c_int, p, Range, p, p],
+        "sealed_scatter": [c_int, p, p, size, p, size, p],
+        "sealed_to_shared": [c_int, p, p, size, p, size, p],
+        "gpu_open": [c_int, c_int, p, p],
+        "cuda_text": [c_char_p, c_int],
+        "slab_new": [c_int, p, size, size, p],
+        "slab_drop": [None, p],
+        "slab_wipe": [None, p],
+        "slab_share": [c_int, p, size, p],
+        "slabs_upload": [c_int, p, p, size, p, size, p, p, p],
+        "dlpack_new": [p, p, c_uint64, c_int64],
+        "dlpack_delete": [None, p],
+    }
+    for name, (result, *arguments) in signatures.items():
+        function = getattr(library, f"claes_{name}")
+        function.restype, function.argtypes = result, arguments
+    return library
+
+
+lib = _load()
+
+
+def call(function: Any, *arguments: object) -> None:
+    """Calls a function whose last argument is its error, and raises that."""
+    failure = Failure()
+    if function(*arguments, ctypes.byref(failure)) != Status.OK:
+        raise failure.exception()
+
+
+def span_array(spans: list[Span]) -> ctypes.Array[SpanRecord]:
+    return (SpanRecord * len(spans))(*(SpanRecord(*span) for span in spans))
+
+
+def cut(spans: Iterable[Span], step: int) -> Iterator[Span]:
+    """Cuts spans wherever their place is a multiple of `step`."""
+    for offset, size, buffer, place in spans:
+        while size > 0:
+            part = min(size, step - place % step)
+            yield offset, part, buffer, place
+            offset, size, place = offset + part, size - part, place + part
+
+
+@contextmanager
+def secret(key: Key | None, password: Text | None, context: Text) -> Iterator[object]:
+    """Gives a pointer to a `claes_secret`, and afterwards wipes its copy of the key."""
+    if (key is None) == (password is None):
+        raise ValueError("give either a key or a password")
+    if key is not None and not isinstance(key, Key):
+        raise TypeError(f"a key is bytes, as read_key returns, not {type(key).__name__}")
+    record = Secret()
+    for field, text in (("password", password), ("context", context)):
+        if text is not None:
+            if not isinstance(text, Text):
+                raise TypeError(f"a {field} is str or bytes, not {type(text).__name__}")
+            data = text.encode(errors="surrogateescape") if isinstance(text, str) else text
+            setattr(record, field, data)
+            setattr(record, f"{field}_bytes", len(data))
+    size = 0 if key is None else memoryview(key).nbytes
+    if key is not None and size not in (16, 32):
+        raise ValueError(f"a key has 16 or 32 bytes, not {size}")
+    copy = (c_char * size).from_buffer_copy(key or b"")
+    try:
+        if key is not None:
+            record.key, record.key_bytes = ctypes.addressof(copy), size
+        yield ctypes.byref(record)
+    finally:
+        ctypes.memset(copy, 0, size)
+
+
+@contextmanager
+def interruptible() -> Iterator[Interrupt]:
+    """Gives an object that runs signal handlers, and cancels the call if one raises.
+
+    That exception is then raised here.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield Interrupt()
+        return
+    raised: list[BaseException] = []
+
+    # A handler runs as soon as Python code does. In a function that would be before its `try`, and
+    # ctypes would discard the exception. A generator resumes inside its `try`.
+    def answers() -> Generator[bool, None, None]:
+        try:
+            yield True
+            while True:
+                yield True
+        except GeneratorExit:
+            return
+        except BaseException as exception:
+            raised.append(exception)
+        while True:
+            yield False
+
+    answer = answers().__next__
+    answer()
+    try:
+        yield Interrupt(ctypes.CFUNCTYPE(c_bool)(answer))
+    finally:
+        if raised:
+            raise raised.pop() from None

@@ -1,0 +1,182 @@
+"""Sealed safetensors files as PyTorch tensors or NumPy arrays."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
+
+from . import _cuda, _sealers
+from ._library import Key, Span, StrPath, Text, call, cut, lib, span_array
+from ._safetensors import DTYPES, Entry, choose, read_header
+from ._sealed import STEP, Sealed
+
+if TYPE_CHECKING:
+    import numpy.typing
+    import torch
+
+    Device: TypeAlias = str | int | torch.device
+
+Names = str | Iterable[str] | None
+
+
+def _batches(entries: list[Entry]) -> Iterator[list[Span]]:
+    batch: list[Span] = []
+    size = 0
+    for span in cut(((each.offset, each.size, i, 0) for i, each in enumerate(entries)), STEP):
+        batch.append(span)
+        size += span[1]
+        if size >= STEP:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _scatter(sealed: Sealed, entries: list[Entry], addresses: list[int]) -> None:
+    buffers = (ctypes.c_void_p * len(addresses))(*addresses)
+    begun: list[Span] = []
+    try:
+        for batch in _batches(entries):
+            begun += batch
+            spans = span_array(batch)
+            call(lib.claes_sealed_scatter, sealed.handle, spans, len(spans), buffers, len(buffers))
+    except BaseException:
+        for _, size, buffer, place in begun:
+            ctypes.memset(addresses[buffer] + place, 0, size)
+        raise
+
+
+def _plain_form(entry: Entry) -> tuple[str, list[int]]:
+    """Returns a dtype's name and a shape. Packed types are a run of bytes."""
+    bits, name = DTYPES[entry.dtype]
+    return name, entry.shape if bits >= 8 else [entry.size]
+
+
+def _numpy_form(entry: Entry) -> tuple[Any, list[int]]:
+    import numpy
+
+    name, shape = _plain_form(entry)
+    if not name.startswith(("bfloat", "float8")):
+        return numpy.dtype(name), shape
+    try:
+        import ml_dtypes
+    except ImportError as error:
+        raise ImportError(f"NumPy needs ml_dtypes for {entry.name!r}, which is {name}") from error
+    return numpy.dtype(getattr(ml_dtypes, name)), shape
+
+
+def _torch_form(entry: Entry) -> tuple[torch.dtype, list[int]]:
+    import torch
+
+    name, shape = _plain_form(entry)
+    if entry.dtype == "F4" and entry.shape[-1] % 2 == 0:
+        name, shape = "float4_e2m1fn_x2", [*entry.shape[:-1], entry.shape[-1] // 2]
+    if not hasattr(torch, name):
+        raise TypeError(f"this PyTorch lacks {name}, the dtype of {entry.name!r}")
+    return getattr(torch, name), shape
+
+
+def _to_numpy(sealed: Sealed, entries: list[Entry]) -> list[Any]:
+    import numpy
+
+    arrays = [numpy.empty(shape, dtype) for dtype, shape in map(_numpy_form, entries)]
+    _scatter(sealed, entries, [array.ctypes.data for array in arrays])
+    return arrays
+
+
+def _to_torch(sealed: Sealed, entries: list[Entry], device: torch.device) -> list[torch.Tensor]:
+    import torch
+
+    forms = map(_torch_form, entries)
+    tensors = [torch.empty(shape, dtype=dtype, device="cpu") for dtype, shape in forms]
+    _scatter(sealed, entries, [tensor.data_ptr() for tensor in tensors])
+    return [tensor.to(device) for tensor in tensors]
+
+
+def _to_cuda(sealed: Sealed, entries: list[Entry], device: torch.device) -> list[torch.Tensor]:
+    import torch
+
+    forms = [_torch_form(entry) for entry in entries]
+    gpu, filled = _cuda.open_gpu(device.index), [entry for entry in entries if entry.size]
+    try:
+        raw = iter(_cuda.load(gpu, sealed, filled, torch.from_dlpack, torch.cuda.empty_cache))
+    except _cuda.OutOfMemory as error:
+        raise torch.cuda.OutOfMemoryError(str(error)) from None
+    return [
+        next(raw).view(dtype).view(shape)
+        if entry.size
+        else torch.empty(shape, dtype=dtype, device=device)
+        for entry, (dtype, shape) in zip(entries, forms, strict=True)
+    ]
+
+
+def _torch_device(device: Device) -> tuple[torch.device, _cuda.Gpu | None]:
+    import torch
+
+    found = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)
+    if found.type != "cuda" or torch.version.hip:
+        return found, None
+    torch.cuda.init()
+    ordinal = torch.cuda.current_device() if found.index is None else found.index
+    return torch.device("cuda", ordinal), _cuda.open_gpu(ordinal)
+
+
+@overload
+def load_file(
+    path: StrPath,
+    key: Key | None = None,
+    device: Device = "cpu",
+    *,
+    framework: Literal["torch", "pt"] = "torch",
+    names: Names = None,
+    password: Text | None = None,
+    context: Text = b"",
+) -> dict[str, torch.Tensor]: ...
+
+
+@overload
+def load_file(
+    path: StrPath,
+    key: Key | None = None,
+    device: Literal["cpu"] = "cpu",
+    *,
+    framework: Literal["numpy", "np"],
+    names: Names = None,
+    password: Text | None = None,
+    context: Text = b"",
+) -> dict[str, numpy.typing.NDArray[Any]]: ...
+
+
+def load_file(
+    path: StrPath,
+    key: Key | None = None,
+    device: Device = "cpu",
+    *,
+    framework: str = "torch",
+    names: Names = None,
+    password: Text | None = None,
+    context: Text = b"",
+) -> dict[str, Any]:
+    """Loads the tensors of a sealed safetensors file, or only those in `names`.
+
+    For a CUDA device the GPU decrypts, and their plaintext is never in the host's memory.
+    """
+    if framework.lower() in ("torch", "pt"):
+        target, gpu = _torch_device(device)
+    elif framework.lower() not in ("numpy", "np"):
+        raise ValueError(f"framework is 'torch' or 'numpy', not {framework!r}")
+    elif str(device) != "cpu":
+        raise ValueError(f"NumPy's arrays are on the CPU, not on {device!r}")
+    else:
+        target, gpu = None, None
+
+    sealer = _sealers.get(gpu.uuid if gpu else None)
+    with closing(Sealed(sealer, path, key, password, context)) as sealed:
+        entries = choose(read_header(sealed), names)
+        if target is None:
+            tensors = _to_numpy(sealed, entries)
+        else:
+            tensors = (_to_cuda if gpu else _to_torch)(sealed, entries, target)
+    return {entry.name: tensor for entry, tensor in zip(entries, tensors, strict=True)}

@@ -1,0 +1,96 @@
+"""A sealed file's plaintext as a file object."""
+
+import io
+import os
+from typing import TYPE_CHECKING
+
+from . import _sealers
+from ._library import Key, StrPath, Text
+from ._sealed import Sealed
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+BUFFER_BYTES = 32 << 10
+
+
+class _Raw(io.RawIOBase):
+    def __init__(self, sealed: Sealed) -> None:
+        self._sealed = sealed
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "WriteableBuffer", /) -> int:
+        with memoryview(buffer)[: max(0, self._sealed.size - self._position)] as out:
+            self._sealed.read_into(self._position, out)
+            self._position += len(out)
+            return len(out)
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._sealed.size}
+        if whence not in origins:
+            raise ValueError(f"whence is 0, 1 or 2, not {whence}")
+        if origins[whence] + offset < 0:
+            raise ValueError("cannot seek to before the start of the file")
+        self._position = origins[whence] + offset
+        return self._position
+
+    def close(self) -> None:
+        super().close()
+        self._sealed.close()
+
+
+# It wraps a BufferedReader and is not one, because NumPy before 1.25 reads those by descriptor.
+class SealedFile(io.BufferedIOBase):
+    """What `open` returns. `size` is the plaintext's, in bytes."""
+
+    mode = "rb"
+
+    def __init__(self, sealed: Sealed, name: str) -> None:
+        self._reader = io.BufferedReader(_Raw(sealed), BUFFER_BYTES)
+        self.size = sealed.size
+        self.name = name
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        left = max(0, self.size - self._reader.tell())
+        return self._reader.read(left if size is None or size < 0 else min(size, left))
+
+    def read1(self, size: int = -1, /) -> bytes:
+        return self._reader.read1(size)
+
+    def readinto(self, buffer: "WriteableBuffer", /) -> int:
+        return self._reader.readinto(buffer)
+
+    def readline(self, size: int | None = -1, /) -> bytes:
+        return self._reader.readline(size)
+
+    def peek(self, size: int = 0, /) -> bytes:
+        return self._reader.peek(size)
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
+        return self._reader.seek(offset, whence)
+
+    def tell(self) -> int:
+        return self._reader.tell()
+
+    def close(self) -> None:
+        super().close()
+        self._reader.close()
+
+
+def open(
+    path: StrPath, key: Key | None = None, *, password: Text | None = None, context: Text = b""
+) -> SealedFile:
+    """Opens a sealed file as a seekable binary file. Each read authenticates what it returns."""
+    return SealedFile(Sealed(_sealers.get(), path, key, password, context), os.fspath(path))

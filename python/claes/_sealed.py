@@ -1,0 +1,51 @@
+"""A sealed file that is open for random access."""
+
+import ctypes
+import os
+import weakref
+
+from ._library import Key, Range, StrPath, Text, call, lib, secret
+from ._sealers import Sealer
+
+# The most that one call reads into the host's memory, so that Ctrl-C does not wait long.
+STEP = 256 << 20
+
+
+def _close(handle: ctypes.c_void_p, fd: int, sealer: Sealer) -> None:
+    """Takes the sealer to keep it alive until now."""
+    lib.claes_sealed_close(handle)
+    os.close(fd)
+
+
+class Sealed:
+    def __init__(
+        self, sealer: Sealer, path: StrPath, key: Key | None, password: Text | None, context: Text
+    ) -> None:
+        self.sealer = sealer
+        self.handle = ctypes.c_void_p()
+        with secret(key, password, context) as given:
+            with open(os.fspath(path), "rb", buffering=0) as file:
+                fd = os.dup(file.fileno())
+            self.close = weakref.finalize(self, _close, self.handle, fd, sealer)
+            # At exit a daemon thread may still be reading.
+            self.close.atexit = False  # type: ignore[misc, unused-ignore]
+            try:
+                call(lib.claes_sealed_open_fd, sealer.handle, given, fd, ctypes.byref(self.handle))
+            except BaseException:
+                self.close()
+                raise
+        self.size: int = lib.claes_sealed_size(self.handle)
+
+    def read_into(self, offset: int, out: bytearray | memoryview) -> None:
+        """Fills `out`, which is a run of bytes."""
+        size = len(out)
+        if size > 0:
+            start = ctypes.c_char.from_buffer(out)
+            for done in range(0, size, STEP):
+                part = Range(offset + done, min(STEP, size - done))
+                call(lib.claes_sealed_read, self.handle, part, ctypes.addressof(start) + done)
+
+    def read(self, offset: int, size: int) -> bytearray:
+        out = bytearray(size)
+        self.read_into(offset, out)
+        return out
