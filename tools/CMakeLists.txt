@@ -12,4 +12,5 @@ set_target_properties(claes_command PROPERTIES OUTPUT_NAME claes
 # Each of these adds its files with target_sources(claes_command PRIVATE ...).
 add_subdirectory(bench)
 add_subdirectory(enc)
+add_subdirectory(io)
 add_subdirectory(run)

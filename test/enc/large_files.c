@@ -2,8 +2,8 @@
  * file handling of `claes enc` and nothing else, so that it builds without a 32-bit libcrypto. */
 #include "engine_core/base/util.h"
 #include "tools/common/messages.h"
-#include "tools/enc/mapped_write.h"
-#include "tools/enc/output.h"
+#include "tools/io/mapped_write.h"
+#include "tools/io/output.h"
 
 #include <fcntl.h>
 #include <openssl/crypto.h>
@@ -65,29 +65,29 @@ ssize_t sendfile(int out_fd, int in_fd, off_t *offset, size_t count)
 /* Makes the file "large", which has the mark at the start of its last chunk but one. */
 static void writes(uint64_t size)
 {
-    struct enc_output output;
+    struct io_output output;
 
-    CHECK(enc_output_open(&output, "large", &(struct enc_input){0}));
+    CHECK(io_output_open(&output, "large", &(struct io_input){0}));
     CHECK(ftruncate(output.fd, (off_t)size) == 0);
-    CHECK(enc_mapped_write(output.fd, mark, sizeof mark, (off_t)(size - 2ULL * CHUNK_BYTES)));
-    CHECK(enc_output_commit(&output));
-    enc_output_close(&output);
+    CHECK(io_mapped_write(output.fd, mark, sizeof mark, (off_t)(size - 2ULL * CHUNK_BYTES)));
+    CHECK(io_output_commit(&output));
+    io_output_close(&output);
 }
 
 static void reads(uint64_t size)
 {
     static uint8_t data[CHUNK_BYTES];
-    struct enc_chunk chunk = {.data = data};
-    struct enc_input input;
+    struct io_chunk chunk = {.data = data};
+    struct io_input input;
     atomic_bool stop = false;
 
-    CHECK(enc_input_open(&input, "large"));
-    CHECK(enc_input_remaining(&input) == size);
-    while (enc_input_remaining(&input) > CHUNK_BYTES)
-        CHECK(enc_input_claim(&input, &chunk, CHUNK_BYTES, &stop));
-    CHECK(enc_input_fetch(&input, &chunk, &stop));
+    CHECK(io_input_open(&input, "large"));
+    CHECK(io_input_remaining(&input) == size);
+    while (io_input_remaining(&input) > CHUNK_BYTES)
+        CHECK(io_input_claim(&input, &chunk, CHUNK_BYTES, &stop));
+    CHECK(io_input_fetch(&input, &chunk, &stop));
     CHECK(memcmp(data, mark, sizeof mark) == 0);
-    enc_input_close(&input);
+    io_input_close(&input);
 }
 
 static void copies_over_a_linked_file(uint64_t size)

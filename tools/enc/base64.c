@@ -10,13 +10,13 @@
 enum { PIECE_BYTES = 48 << 10 };
 
 struct decoder {
-    struct enc_filter filter; /* First, so that the two share an address. */
+    struct io_filter filter; /* First, so that the two share an address. */
     EVP_ENCODE_CTX *context;
     bool padded; /* The '=' that ends the data has come. */
 };
 
 struct enc_base64_encoder {
-    struct enc_output *output;
+    struct io_output *output;
     EVP_ENCODE_CTX *context;
     bool one_line;
     uint8_t text[EVP_ENCODE_LENGTH(PIECE_BYTES)];
@@ -45,7 +45,7 @@ static bool is_blank(const uint8_t *text, size_t bytes)
     return bytes == 0;
 }
 
-static bool decode(struct enc_filter *filter, size_t bytes, const char *name)
+static bool decode(struct io_filter *filter, size_t bytes, const char *name)
 {
     struct decoder *decoder = (struct decoder *)filter;
     int length = 0;
@@ -71,7 +71,7 @@ static bool decode(struct enc_filter *filter, size_t bytes, const char *name)
     return result >= 0;
 }
 
-struct enc_filter *enc_base64_decoder_new(void)
+struct io_filter *enc_base64_decoder_new(void)
 {
     struct decoder *decoder = OPENSSL_zalloc(sizeof *decoder);
 
@@ -85,14 +85,14 @@ struct enc_filter *enc_base64_decoder_new(void)
     return &decoder->filter;
 }
 
-void enc_base64_decoder_free(struct enc_filter *decoder)
+void enc_base64_decoder_free(struct io_filter *decoder)
 {
     if (decoder != NULL)
         free_context(((struct decoder *)decoder)->context);
     OPENSSL_clear_free(decoder, sizeof(struct decoder));
 }
 
-struct enc_base64_encoder *enc_base64_encoder_new(struct enc_output *output, bool one_line)
+struct enc_base64_encoder *enc_base64_encoder_new(struct io_output *output, bool one_line)
 {
     struct enc_base64_encoder *encoder = OPENSSL_malloc(sizeof *encoder);
 
@@ -123,8 +123,8 @@ static size_t join_lines(uint8_t *text, size_t bytes)
 
 static bool write_text(struct enc_base64_encoder *encoder, size_t bytes)
 {
-    return enc_output_write(encoder->output, encoder->text,
-                            encoder->one_line ? join_lines(encoder->text, bytes) : bytes);
+    return io_output_write(encoder->output, encoder->text,
+                           encoder->one_line ? join_lines(encoder->text, bytes) : bytes);
 }
 
 bool enc_base64_write(struct enc_base64_encoder *encoder, const uint8_t *data, size_t bytes)

@@ -4,19 +4,17 @@
 #include "tools/enc/message.h"
 #include "tools/enc/pipeline.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <openssl/rand.h>
 #include <string.h>
-#include <unistd.h>
 
 /* The provider would refuse too, but only on reaching the limit. */
-static bool fits_one_iv(const EVP_CIPHER *fetched, const struct enc_input *input)
+static bool fits_one_iv(const EVP_CIPHER *fetched, const struct io_input *input)
 {
     const struct claes_cipher *cipher = claes_cipher_named(EVP_CIPHER_get0_name(fetched));
     uint64_t limit = cipher != NULL ? cipher->max_blocks * cipher->algorithm->block_bytes : 0;
 
-    if (limit == 0 || enc_input_remaining(input) <= limit)
+    if (limit == 0 || io_input_remaining(input) <= limit)
         return true;
     claes_complain("%s is larger than the %s that %s allows for one IV; split it, or use AES",
                    input->name, claes_format_size(limit).text, cipher->name);
@@ -69,14 +67,14 @@ static bool convert(struct enc_job *job, struct enc_catalog *catalog)
     if (!fits_one_iv(job->cipher, &job->input))
         return false;
 
-    bool ok = enc_output_open(&job->output, options->out, &job->input) &&
-              write_result(job, catalog->claes.engine) && enc_output_commit(&job->output);
+    bool ok = io_output_open(&job->output, options->out, &job->input) &&
+              write_result(job, catalog->claes.engine) && io_output_commit(&job->output);
     if (ok && job->output.replaces_input)
         show_lost_salt(options, &job->keys.header);
     if (ok && options->verbose)
         fprintf(stderr, "bytes read   : %8" PRIu64 "\nbytes written: %8" PRIu64 "\n",
                 job->input.bytes_read, job->output.bytes_written);
-    enc_output_close(&job->output);
+    io_output_close(&job->output);
     return ok;
 }
 
@@ -84,16 +82,16 @@ static bool run_job(const struct enc_options *options, struct enc_catalog *catal
                     const EVP_CIPHER *cipher)
 {
     struct enc_job job = {.options = options, .cipher = cipher};
-    bool ok = enc_input_open(&job.input, options->in);
+    bool ok = io_input_open(&job.input, options->in);
 
     if (ok && options->base64 && options->decrypt) {
-        enc_input_set_filter(&job.input, enc_base64_decoder_new());
+        io_input_set_filter(&job.input, enc_base64_decoder_new());
         ok = job.input.filter != NULL;
     }
     ok = ok && convert(&job, catalog);
     OPENSSL_cleanse(&job.keys, sizeof job.keys);
     enc_base64_decoder_free(job.input.filter);
-    enc_input_close(&job.input);
+    io_input_close(&job.input);
     return ok;
 }
 
@@ -148,16 +146,6 @@ static int run(const struct enc_options *options, struct enc_catalog *catalog)
     return status;
 }
 
-/* A file that got the number of a closed standard stream would receive that stream's text. These
- * stand-ins are open the wrong way, so using one still fails. */
-static void reserve_standard_streams(void)
-{
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
-        if (fcntl(fd, F_GETFD) < 0)
-            (void)open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
-    }
-}
-
 int claes_enc_command(int argc, char **argv)
 {
     struct enc_options options;
@@ -169,7 +157,7 @@ int claes_enc_command(int argc, char **argv)
         enc_print_help();
         return CLAES_EXIT_OK;
     }
-    reserve_standard_streams();
+    io_reserve_standard_streams();
     int status = enc_catalog_open(&catalog, &options) ? run(&options, &catalog) : CLAES_EXIT_FAILED;
     enc_catalog_close(&catalog);
     return status;

@@ -9,8 +9,8 @@ struct enc_job {
     const struct enc_options *options;
     const EVP_CIPHER *cipher;
     struct enc_keys keys;
-    struct enc_input input;
-    struct enc_output output;
+    struct io_input input;
+    struct io_output output;
     struct enc_base64_encoder *encoder; /* NULL where the output is binary. */
 };
 
@@ -19,7 +19,7 @@ CLAES_CHECKED static inline bool enc_job_write(struct enc_job *job, const uint8_
                                                size_t bytes)
 {
     return job->encoder != NULL ? enc_base64_write(job->encoder, data, bytes)
-                                : enc_output_write(&job->output, data, bytes);
+                                : io_output_write(&job->output, data, bytes);
 }
 
 #endif

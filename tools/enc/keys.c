@@ -26,7 +26,7 @@ static void take_hex(const char *flag, char *digits, uint8_t *bytes, size_t leng
 }
 
 /* Refuses to decrypt what could only give garbage. `salt` is that of -S, or NULL. */
-static bool check_start(struct enc_input *input, const struct enc_options *options,
+static bool check_start(struct io_input *input, const struct enc_options *options,
                         const uint8_t *salt, bool expects_header)
 {
     uint8_t start[ENC_MAGIC_BYTES + PKCS5_SALT_LEN] = {0};
@@ -34,7 +34,7 @@ static bool check_start(struct enc_input *input, const struct enc_options *optio
 
     if (!options->decrypt || (options->only_print_keys && !expects_header))
         return true;
-    if (!enc_input_peek(input, start, sizeof start, &got))
+    if (!io_input_peek(input, start, sizeof start, &got))
         return false;
     if (memcmp(start, magic_in_base64, strlen(magic_in_base64)) == 0) {
         claes_complain("%s is base64%s", input->name,
@@ -54,11 +54,11 @@ static bool check_start(struct enc_input *input, const struct enc_options *optio
     return true;
 }
 
-static bool read_header(struct enc_header *header, struct enc_input *input)
+static bool read_header(struct enc_header *header, struct io_input *input)
 {
     size_t got = 0;
 
-    if (!enc_input_read_header(input, header->bytes, header->length, &got))
+    if (!io_input_read_header(input, header->bytes, header->length, &got))
         return false;
     if (got == header->length && memcmp(header->bytes, magic, ENC_MAGIC_BYTES) == 0)
         return true;
@@ -71,7 +71,7 @@ static bool read_header(struct enc_header *header, struct enc_input *input)
 
 /* Puts any salt in its place in `header`, whose length stays 0 if the user gave the salt. */
 static bool choose_salt(struct enc_header *header, const struct enc_options *options,
-                        struct enc_input *input)
+                        struct io_input *input)
 {
     uint8_t *salt = header->bytes + ENC_MAGIC_BYTES;
     size_t salt_bytes = (size_t)options->salt_bytes;
@@ -121,7 +121,7 @@ static bool derive(struct enc_keys *keys, const struct enc_options *options,
 
 static bool from_password(struct enc_keys *keys, const struct enc_options *options,
                           struct enc_catalog *catalog, const EVP_CIPHER *cipher,
-                          struct enc_input *input)
+                          struct io_input *input)
 {
     EVP_MD *digest = enc_catalog_digest(catalog, options->digest ? options->digest : "sha256");
     char purpose[96];
@@ -130,7 +130,7 @@ static bool from_password(struct enc_keys *keys, const struct enc_options *optio
         return false;
     snprintf(purpose, sizeof purpose, "%s %s", EVP_CIPHER_get0_name(cipher),
              options->decrypt ? "decryption" : "encryption");
-    char *password = enc_password_get(&options->password, purpose, !options->decrypt);
+    char *password = io_password_get(&options->password, purpose, !options->decrypt);
     bool ok = password != NULL && choose_salt(&keys->header, options, input) &&
               derive(keys, options, cipher, digest, password);
 
@@ -141,7 +141,7 @@ static bool from_password(struct enc_keys *keys, const struct enc_options *optio
 }
 
 bool enc_keys_make(struct enc_keys *keys, const struct enc_options *options,
-                   struct enc_catalog *catalog, const EVP_CIPHER *cipher, struct enc_input *input)
+                   struct enc_catalog *catalog, const EVP_CIPHER *cipher, struct io_input *input)
 {
     size_t key_bytes = (size_t)EVP_CIPHER_get_key_length(cipher);
     size_t iv_bytes = (size_t)EVP_CIPHER_get_iv_length(cipher);

@@ -3,7 +3,7 @@
 #define CLAES_ENC_KEYS_H
 
 #include "tools/enc/catalog.h"
-#include "tools/enc/input.h"
+#include "tools/io/input.h"
 
 #include <openssl/evp.h>
 
@@ -24,7 +24,7 @@ struct enc_keys {
  * makes one. On failure it has told the user why. The caller wipes `keys` either way. */
 CLAES_CHECKED bool enc_keys_make(struct enc_keys *keys, const struct enc_options *options,
                                  struct enc_catalog *catalog, const EVP_CIPHER *cipher,
-                                 struct enc_input *input);
+                                 struct io_input *input);
 
 /* For -p and -P: on standard output, in openssl's form. On failure it has told the user why. */
 CLAES_CHECKED bool enc_keys_print(const struct enc_keys *keys, const struct enc_options *options,

@@ -80,7 +80,7 @@ static bool run(struct enc_job *job, uint8_t *out, uint8_t *in)
     size_t most = MOST_BYTES + (job->options->decrypt ? MOST_GROWTH : 0);
     size_t bytes = 0;
 
-    if (!enc_input_read_header(&job->input, in, most + 1, &bytes))
+    if (!io_input_read_header(&job->input, in, most + 1, &bytes))
         return false;
     if (bytes > most) {
         claes_complain("%s is larger than the %zu bytes that %s takes, as it cannot work in parts",

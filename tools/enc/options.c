@@ -228,7 +228,7 @@ static bool refuse_stray_argument(int at)
 
 static bool names_password(const struct enc_options *options)
 {
-    const struct enc_password_flags *flags = &options->password;
+    const struct io_password_flags *flags = &options->password;
 
     return flags->text != NULL || flags->file != NULL || flags->source != NULL;
 }

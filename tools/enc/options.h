@@ -3,7 +3,7 @@
 #define CLAES_ENC_OPTIONS_H
 
 #include "engine_core/base/status.h"
-#include "tools/enc/password.h"
+#include "tools/io/password.h"
 
 #include <stddef.h>
 
@@ -19,7 +19,7 @@ struct enc_options {
     char *provider_path, *properties;
     char *in, *out;
     char *key, *iv, *salt; /* Hexadecimal digits. */
-    struct enc_password_flags password;
+    struct io_password_flags password;
     char *digest;
     char *seed_from, *seed_to; /* -rand and -writerand. */
     int iterations;            /* Of PBKDF2. */

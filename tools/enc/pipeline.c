@@ -9,8 +9,8 @@
 #include "engine_core/base/util.h"
 #include "provider/claes.h"
 #include "tools/common/messages.h"
-#include "tools/enc/progress.h"
 #include "tools/enc/split.h"
+#include "tools/io/progress.h"
 
 #include <openssl/provider.h>
 #include <pthread.h>
@@ -35,7 +35,7 @@ struct pipeline {
     EVP_CIPHER_CTX *context;       /* These three belong to the cipher stage. */
     double cipher_seconds;         /* Spent in `context`. */
     uint8_t iv[EVP_MAX_IV_LENGTH]; /* The next chunk's, if the cipher is split. */
-    struct enc_progress progress;  /* Belongs to the write stage. */
+    struct io_progress progress;   /* Belongs to the write stage. */
     atomic_bool failed;
 
     pthread_mutex_t claiming; /* Guards the input and the next two. */
@@ -73,13 +73,13 @@ static void fail(struct pipeline *pipeline)
 }
 
 /* Gives false when there is no more to do. */
-static bool claim(struct pipeline *pipeline, struct enc_chunk *chunk, size_t room, uint64_t *index)
+static bool claim(struct pipeline *pipeline, struct io_chunk *chunk, size_t room, uint64_t *index)
 {
     bool claimed = false;
 
     pthread_mutex_lock(&pipeline->claiming);
     if (!pipeline->ended && !pipeline->failed) {
-        claimed = enc_input_claim(&pipeline->job->input, chunk, room, &pipeline->failed);
+        claimed = io_input_claim(&pipeline->job->input, chunk, room, &pipeline->failed);
         if (!claimed)
             fail(pipeline);
         pipeline->ended = chunk->last;
@@ -110,8 +110,8 @@ static void explain_bad_end(const struct enc_job *job, size_t last_bytes)
 
 /* Works in place. Padding is on for the last chunk only: decryption would otherwise hold a block
  * back from each update, and the next one's output would run ahead of its input. */
-static bool cipher(struct pipeline *pipeline, EVP_CIPHER_CTX *context,
-                   const struct enc_chunk *chunk, size_t *bytes)
+static bool cipher(struct pipeline *pipeline, EVP_CIPHER_CTX *context, const struct io_chunk *chunk,
+                   size_t *bytes)
 {
     const struct enc_job *job = pipeline->job;
     int body = 0;
@@ -147,7 +147,7 @@ static EVP_CIPHER_CTX *start_cipher(struct pipeline *pipeline, const uint8_t *iv
 }
 
 /* These two are called in the chunk's turn, and pass it on as soon as they can. */
-static bool cipher_in_order(struct pipeline *pipeline, const struct enc_chunk *chunk, size_t *bytes)
+static bool cipher_in_order(struct pipeline *pipeline, const struct io_chunk *chunk, size_t *bytes)
 {
     double started = claes_now();
 
@@ -158,7 +158,7 @@ static bool cipher_in_order(struct pipeline *pipeline, const struct enc_chunk *c
     return true;
 }
 
-static bool cipher_apart(struct pipeline *pipeline, const struct enc_chunk *chunk, size_t *bytes)
+static bool cipher_apart(struct pipeline *pipeline, const struct io_chunk *chunk, size_t *bytes)
 {
     uint8_t iv[sizeof pipeline->iv];
 
@@ -175,13 +175,13 @@ static bool cipher_apart(struct pipeline *pipeline, const struct enc_chunk *chun
     return ok;
 }
 
-static bool carry(struct pipeline *pipeline, const struct enc_chunk *chunk, uint64_t index)
+static bool carry(struct pipeline *pipeline, const struct io_chunk *chunk, uint64_t index)
 {
     struct enc_job *job = pipeline->job;
     size_t bytes = 0;
     off_t unwritten_at = -1;
 
-    if (!enc_input_fetch(&job->input, chunk, &pipeline->failed))
+    if (!io_input_fetch(&job->input, chunk, &pipeline->failed))
         return false;
 
     if (!await_turn(pipeline, &pipeline->ciphered, index) ||
@@ -191,11 +191,11 @@ static bool carry(struct pipeline *pipeline, const struct enc_chunk *chunk, uint
 
     if (!await_turn(pipeline, &pipeline->written, index) ||
         !(job->encoder != NULL ? enc_base64_write(job->encoder, chunk->data, bytes)
-                               : enc_output_claim(&job->output, chunk->data, bytes, &unwritten_at)))
+                               : io_output_claim(&job->output, chunk->data, bytes, &unwritten_at)))
         return false;
-    enc_progress_add(&pipeline->progress, chunk->bytes);
+    io_progress_add(&pipeline->progress, chunk->bytes);
     pass_turn(pipeline, &pipeline->written);
-    return enc_output_fill(&job->output, chunk->data, bytes, unwritten_at);
+    return io_output_fill(&job->output, chunk->data, bytes, unwritten_at);
 }
 
 /* Carries chunks of `room` bytes until the input ends, or `is_enough` says so after one of them.
@@ -203,8 +203,8 @@ static bool carry(struct pipeline *pipeline, const struct enc_chunk *chunk, uint
 static void carry_chunks(struct pipeline *pipeline, size_t room,
                          bool (*is_enough)(const struct pipeline *pipeline))
 {
-    struct enc_chunk chunk = {.data = claes_alloc(EVP_CIPHER_get0_provider(pipeline->job->cipher),
-                                                  room + EVP_MAX_BLOCK_LENGTH)};
+    struct io_chunk chunk = {.data = claes_alloc(EVP_CIPHER_get0_provider(pipeline->job->cipher),
+                                                 room + EVP_MAX_BLOCK_LENGTH)};
     uint64_t index = 0;
 
     while (chunk.data != NULL && claim(pipeline, &chunk, room, &index)) {
@@ -268,7 +268,7 @@ static void run_workers(struct pipeline *pipeline, uint64_t bytes, unsigned core
 
     if (bytes != 0 && bytes / pipeline->chunk_bytes < workers)
         workers = (size_t)(bytes / pipeline->chunk_bytes + 1);
-    enc_output_share(&pipeline->job->output, claes_min(cores, workers));
+    io_output_share(&pipeline->job->output, claes_min(cores, workers));
     while (started + 1 < workers && pthread_create(&threads[started], NULL, work, pipeline) == 0)
         started++;
     work(pipeline);
@@ -287,7 +287,7 @@ bool enc_pipeline_run(struct enc_job *job, struct claes_engine *engine)
         .turns = PTHREAD_MUTEX_INITIALIZER,
         .turn_passed = PTHREAD_COND_INITIALIZER,
     };
-    uint64_t bytes = enc_input_remaining(&job->input);
+    uint64_t bytes = io_input_remaining(&job->input);
 
     pipeline.chunk_bytes = choose_chunk_bytes(&pipeline, bytes);
     if (job->options->verbose)
@@ -296,7 +296,7 @@ bool enc_pipeline_run(struct enc_job *job, struct claes_engine *engine)
         (pipeline.context = start_cipher(&pipeline, job->keys.iv)) == NULL)
         return false;
     memcpy(pipeline.iv, job->keys.iv, sizeof pipeline.iv);
-    enc_progress_start(&pipeline.progress, bytes, job->input.fd, job->output.fd);
+    io_progress_start(&pipeline.progress, bytes, job->input.fd, job->output.fd);
 
     /* These start on one thread with a small buffer. Most streams are short, and end there too. */
     pipeline.started = claes_now();
@@ -311,6 +311,6 @@ bool enc_pipeline_run(struct enc_job *job, struct claes_engine *engine)
         return false;
     if (!pipeline.ended)
         claes_complain("out of memory");
-    enc_progress_finish(&pipeline.progress);
+    io_progress_finish(&pipeline.progress);
     return pipeline.ended;
 }

@@ -25,7 +25,7 @@ enum enc_split enc_split_of(const EVP_CIPHER *cipher, bool decrypt)
 }
 
 void enc_split_advance(enum enc_split split, uint8_t *iv, size_t iv_bytes,
-                       const struct enc_chunk *chunk)
+                       const struct io_chunk *chunk)
 {
     if (split == ENC_SPLIT_LAST_BLOCK) {
         memcpy(iv, chunk->data + chunk->bytes - iv_bytes, iv_bytes);

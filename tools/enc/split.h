@@ -2,7 +2,7 @@
 #ifndef CLAES_ENC_SPLIT_H
 #define CLAES_ENC_SPLIT_H
 
-#include "tools/enc/input.h"
+#include "tools/io/input.h"
 
 #include <openssl/types.h>
 
@@ -18,6 +18,6 @@ enum enc_split enc_split_of(const EVP_CIPHER *cipher, bool decrypt);
 
 /* Turns the IV of `chunk`, which is not the last and not yet ciphered, into that of the next. */
 void enc_split_advance(enum enc_split split, uint8_t *iv, size_t iv_bytes,
-                       const struct enc_chunk *chunk);
+                       const struct io_chunk *chunk);
 
 #endif

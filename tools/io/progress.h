@@ -1,11 +1,11 @@
 /* The progress bar on standard error. One thread at a time. */
-#ifndef CLAES_ENC_PROGRESS_H
-#define CLAES_ENC_PROGRESS_H
+#ifndef CLAES_IO_PROGRESS_H
+#define CLAES_IO_PROGRESS_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
-struct enc_progress {
+struct io_progress {
     bool wanted;
     bool drawn;
     uint64_t done, total;     /* The total is 0 where it is not known. */
@@ -13,12 +13,12 @@ struct enc_progress {
 };
 
 /* There is a bar only if standard error is a terminal that the data does not use. */
-void enc_progress_start(struct enc_progress *progress, uint64_t total, int in, int out);
+void io_progress_start(struct io_progress *progress, uint64_t total, int in, int out);
 
 /* Draws a few times a second, and not at all in a small job that is over at once. */
-void enc_progress_add(struct enc_progress *progress, uint64_t bytes);
+void io_progress_add(struct io_progress *progress, uint64_t bytes);
 
 /* Draws a bar that is showing once more, with the time taken, and ends its line. */
-void enc_progress_finish(const struct enc_progress *progress);
+void io_progress_finish(const struct io_progress *progress);
 
 #endif

@@ -1,11 +1,11 @@
 /* Where the password comes from. */
-#ifndef CLAES_ENC_PASSWORD_H
-#define CLAES_ENC_PASSWORD_H
+#ifndef CLAES_IO_PASSWORD_H
+#define CLAES_IO_PASSWORD_H
 
 #include <stdbool.h>
 
 /* The first that is not NULL gives the password. With none, the terminal asks. */
-struct enc_password_flags {
+struct io_password_flags {
     char *text;   /* -k */
     char *file;   /* -kfile */
     char *source; /* -pass */
@@ -14,6 +14,6 @@ struct enc_password_flags {
 /* Returns the password, or NULL, having told the user why. The prompt is "enter PURPOSE password:",
  * and comes twice with `confirm`. A password on the command line is wiped there. Free the result
  * with OPENSSL_clear_free. */
-char *enc_password_get(const struct enc_password_flags *flags, const char *purpose, bool confirm);
+char *io_password_get(const struct io_password_flags *flags, const char *purpose, bool confirm);
 
 #endif

@@ -1,8 +1,8 @@
 /* Writing to a file in memory from several threads at once. write() holds the file's lock while it
  * allocates and fills pages, so it runs at one core's speed; page faults on a mapping do not. On a
  * disk's file system the faults cost more than they gain. */
-#ifndef CLAES_ENC_MAPPED_WRITE_H
-#define CLAES_ENC_MAPPED_WRITE_H
+#ifndef CLAES_IO_MAPPED_WRITE_H
+#define CLAES_IO_MAPPED_WRITE_H
 
 #include "engine_core/base/status.h"
 
@@ -11,9 +11,9 @@
 #include <sys/types.h>
 
 /* Whether `fd` is a file in memory. If so, it sets the process's handler for SIGBUS. */
-CLAES_CHECKED bool enc_mapped_write_prepare(int fd);
+CLAES_CHECKED bool io_mapped_write_prepare(int fd);
 
 /* Like a pwrite of all the bytes, to a range that lies within the file's size. Sets errno. */
-CLAES_CHECKED bool enc_mapped_write(int fd, const uint8_t *data, size_t bytes, off_t at);
+CLAES_CHECKED bool io_mapped_write(int fd, const uint8_t *data, size_t bytes, off_t at);
 
 #endif

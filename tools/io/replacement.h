@@ -3,8 +3,8 @@
  * a hidden name, which the usual fatal signals remove. A process has one at a time.
  *
  * Calls that fail have told the user why. */
-#ifndef CLAES_ENC_REPLACEMENT_H
-#define CLAES_ENC_REPLACEMENT_H
+#ifndef CLAES_IO_REPLACEMENT_H
+#define CLAES_IO_REPLACEMENT_H
 
 #include "engine_core/base/status.h"
 
@@ -12,13 +12,13 @@
 
 /* Returns the new file's descriptor, or -1. `path` must not end in a symbolic link. `old` is the
  * file that is there now, open for writing, or -1. `cure` ends the message on failure. */
-int enc_replacement_open(const char *path, int old, const char *cure);
+int io_replacement_open(const char *path, int old, const char *cure);
 
 /* Puts the file `fd` at `path`, with the owner, permissions, attributes and hard links of `old`.
  * On success signals stay blocked: a process that a signal ends has changed nothing. */
-CLAES_CHECKED bool enc_replacement_commit(int fd, const char *path, int old);
+CLAES_CHECKED bool io_replacement_commit(int fd, const char *path, int old);
 
 /* Closes `fd`. Unless it was committed, the file is gone. */
-void enc_replacement_close(int fd);
+void io_replacement_close(int fd);
 
 #endif

@@ -1,4 +1,4 @@
-#include "tools/enc/progress.h"
+#include "tools/io/progress.h"
 
 #include "engine_core/base/util.h"
 #include "tools/common/format.h"
@@ -22,7 +22,7 @@ static int terminal_columns(void)
     return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-static void draw(const struct enc_progress *progress, bool finished)
+static void draw(const struct io_progress *progress, bool finished)
 {
     bool bounded = progress->total > 0 && progress->done <= progress->total;
     double seconds = claes_now() - progress->started;
@@ -49,17 +49,17 @@ static void draw(const struct enc_progress *progress, bool finished)
     fprintf(stderr, "\r%-*.*s%s", columns, columns - 1, line, finished ? "\n" : "");
 }
 
-void enc_progress_start(struct enc_progress *progress, uint64_t total, int in, int out)
+void io_progress_start(struct io_progress *progress, uint64_t total, int in, int out)
 {
     const char *terminal = getenv("TERM");
 
-    *progress = (struct enc_progress){.total = total, .started = claes_now()};
+    *progress = (struct io_progress){.total = total, .started = claes_now()};
     progress->drawn_at = total > LARGE_BYTES ? 0 : progress->started;
     progress->wanted = isatty(STDERR_FILENO) && !isatty(in) && !isatty(out) &&
                        (terminal == NULL || strcmp(terminal, "dumb") != 0);
 }
 
-void enc_progress_add(struct enc_progress *progress, uint64_t bytes)
+void io_progress_add(struct io_progress *progress, uint64_t bytes)
 {
     progress->done += bytes;
     if (!progress->wanted || progress->done == 0 ||
@@ -73,7 +73,7 @@ void enc_progress_add(struct enc_progress *progress, uint64_t bytes)
     progress->drawn_at = claes_now();
 }
 
-void enc_progress_finish(const struct enc_progress *progress)
+void io_progress_finish(const struct io_progress *progress)
 {
     if (progress->drawn)
         draw(progress, true);

@@ -1,8 +1,8 @@
-#include "tools/enc/output.h"
+#include "tools/io/output.h"
 
 #include "tools/common/messages.h"
-#include "tools/enc/mapped_write.h"
-#include "tools/enc/replacement.h"
+#include "tools/io/mapped_write.h"
+#include "tools/io/replacement.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,7 +16,7 @@
 
 enum { MOST_LINKS = 40, LEAST_MAPPED_BYTES = 1 << 20, LEAST_MAPPING_CORES = 4 };
 
-static bool unwritable(struct enc_output *output, int error)
+static bool unwritable(struct io_output *output, int error)
 {
     bool full = error == ENOSPC || error == EDQUOT || error == EFBIG;
 
@@ -40,7 +40,7 @@ static bool is_descriptor_link(const char *path)
 }
 
 /* Sets output->path to where the name leads. realpath would refuse a link to a file yet to be. */
-static bool follow_links(struct enc_output *output)
+static bool follow_links(struct io_output *output)
 {
     char *path = output->path;
     char target[PATH_MAX];
@@ -65,7 +65,7 @@ static bool follow_links(struct enc_output *output)
 }
 
 /* A terminal or a socket may be both, as its two directions are separate. */
-static bool is_input(const struct stat *status, const struct enc_input *input)
+static bool is_input(const struct stat *status, const struct io_input *input)
 {
     if (S_ISBLK(status->st_mode))
         return S_ISBLK(input->status.st_mode) && status->st_rdev == input->status.st_rdev;
@@ -73,14 +73,14 @@ static bool is_input(const struct stat *status, const struct enc_input *input)
            status->st_dev == input->status.st_dev && status->st_ino == input->status.st_ino;
 }
 
-static bool refuse_own_input(struct enc_output *output)
+static bool refuse_own_input(struct io_output *output)
 {
     claes_complain("%s is also the input; only a regular file, named with -out, can be both",
                    output->name);
     return false;
 }
 
-static bool begin_replacement(struct enc_output *output)
+static bool begin_replacement(struct io_output *output)
 {
     const char *cure = "";
 
@@ -89,17 +89,17 @@ static bool begin_replacement(struct enc_output *output)
     else if (output->fd >= 0)
         cure = ". To write straight over the old file, use > in place of -out";
     output->old = output->fd;
-    output->fd = enc_replacement_open(output->path, output->old, cure);
+    output->fd = io_replacement_open(output->path, output->old, cure);
     return output->fd >= 0;
 }
 
-bool enc_output_open(struct enc_output *output, const char *path, const struct enc_input *input)
+bool io_output_open(struct io_output *output, const char *path, const struct io_input *input)
 {
     bool named = path != NULL && strcmp(path, "-") != 0;
     struct stat status;
 
     signal(SIGXFSZ, SIG_IGN); /* A file size limit then shows as an error, like a full disk. */
-    *output = (struct enc_output){.fd = STDOUT_FILENO, .name = "standard output", .old = -1};
+    *output = (struct io_output){.fd = STDOUT_FILENO, .name = "standard output", .old = -1};
     if (named) {
         /* Opening it changes nothing, and has the kernel check the permissions and the links. */
         output->name = path;
@@ -121,7 +121,7 @@ bool enc_output_open(struct enc_output *output, const char *path, const struct e
     return !is_file || ftruncate(output->fd, 0) == 0 || unwritable(output, errno);
 }
 
-bool enc_output_write(struct enc_output *output, const uint8_t *data, size_t bytes)
+bool io_output_write(struct io_output *output, const uint8_t *data, size_t bytes)
 {
     for (size_t done = 0; done < bytes;) {
         ssize_t written = write(output->fd, data + done, bytes - done);
@@ -136,18 +136,18 @@ bool enc_output_write(struct enc_output *output, const uint8_t *data, size_t byt
     return true;
 }
 
-void enc_output_share(struct enc_output *output, size_t cores)
+void io_output_share(struct io_output *output, size_t cores)
 {
     output->mapped = cores >= LEAST_MAPPING_CORES && output->path[0] != '\0' &&
-                     enc_mapped_write_prepare(output->fd);
+                     io_mapped_write_prepare(output->fd);
 }
 
-bool enc_output_claim(struct enc_output *output, const uint8_t *data, size_t bytes,
-                      off_t *unwritten_at)
+bool io_output_claim(struct io_output *output, const uint8_t *data, size_t bytes,
+                     off_t *unwritten_at)
 {
     *unwritten_at = -1;
     if (!output->mapped || bytes < LEAST_MAPPED_BYTES)
-        return enc_output_write(output, data, bytes);
+        return io_output_write(output, data, bytes);
 
     off_t end = lseek(output->fd, (off_t)bytes, SEEK_CUR);
     if (end < 0 || ftruncate(output->fd, end) != 0)
@@ -157,24 +157,23 @@ bool enc_output_claim(struct enc_output *output, const uint8_t *data, size_t byt
     return true;
 }
 
-bool enc_output_fill(struct enc_output *output, const uint8_t *data, size_t bytes,
-                     off_t unwritten_at)
+bool io_output_fill(struct io_output *output, const uint8_t *data, size_t bytes, off_t unwritten_at)
 {
-    return unwritten_at < 0 || enc_mapped_write(output->fd, data, bytes, unwritten_at) ||
+    return unwritten_at < 0 || io_mapped_write(output->fd, data, bytes, unwritten_at) ||
            unwritable(output, errno);
 }
 
-bool enc_output_commit(const struct enc_output *output)
+bool io_output_commit(const struct io_output *output)
 {
-    return output->path[0] == '\0' || enc_replacement_commit(output->fd, output->path, output->old);
+    return output->path[0] == '\0' || io_replacement_commit(output->fd, output->path, output->old);
 }
 
-void enc_output_close(struct enc_output *output)
+void io_output_close(struct io_output *output)
 {
     if (output->old >= 0)
         close(output->old);
     if (output->fd >= 0 && output->path[0] != '\0')
-        enc_replacement_close(output->fd);
+        io_replacement_close(output->fd);
     else if (output->fd > STDERR_FILENO)
         close(output->fd);
 }

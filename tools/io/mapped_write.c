@@ -1,4 +1,4 @@
-#include "tools/enc/mapped_write.h"
+#include "tools/io/mapped_write.h"
 
 #include "engine_core/base/util.h"
 
@@ -24,7 +24,7 @@ static void on_bus_error(int number)
     raise(number);
 }
 
-bool enc_mapped_write_prepare(int fd)
+bool io_mapped_write_prepare(int fd)
 {
     struct statfs system;
 
@@ -60,7 +60,7 @@ static bool copy_through_window(int fd, const uint8_t *data, size_t bytes, off_t
     return copied;
 }
 
-bool enc_mapped_write(int fd, const uint8_t *data, size_t bytes, off_t at)
+bool io_mapped_write(int fd, const uint8_t *data, size_t bytes, off_t at)
 {
     while (bytes > 0) {
         size_t part = claes_min(bytes, WINDOW_BYTES);

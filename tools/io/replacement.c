@@ -1,4 +1,4 @@
-#include "tools/enc/replacement.h"
+#include "tools/io/replacement.h"
 
 #include "tools/common/messages.h"
 
@@ -67,7 +67,7 @@ static int open_unnamed(const char *directory, mode_t mode)
     return -1;
 }
 
-int enc_replacement_open(const char *path, int old, const char *cure)
+int io_replacement_open(const char *path, int old, const char *cure)
 {
     char copy[PATH_MAX];
     uint64_t unique = 0;
@@ -207,7 +207,7 @@ static void remove_hidden_name(void)
     has_hidden_name = false;
 }
 
-bool enc_replacement_commit(int fd, const char *path, int old)
+bool io_replacement_commit(int fd, const char *path, int old)
 {
     sigset_t all;
     sigset_t before;
@@ -226,7 +226,7 @@ bool enc_replacement_commit(int fd, const char *path, int old)
     return ok;
 }
 
-void enc_replacement_close(int fd)
+void io_replacement_close(int fd)
 {
     close(fd);
     remove_hidden_name();

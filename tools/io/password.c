@@ -1,4 +1,4 @@
-#include "tools/enc/password.h"
+#include "tools/io/password.h"
 
 #include "tools/common/messages.h"
 
@@ -154,7 +154,7 @@ static char *after(const char *prefix, char *text)
     return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
 }
 
-char *enc_password_get(const struct enc_password_flags *flags, const char *purpose, bool confirm)
+char *io_password_get(const struct io_password_flags *flags, const char *purpose, bool confirm)
 {
     char *source = flags->source;
 

@@ -1,4 +1,4 @@
-#include "tools/enc/input.h"
+#include "tools/io/input.h"
 
 #include "engine_core/base/util.h"
 #include "tools/common/messages.h"
@@ -16,22 +16,30 @@
 
 enum { POLL_MS = 50, PIPE_BYTES = 1 << 20 };
 
-static bool unreadable(const struct enc_input *input, int error)
+static bool unreadable(const struct io_input *input, int error)
 {
     claes_complain("cannot read %s: %s", input->name, strerror(error));
     return false;
 }
 
-static bool truncated(const struct enc_input *input)
+static bool truncated(const struct io_input *input)
 {
     claes_complain("%s was truncated while it was being read; try again when nothing writes to it",
                    input->name);
     return false;
 }
 
-bool enc_input_open(struct enc_input *input, const char *path)
+void io_reserve_standard_streams(void)
 {
-    *input = (struct enc_input){.fd = STDIN_FILENO, .name = "standard input"};
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0)
+            (void)open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+    }
+}
+
+bool io_input_open(struct io_input *input, const char *path)
+{
+    *input = (struct io_input){.fd = STDIN_FILENO, .name = "standard input"};
     if (path != NULL && strcmp(path, "-") != 0) {
         input->name = path;
         input->fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
@@ -48,28 +56,28 @@ bool enc_input_open(struct enc_input *input, const char *path)
     return true;
 }
 
-void enc_input_close(struct enc_input *input)
+void io_input_close(struct io_input *input)
 {
     if (input->fd > STDIN_FILENO)
         close(input->fd);
     OPENSSL_cleanse(input->held, sizeof input->held);
 }
 
-uint64_t enc_input_remaining(const struct enc_input *input)
+uint64_t io_input_remaining(const struct io_input *input)
 {
     off_t at = input->seekable ? lseek(input->fd, 0, SEEK_CUR) : -1;
 
     return at >= 0 && at < input->status.st_size ? (uint64_t)(input->status.st_size - at) : 0;
 }
 
-void enc_input_set_filter(struct enc_input *input, struct enc_filter *filter)
+void io_input_set_filter(struct io_input *input, struct io_filter *filter)
 {
     input->filter = filter;
     input->seekable = false;
 }
 
 /* Waits a moment for the descriptor, and adds what it has to the chunk. */
-static bool read_some(struct enc_input *input, struct enc_chunk *chunk, size_t room)
+static bool read_some(struct io_input *input, struct io_chunk *chunk, size_t room)
 {
     struct pollfd wanted = {.fd = input->fd, .events = POLLIN};
 
@@ -84,12 +92,12 @@ static bool read_some(struct enc_input *input, struct enc_chunk *chunk, size_t r
     return true;
 }
 
-static bool filter_some(struct enc_input *input, struct enc_chunk *chunk, size_t room)
+static bool filter_some(struct io_input *input, struct io_chunk *chunk, size_t room)
 {
-    struct enc_filter *filter = input->filter;
+    struct io_filter *filter = input->filter;
 
     if (filter->taken == filter->ready_bytes && !filter->ended) {
-        struct enc_chunk raw = {.data = filter->raw};
+        struct io_chunk raw = {.data = filter->raw};
 
         filter->taken = filter->ready_bytes = 0;
         if (!read_some(input, &raw, sizeof filter->raw) ||
@@ -107,7 +115,7 @@ static bool filter_some(struct enc_input *input, struct enc_chunk *chunk, size_t
 
 /* Fills an empty chunk until it holds `room` bytes, the input ends, or time is up and it holds over
  * a block. Without `stop` there is no time limit. */
-static bool fill(struct enc_input *input, struct enc_chunk *chunk, size_t room,
+static bool fill(struct io_input *input, struct io_chunk *chunk, size_t room,
                  const atomic_bool *stop)
 {
     double deadline = claes_now() + GATHER_SECONDS;
@@ -128,18 +136,18 @@ static bool fill(struct enc_input *input, struct enc_chunk *chunk, size_t room,
     return true;
 }
 
-bool enc_input_read_header(struct enc_input *input, uint8_t *header, size_t bytes, size_t *got)
+bool io_input_read_header(struct io_input *input, uint8_t *header, size_t bytes, size_t *got)
 {
-    struct enc_chunk chunk = {.data = header};
+    struct io_chunk chunk = {.data = header};
     bool ok = fill(input, &chunk, bytes, NULL);
 
     *got = chunk.bytes;
     return ok;
 }
 
-bool enc_input_peek(struct enc_input *input, uint8_t *start, size_t bytes, size_t *got)
+bool io_input_peek(struct io_input *input, uint8_t *start, size_t bytes, size_t *got)
 {
-    if (!enc_input_read_header(input, start, bytes, got))
+    if (!io_input_read_header(input, start, bytes, got))
         return false;
     if (input->seekable) { /* Held bytes would keep its reads from running side by side. */
         input->bytes_read -= *got;
@@ -150,7 +158,7 @@ bool enc_input_peek(struct enc_input *input, uint8_t *start, size_t bytes, size_
     return true;
 }
 
-static bool has_shrunk(const struct enc_input *input)
+static bool has_shrunk(const struct io_input *input)
 {
     struct stat now;
 
@@ -158,13 +166,13 @@ static bool has_shrunk(const struct enc_input *input)
            now.st_size < input->status.st_size;
 }
 
-bool enc_input_claim(struct enc_input *input, struct enc_chunk *chunk, size_t room,
-                     const atomic_bool *stop)
+bool io_input_claim(struct io_input *input, struct io_chunk *chunk, size_t room,
+                    const atomic_bool *stop)
 {
-    *chunk = (struct enc_chunk){.data = chunk->data, .unread_at = -1};
+    *chunk = (struct io_chunk){.data = chunk->data, .unread_at = -1};
 
     /* The end of a file is read as a pipe is, because the file may have grown by then. */
-    if (input->held_bytes == 0 && enc_input_remaining(input) > room) {
+    if (input->held_bytes == 0 && io_input_remaining(input) > room) {
         off_t end = lseek(input->fd, (off_t)room, SEEK_CUR);
         if (end < 0)
             return unreadable(input, errno);
@@ -184,8 +192,7 @@ bool enc_input_claim(struct enc_input *input, struct enc_chunk *chunk, size_t ro
     return true;
 }
 
-bool enc_input_fetch(const struct enc_input *input, const struct enc_chunk *chunk,
-                     atomic_bool *stop)
+bool io_input_fetch(const struct io_input *input, const struct io_chunk *chunk, atomic_bool *stop)
 {
     for (size_t done = 0; chunk->unread_at >= 0 && done < chunk->bytes;) {
         ssize_t got = TEMP_FAILURE_RETRY(pread(input->fd, chunk->data + done, chunk->bytes - done,

@@ -1,0 +1,2 @@
+target_sources(claes_command PRIVATE input.c mapped_write.c output.c password.c progress.c
+                                     replacement.c)
