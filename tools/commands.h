@@ -9,7 +9,10 @@ int claes_config_command(int argc, char **argv);
 int claes_devices_command(int argc, char **argv);
 int claes_doctor_command(int argc, char **argv);
 int claes_enc_command(int argc, char **argv);
+int claes_keygen_command(int argc, char **argv);
 int claes_predict_command(int argc, char **argv);
 int claes_run_command(int argc, char **argv);
+int claes_seal_command(int argc, char **argv);
+int claes_unseal_command(int argc, char **argv);
 
 #endif

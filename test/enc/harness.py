@@ -1,11 +1,14 @@
-"""What the tests of `claes enc` share. `harness.py FILE.CLASS` runs one class of test_FILE.py."""
+"""What the tests of enc and seal share. `harness.py FILE.CLASS` runs one class of test_FILE.py."""
 
+import fcntl
 import os
+import pty
 import random
 import re
 import subprocess
 import sys
 import tempfile
+import termios
 import time
 import unittest
 from pathlib import Path
@@ -82,7 +85,7 @@ class Case(unittest.TestCase):
         before = self.snapshot()
         self.claes(*flags, status=status, **options)
         self.assertIn(message, self.log)
-        self.assertEqual(len(re.findall("^claes enc: (?!warning)", self.log, re.M)), 1, self.log)
+        self.assertEqual(len(re.findall(r"^claes \w+: (?!warning)", self.log, re.M)), 1, self.log)
         self.assertTrue(self.snapshot() == before, "the folder has changed")
 
     def snapshot(self):
@@ -111,6 +114,36 @@ class Case(unittest.TestCase):
             theirs = through(self.openssl, plain, *oracle, env=env)
             self.same(through(self.claes, theirs, "-d"), plain)
             self.assertEqual(len(ours), len(theirs))
+
+
+class TerminalCase(Case):
+    def start_on_terminal(self, *flags, **options):
+        self.master, slave = pty.openpty()
+        self.addCleanup(os.close, self.master)
+        os.set_blocking(self.master, False)
+        self.screen = ""
+        self.env["TERM"] = "xterm"
+        child = self.start(
+            *flags,
+            stderr=slave,
+            start_new_session=True,
+            preexec_fn=lambda: fcntl.ioctl(2, termios.TIOCSCTTY, 0),
+            **options,
+        )
+        self.addCleanup(os.close, slave)
+        return child
+
+    def shows(self, text):
+        try:
+            self.screen += os.read(self.master, 65536).decode()
+        except BlockingIOError:
+            pass
+        return text in self.screen
+
+    def answer(self, prompt, line):
+        wait_until(lambda: self.shows(prompt))
+        wait_until(lambda: not termios.tcgetattr(self.master)[3] & termios.ECHO)
+        os.write(self.master, line + b"\n")
 
 
 if __name__ == "__main__":

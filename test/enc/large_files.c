@@ -2,7 +2,6 @@
  * file handling of `claes enc` and nothing else, so that it builds without a 32-bit libcrypto. */
 #include "engine_core/base/util.h"
 #include "tools/common/messages.h"
-#include "tools/io/mapped_write.h"
 #include "tools/io/output.h"
 
 #include <fcntl.h>
@@ -69,7 +68,7 @@ static void writes(uint64_t size)
 
     CHECK(io_output_open(&output, "large", &(struct io_input){0}));
     CHECK(ftruncate(output.fd, (off_t)size) == 0);
-    CHECK(io_mapped_write(output.fd, mark, sizeof mark, (off_t)(size - 2ULL * CHUNK_BYTES)));
+    CHECK(io_output_fill(&output, mark, sizeof mark, (off_t)(size - 2ULL * CHUNK_BYTES)));
     CHECK(io_output_commit(&output));
     io_output_close(&output);
 }

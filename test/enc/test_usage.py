@@ -1,12 +1,9 @@
 """The command line, the settings and the terminal."""
 
-import fcntl
 import os
-import pty
-import termios
 from pathlib import Path
 
-from harness import BUILD, CHUNK, CTR, KEY, PASSWORD, Case, data, wait_until
+from harness import BUILD, CHUNK, CTR, KEY, PASSWORD, Case, TerminalCase, data, wait_until
 
 
 class Flags(Case):
@@ -92,35 +89,7 @@ class Settings(Case):
         self.refused(1, "sideways", *CTR, "-out", "out")
 
 
-class Terminal(Case):
-    def start_on_terminal(self, *flags, **options):
-        self.master, slave = pty.openpty()
-        self.addCleanup(os.close, self.master)
-        os.set_blocking(self.master, False)
-        self.screen = ""
-        self.env["TERM"] = "xterm"
-        child = self.start(
-            *flags,
-            stderr=slave,
-            start_new_session=True,
-            preexec_fn=lambda: fcntl.ioctl(2, termios.TIOCSCTTY, 0),
-            **options,
-        )
-        self.addCleanup(os.close, slave)
-        return child
-
-    def shows(self, text):
-        try:
-            self.screen += os.read(self.master, 65536).decode()
-        except BlockingIOError:
-            pass
-        return text in self.screen
-
-    def answer(self, prompt, line):
-        wait_until(lambda: self.shows(prompt))
-        wait_until(lambda: not termios.tcgetattr(self.master)[3] & termios.ECHO)
-        os.write(self.master, line + b"\n")
-
+class Terminal(TerminalCase):
     def test_prompts(self):
         flags = ["-aes-128-ecb", "-iter", "2"]
         child = self.start_on_terminal(*flags)

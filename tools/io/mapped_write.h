@@ -9,11 +9,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
+#include <sys/uio.h>
+
+bool io_is_in_memory(int fd);
 
 /* Whether `fd` is a file in memory. If so, it sets the process's handler for SIGBUS. */
 CLAES_CHECKED bool io_mapped_write_prepare(int fd);
 
-/* Like a pwrite of all the bytes, to a range that lies within the file's size. Sets errno. */
-CLAES_CHECKED bool io_mapped_write(int fd, const uint8_t *data, size_t bytes, off_t at);
+/* Like a pwritev of all the bytes. With `mapped`, they must lie within the file's size. Sets errno.
+ */
+CLAES_CHECKED bool io_write_at(int fd, const struct iovec *parts, size_t count, off_t at,
+                               bool mapped);
 
 #endif

@@ -1,5 +1,6 @@
 #include "tools/io/output.h"
 
+#include "engine_core/base/util.h"
 #include "tools/common/messages.h"
 #include "tools/io/mapped_write.h"
 #include "tools/io/replacement.h"
@@ -8,6 +9,7 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -136,6 +138,22 @@ bool io_output_write(struct io_output *output, const uint8_t *data, size_t bytes
     return true;
 }
 
+bool io_output_write_parts(struct io_output *output, const struct iovec *parts, size_t count)
+{
+    ssize_t written = writev(output->fd, parts, (int)claes_min(count, IOV_MAX));
+    size_t done = written > 0 ? (size_t)written : 0;
+
+    output->bytes_written += done;
+    for (size_t i = 0; i < count; i++) { /* Writes what is left, or tells why not. */
+        size_t skipped = claes_min(done, parts[i].iov_len);
+        done -= skipped;
+        if (!io_output_write(output, (const uint8_t *)parts[i].iov_base + skipped,
+                             parts[i].iov_len - skipped))
+            return false;
+    }
+    return true;
+}
+
 void io_output_share(struct io_output *output, size_t cores)
 {
     output->mapped = cores >= LEAST_MAPPING_CORES && output->path[0] != '\0' &&
@@ -159,8 +177,40 @@ bool io_output_claim(struct io_output *output, const uint8_t *data, size_t bytes
 
 bool io_output_fill(struct io_output *output, const uint8_t *data, size_t bytes, off_t unwritten_at)
 {
-    return unwritten_at < 0 || io_mapped_write(output->fd, data, bytes, unwritten_at) ||
+    struct iovec part = {.iov_base = (void *)data, .iov_len = bytes};
+
+    return unwritten_at < 0 || io_write_at(output->fd, &part, 1, unwritten_at, true) ||
            unwritable(output, errno);
+}
+
+bool io_output_can_place(const struct io_output *output)
+{
+    return output->path[0] != '\0' && io_is_in_memory(output->fd);
+}
+
+bool io_output_place(struct io_output *output, const struct iovec *parts, size_t count, uint64_t at)
+{
+    static pthread_mutex_t growing = PTHREAD_MUTEX_INITIALIZER;
+    static _Thread_local bool counted;
+    uint64_t end = at;
+    int error = 0;
+
+    for (size_t i = 0; i < count; i++)
+        end += parts[i].iov_len;
+    pthread_mutex_lock(&growing);
+    if (!counted && !output->mapped)
+        io_output_share(output, ++output->writers);
+    counted = true;
+    if (end > output->bytes_written) {
+        error = ftruncate(output->fd, (off_t)end) == 0 ? 0 : errno;
+        output->bytes_written = end;
+    }
+    bool mapped = output->mapped;
+    pthread_mutex_unlock(&growing);
+
+    if (error == 0 && !io_write_at(output->fd, parts, count, (off_t)at, mapped))
+        error = errno;
+    return error == 0 || unwritable(output, error);
 }
 
 bool io_output_commit(const struct io_output *output)

@@ -14,6 +14,8 @@
 /* openssl's own buffer sizes. A longer line must be cut where it cuts it, to give the same key. */
 enum { LINE_BYTES = 1024, KFILE_BYTES = 128, TYPED_BYTES = 512 };
 
+typedef char *line_taker(int fd, const char *name);
+
 static char *copy_of(const char *password)
 {
     char *copy = OPENSSL_strdup(password);
@@ -80,6 +82,28 @@ static char *from_first_line(int fd, const char *source)
     return password;
 }
 
+static char *from_whole_line(int fd, const char *source)
+{
+    char line[LINE_BYTES + 2] = {0}; /* With room for a CR, and for a byte too many. */
+    size_t length = 0;
+    ssize_t got = read_line(fd, line, sizeof line, &length);
+    char *password = NULL;
+
+    if (length > 0 && line[length - 1] == '\r')
+        line[--length] = '\0';
+    if (got < 0)
+        claes_complain("cannot read -pass %s: %s", source, strerror(errno));
+    else if (length == 0)
+        claes_complain("-pass %s has no password on its first line", source);
+    else if (strlen(line) < length || length >= LINE_BYTES)
+        claes_complain("the first line of -pass %s must be text of at most %d bytes", source,
+                       LINE_BYTES - 1);
+    else
+        password = copy_of(line);
+    OPENSSL_cleanse(line, sizeof line);
+    return password;
+}
+
 /* Unlike -pass file:, openssl's -kfile drops a CR and refuses an empty line. */
 static char *from_kfile_line(int fd, const char *path)
 {
@@ -104,7 +128,7 @@ static char *from_kfile_line(int fd, const char *path)
     return password;
 }
 
-static char *from_file(const char *path, char *(*take)(int fd, const char *name), const char *name)
+static char *from_file(const char *path, line_taker *take, const char *name)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 
@@ -117,14 +141,14 @@ static char *from_file(const char *path, char *(*take)(int fd, const char *name)
     return password;
 }
 
-static char *from_descriptor(const char *number, const char *source)
+static char *from_descriptor(const char *number, line_taker *take, const char *source)
 {
     char *end = NULL;
     long fd = strtol(number, &end, 10);
 
     /* An inherited descriptor has no close-on-exec flag. One that has is ours: the input, say. */
     if (end != number && *end == '\0' && fd >= 0 && fd <= INT_MAX && fcntl((int)fd, F_GETFD) == 0)
-        return from_first_line((int)fd, source);
+        return take((int)fd, source);
     claes_complain("-pass fd: needs the number of an open file descriptor");
     return NULL;
 }
@@ -157,6 +181,7 @@ static char *after(const char *prefix, char *text)
 char *io_password_get(const struct io_password_flags *flags, const char *purpose, bool confirm)
 {
     char *source = flags->source;
+    line_taker *take = flags->whole_line ? from_whole_line : from_first_line;
 
     if (flags->text != NULL)
         return from_argument(flags->text);
@@ -171,11 +196,11 @@ char *io_password_get(const struct io_password_flags *flags, const char *purpose
     if (after("env:", source) != NULL)
         return from_variable(after("env:", source));
     if (after("file:", source) != NULL)
-        return from_file(after("file:", source), from_first_line, source);
+        return from_file(after("file:", source), take, source);
     if (after("fd:", source) != NULL)
-        return from_descriptor(after("fd:", source), source);
+        return from_descriptor(after("fd:", source), take, source);
     if (strcmp(source, "stdin") == 0)
-        return from_first_line(STDIN_FILENO, source);
+        return take(STDIN_FILENO, source);
     claes_complain("-pass needs pass:TEXT, env:VARIABLE, file:PATH, fd:NUMBER or stdin");
     return NULL;
 }

@@ -9,6 +9,8 @@ struct io_password_flags {
     char *text;   /* -k */
     char *file;   /* -kfile */
     char *source; /* -pass */
+    /* Drops the CR of a CRLF line, and refuses a line that openssl would cut. */
+    bool whole_line;
 };
 
 /* Returns the password, or NULL, having told the user why. The prompt is "enter PURPOSE password:",
