@@ -42,6 +42,7 @@ function(claes_test)
                        LABELS "${TEST_LABELS}" ENVIRONMENT "${environment}")
 endfunction()
 
-foreach(topic support host planner conformance safety pins driver apps enc seal_command seal bench command package report)
+foreach(topic support host planner conformance safety pins driver apps enc seal_command
+              seal bench command package report)
   add_subdirectory(${topic})
 endforeach()

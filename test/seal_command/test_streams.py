@@ -119,7 +119,7 @@ class Ranges(SealCase):
 
 
 class InMemory(SealCase):
-    """A file on tmpfs is written in any order, and by four threads or more through mappings."""
+    """A file on tmpfs is written in any order. placing.c has the mappings."""
 
     parent_folder = "/dev/shm"
 

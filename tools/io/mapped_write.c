@@ -49,7 +49,7 @@ static bool guarded_copy(uint8_t *to, const struct iovec *parts, size_t count)
 {
     sigjmp_buf here;
 
-    if (sigsetjmp(here, 1) != 0) {
+    if (sigsetjmp(here, 0) != 0) {
         escape = NULL;
         return false;
     }
@@ -69,7 +69,13 @@ static bool copy_through_window(int fd, const struct iovec *parts, size_t count,
 
     if (window == MAP_FAILED)
         return false;
+    sigset_t bus;
+    sigset_t before;
+    sigemptyset(&bus);
+    sigaddset(&bus, SIGBUS);
+    pthread_sigmask(SIG_UNBLOCK, &bus, &before); /* If blocked, it would end the process. */
     bool copied = guarded_copy(window + skipped, parts, count);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
     munmap(window, skipped + bytes);
     return copied;
 }

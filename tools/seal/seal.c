@@ -83,22 +83,28 @@ static bool get_secret(struct job *job)
     return secret->password_bytes != 0;
 }
 
-/* The library's threads block signals, but a write needs two of them: SIGPIPE to end the command
- * when the reader has gone, and SIGBUS to find that a mapped file has no room. */
+/* The library's threads block SIGPIPE, which should end the command when its reader has gone. */
+static bool write_in_order(struct io_output *output, const struct iovec *parts, size_t count)
+{
+    sigset_t broken_pipe;
+    sigset_t before;
+
+    sigemptyset(&broken_pipe);
+    sigaddset(&broken_pipe, SIGPIPE);
+    pthread_sigmask(SIG_UNBLOCK, &broken_pipe, &before);
+    bool ok = io_output_write_parts(output, parts, count);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return ok;
+}
+
 static int write_parts(void *object, size_t buffer, uint64_t place, const struct iovec *parts,
                        size_t count)
 {
     struct job *job = object;
-    sigset_t needed;
-    sigset_t before;
+    bool ok = job->any_order ? io_output_place(&job->output, parts, count, place)
+                             : write_in_order(&job->output, parts, count);
 
     (void)buffer;
-    sigemptyset(&needed);
-    sigaddset(&needed, job->any_order ? SIGBUS : SIGPIPE);
-    pthread_sigmask(SIG_UNBLOCK, &needed, &before);
-    bool ok = job->any_order ? io_output_place(&job->output, parts, count, place)
-                             : io_output_write_parts(&job->output, parts, count);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     return ok ? 0 : EIO; /* The output has told the real cause. */
 }
 
