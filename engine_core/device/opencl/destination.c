@@ -1,4 +1,6 @@
 /* The functions that take a command run on the driver thread, and so does all that they call. */
+#include "engine_core/device/opencl/destination.h"
+
 #include "engine_core/device/opencl/inside.h"
 
 #include <CL/cl_ext.h>

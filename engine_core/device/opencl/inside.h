@@ -4,8 +4,9 @@
 
 #include "engine_core/base/cache.h"
 #include "engine_core/device/opencl/api.h"
-#include "engine_core/device/opencl/destination.h"
+#include "engine_core/device/opencl/context.h"
 #include "engine_core/device/opencl/driver.h"
+#include "engine_core/device/opencl/span.h"
 
 struct claes_program {
     cl_program handle;
@@ -24,8 +25,7 @@ struct claes_cl_context {
     struct claes_destination *_Atomic kept_destinations; /* After a hang, for leak checkers. */
 };
 
-/* It has its own copy of the spans, as the driver thread may outlive a caller that has timed out.
- */
+/* It has its own copy of the spans, as the driver thread may outlive a caller's timeout. */
 struct claes_destination {
     struct claes_cl_context *context;
     struct claes_command command;
