@@ -74,10 +74,8 @@ enum claes_seal_status claes_message_process(struct claes_message *message,
     series->nonce = message->key.nonce;
     series->most_messages = CLAES_MOST_CHUNKS;
     series->source = claes_reader_source(&message->reader);
-    if (writer != NULL)
-        claes_writer_attach(writer, series);
-    else
-        series->sink = (struct claes_sink){.write = discard, .any_order = true};
+    series->sink = writer != NULL ? claes_writer_sink(writer)
+                                  : (struct claes_sink){.write = discard, .any_order = true};
 
     struct claes_error err;
     if (claes_engine_run_series(message->sealer->engine, series, &err) != CLAES_OK)

@@ -114,18 +114,18 @@ enum claes_seal_status claes_writer_put_header(struct claes_writer *writer, uint
     return failure == 0 ? CLAES_SEAL_OK : claes_cannot(error, "write", "the output", failure);
 }
 
-void claes_writer_attach(struct claes_writer *writer, struct claes_series *series)
+struct claes_sink claes_writer_sink(struct claes_writer *writer)
 {
     const struct claes_seal_output *out = writer->out;
-    series->sink = (struct claes_sink){
+    return (struct claes_sink){
         .write = write_parts,
         .object = writer,
         .any_order = out->write != NULL ? out->any_order : writer->positioned,
         .room = out->room,
-        .room_bytes = out->room != NULL ? out->room_bytes : 0,
+        .room_bytes = out->room_bytes,
+        .progress = out->progress,
+        .progress_object = out->object,
     };
-    series->progress = out->progress;
-    series->progress_object = out->object;
 }
 
 void claes_writer_close(struct claes_writer *writer, bool failed)

@@ -31,8 +31,7 @@ CLAES_CHECKED enum claes_seal_status claes_writer_put_header(struct claes_writer
                                                              uint8_t *header, size_t bytes,
                                                              struct claes_seal_error *error);
 
-/* Sets the series's sink and progress function. */
-void claes_writer_attach(struct claes_writer *writer, struct claes_series *series);
+struct claes_sink claes_writer_sink(struct claes_writer *writer);
 
 /* Leaves a file as writes in order would have: with no gap, and positioned at its end. */
 void claes_writer_close(struct claes_writer *writer, bool failed);

@@ -217,11 +217,3 @@ void claes_batches_judge(struct claes_batches *batches, struct claes_batch *batc
     if (bad < batch->messages)
         claes_batches_fault(batches, batch->request.first_message + bad, CLAES_SERIES_FORGED, 0);
 }
-
-void claes_batches_advance(struct claes_batches *batches, size_t bytes, unsigned lane)
-{
-    const struct claes_series *series = batches->series;
-    uint64_t done = batches->done_bytes += bytes;
-    if (lane == 0 && series->progress != NULL && !series->progress(series->progress_object, done))
-        claes_batches_fault(batches, 0, CLAES_SERIES_CANCELLED, 0);
-}

@@ -27,8 +27,6 @@ struct claes_batches {
     pthread_mutex_t failing;  /* For these two, and for the series's outcome. */
     _Atomic uint64_t stop_at; /* The first message that has failed, or UINT64_MAX. */
     struct claes_error error;
-
-    _Atomic uint64_t done_bytes;
 };
 
 struct claes_batch {
@@ -66,8 +64,5 @@ void claes_batches_fault(struct claes_batches *batches, uint64_t message,
                          enum claes_series_fault fault, int system_error);
 void claes_batches_fail(struct claes_batches *batches, uint64_t message,
                         const struct claes_error *why);
-
-/* Counts text that is done. Lane 0 reports the progress. */
-void claes_batches_advance(struct claes_batches *batches, size_t bytes, unsigned lane);
 
 #endif

@@ -32,6 +32,9 @@ struct claes_sink {
     bool any_order; /* Else there is one write at a time, in order. */
     uint8_t *room;  /* Optional: CLAES_SERIES_ROOM for each lane, in place of the lanes' own. */
     size_t room_bytes;
+    /* Optional, and on the calling thread: the bytes of text done so far. False cancels. */
+    bool (*progress)(void *object, uint64_t bytes);
+    void *progress_object;
 };
 
 /* Why a series has given CLAES_E_CLIENT or CLAES_E_DATA. Of several, the first in the text counts.
@@ -66,10 +69,6 @@ struct claes_series {
     struct claes_sink sink;
     const struct claes_device_buffer *buffers;
     size_t buffer_count;
-
-    /* Optional, and on the calling thread: the bytes of text done so far. False cancels. */
-    bool (*progress)(void *object, uint64_t bytes);
-    void *progress_object;
 
     /* The outcome. */
     uint64_t text_bytes; /* Of the whole text if its end was reached, or CLAES_UNKNOWN_BYTES. */

@@ -58,7 +58,7 @@ static enum claes_status await_verdict(const struct run *run, struct flight *fli
     return CLAES_OK;
 }
 
-static void finish_check(struct run *run, struct flight *flight, unsigned lane)
+static void finish_check(struct run *run, struct flight *flight)
 {
     struct claes_batches *batches = run->batches;
     struct claes_batch *batch = &flight->batch;
@@ -74,16 +74,15 @@ static void finish_check(struct run *run, struct flight *flight, unsigned lane)
     if (flight->copying)
         claes_queue_start_scatter(flight->slot->queue, run->destination, batch->span,
                                   batch->request.first_message * CLAES_MESSAGE_BYTES, batch->bytes);
-    claes_batches_advance(batches, batch->bytes, lane);
 }
 
 /* Takes a flight one round further. False once it has nothing in hand. */
-static bool advance(struct run *run, struct flight *flight, unsigned lane)
+static bool advance(struct run *run, struct flight *flight)
 {
     struct claes_slot *slot = flight->slot;
     struct claes_error err;
     if (flight->checking)
-        finish_check(run, flight, lane);
+        finish_check(run, flight);
     /* A hung upload may still read the staging memory, but then the series has stopped. */
     bool more = claes_batches_take(run->batches, &flight->batch, slot->staging);
     if (flight->batch.request.bytes > slot->staged_bytes)
@@ -98,6 +97,21 @@ static bool advance(struct run *run, struct flight *flight, unsigned lane)
     return more;
 }
 
+/* Only a slot that is `needed` is waited for, and only the lack of that one is a failure. */
+static struct claes_slot *take_slot(struct run *run, const void *owner, bool needed)
+{
+    struct claes_slot *slot;
+    struct claes_error err;
+    enum claes_status status = claes_slots_take(&run->generation->slots, owner,
+                                                needed ? CLAES_SLOT_NEEDED : CLAES_SLOT_WANTED,
+                                                CLAES_SLOT_STAGING | CLAES_SLOT_SUMS, &slot, &err);
+    if (status == CLAES_OK && slot == NULL && needed)
+        status = claes_device_refusal(run->generation->device, &err);
+    if (status != CLAES_OK && (needed || status != CLAES_E_SHORTAGE))
+        fail(run, &err);
+    return slot;
+}
+
 static void run_lane(void *argument, unsigned lane)
 {
     struct run *run = argument;
@@ -105,23 +119,15 @@ static void run_lane(void *argument, unsigned lane)
     struct flight flights[DEPTH] = {{.slot = NULL}};
     struct claes_error err;
     size_t depth = 0;
-    for (bool more = true; more && depth < DEPTH; more = advance(run, &flights[depth++], lane)) {
-        bool needed = lane == 0 && depth == 0;
-        enum claes_status status =
-            claes_slots_take(slots, flights, needed ? CLAES_SLOT_NEEDED : CLAES_SLOT_WANTED,
-                             CLAES_SLOT_STAGING | CLAES_SLOT_SUMS, &flights[depth].slot, &err);
-        if (flights[depth].slot != NULL)
-            continue;
-        if (status == CLAES_OK && needed)
-            status = claes_device_refusal(run->generation->device, &err);
-        if (status != CLAES_OK && (needed || status != CLAES_E_SHORTAGE))
-            fail(run, &err);
-        break;
+    while (depth < DEPTH) {
+        flights[depth].slot = take_slot(run, flights, lane == 0 && depth == 0);
+        if (flights[depth].slot == NULL || !advance(run, &flights[depth++]))
+            break;
     }
     for (bool busy = true; busy;) {
         busy = false;
         for (size_t i = 0; i < depth; i++)
-            busy |= flights[i].checking && advance(run, &flights[i], lane);
+            busy |= flights[i].checking && advance(run, &flights[i]);
     }
     for (size_t i = 0; i < depth; i++)
         claes_slots_give(slots, flights[i].slot);

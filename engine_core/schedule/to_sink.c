@@ -21,6 +21,7 @@ struct run {
     pthread_mutex_t lock;
     pthread_cond_t turned;
     uint64_t turn; /* The ticket that may be written next. */
+    _Atomic uint64_t done_bytes;
 };
 
 /* Leaves the batch as it was, unless it succeeds. */
@@ -149,6 +150,15 @@ static void deliver(struct run *run, struct claes_batch *batch)
     }
 }
 
+/* Lane 0, the calling thread, reports for all. */
+static void count_progress(struct run *run, size_t bytes, unsigned lane)
+{
+    const struct claes_sink *sink = &run->batches->series->sink;
+    uint64_t done = run->done_bytes += bytes;
+    if (lane == 0 && sink->progress != NULL && !sink->progress(sink->progress_object, done))
+        claes_batches_fault(run->batches, 0, CLAES_SERIES_CANCELLED, 0);
+}
+
 static void run_lane(void *argument, unsigned lane)
 {
     struct run *run = argument;
@@ -162,7 +172,7 @@ static void run_lane(void *argument, unsigned lane)
         cipher(run, &batch, &lease);
         claes_batches_judge(batches, &batch);
         deliver(run, &batch);
-        claes_batches_advance(batches, batch.bytes, lane);
+        count_progress(run, batch.bytes, lane);
     }
     claes_lease_end(&lease);
     explicit_bzero(&batch, sizeof batch);
