@@ -58,8 +58,10 @@ static void every_call_refused(void)
 {
     layer_reuse_context();
     live_through((struct layer_fault){0}, "");
-    for (enum layer_call call = 0; call < LAYER_RELEASE; call++)
-        refuse_in_turn(call, call == LAYER_PROGRAM_FROM_SOURCE || call == LAYER_PROGRAM_INFO);
+    for (enum layer_call call = 0; call < LAYER_RELEASE; call++) {
+        if (call != LAYER_COPY && call != LAYER_IMPORT) /* Only sealed.c reaches these. */
+            refuse_in_turn(call, call == LAYER_PROGRAM_FROM_SOURCE || call == LAYER_PROGRAM_INFO);
+    }
     refuse_in_turn(LAYER_BUILD, true);
 }
 
