@@ -52,6 +52,7 @@ void bench_print_help(void)
         "  reused*   malloc buffers that claes keeps pinned, and fresh ones for each call\n"
         "  gcm       whole messages, both ways (those over 16 KiB need a GPU)\n"
         "  xts       a tweak for each update, both ways (those over 4 KiB need a GPU)\n"
+        "  sealed*   the kernel for batches of a sealed file's chunks, both ways\n"
         "  busy      4 to 32 processes, updates with pauses, busy cores, and --baseline\n\n"
         "CLAES_* variables apply to every setting that a contender does not fix; openssl.cnf\n"
         "does not. The exit status is 1 for wrong output or any other failure, and 2 for a\n"
