@@ -79,19 +79,29 @@ class Keys(SealCase):
             self.refused(1, "is the key file", "seal", *WITH_KEY, stdout=out)
             self.refused(1, "is the key file", "seal", *WITH_KEY, "-out", "/dev/stdout", stdout=out)
         self.refused(1, "is the password file", "seal", "-pass", "file:key", "-out", "key")
+        with open("key") as source:
+            for way in ("stdin", "fd:0"):
+                flags = ["-pass", way, "-in", os.devnull, "-out", "key"]
+                self.refused(1, "is the password file", "seal", *flags, stdin=source)
 
     def test_a_key_from_a_pipe(self):
         Path("in").write_bytes(PLAIN)
         flags = ["seal", "-key", "/dev/stdin"]
         self.same(self.unseal(self.claes(*flags, "-in", "in", input=KEY.encode())), PLAIN)
         self.refused(1, "cannot both come from", *flags, "-out", "out", input=KEY.encode())
+        with open("key") as source:
+            self.refused(1, "cannot both come from", *flags, "-out", "out", stdin=source)
 
     def test_wrong_command_lines(self):
         self.refused(2, "not both", "seal", *WITH_KEY, "-pass", "pass:x")
         self.refused(2, "-key needs a value", "unseal", "-key")
-        for flags in (["-k", "hunter2"], ["-K", "hunter2"], ["-pass", "pass:my", "hunter2"]):
-            self.refused(2, "claes seal --help", "seal", *flags)
-            self.assertNotIn("hunter2", self.log)
+
+    def test_a_misplaced_secret_is_not_shown(self):
+        for start in ("-k ", "-K ", "-key ", "-pass pass:my ", "--password=", "-pass:"):
+            self.refused(2, "claes seal --help", "seal", *(start + KEY[:32]).split())
+            self.assertNotIn(KEY[:32], self.log)
+        os.rename("key", KEY)
+        self.claes("seal", "-key", KEY)
 
     def test_a_wrong_setting(self):
         self.env["CLAES_ROUTE"] = "sideways"
@@ -101,12 +111,16 @@ class Keys(SealCase):
 class Passwords(SealCase):
     def test_sources(self):
         sealed = self.claes("seal", "-pass", "stdin", input=b"two words\n" + PLAIN)
-        Path("password").write_bytes(b"two words\r\nmore\r\n")
+        Path("password").write_bytes(b"\xef\xbb\xbftwo words\r\nmore\r\n")
         self.same(self.claes("unseal", "-pass", "file:password", input=sealed), PLAIN)
         self.assertEqual(self.log, "")
-        self.env["WORDS"] = "two Words"
-        self.refused(1, "password", "unseal", "-pass", "env:WORDS", "-out", "out", input=sealed)
         self.refused(1, "password", "unseal", *WITH_KEY, "-out", "out", input=sealed)
+        self.env["WORDS"] = "two words"
+        quick = sealed[:13] + b"\1" + sealed[14:]  # scrypt's N is 2.
+        self.refused(1, "wrong password", "unseal", "-pass", "env:WORDS", input=quick)
+
+    def test_the_data_does_not_answer_the_prompt(self):
+        self.refused(1, "no terminal", "seal", "-out", "out", input=b"row\nrow\nmore\n")
 
     def test_lines_that_would_be_weak_or_cut(self):
         self.refused(1, "password is empty", "seal", "-pass", "pass:", "-out", "out")
@@ -121,14 +135,15 @@ class Passwords(SealCase):
 
 class Terminal(SealCase, TerminalCase):
     def test_prompts(self):
+        longest = b"hunter2".ljust(512, b".")
         child = self.start_on_terminal("seal")
-        self.answer("sealing password:", b"hunter2")
-        self.answer("Verifying", b"hunter2")
+        self.answer("sealing password:", longest)
+        self.answer("Verifying", longest)
         sealed = child.communicate(PLAIN)[0]
         self.assertFalse(self.shows("hunter2"))
 
         child = self.start_on_terminal("unseal")
-        self.answer("unsealing password:", b"hunter2")
+        self.answer("unsealing password:", longest)
         self.same(child.communicate(sealed)[0], PLAIN)
 
     def test_progress(self):

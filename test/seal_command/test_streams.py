@@ -107,6 +107,7 @@ class Ranges(SealCase):
         self.refused(2, "is for `claes unseal`", "seal", *flags, "0:1")
         for text in (f"{len(PLAIN)}:1", f"1:{len(PLAIN)}", "1G:1"):
             self.refused(1, "past the end", "unseal", *flags, text)
+        self.refused(1, "all but the range", "unseal", *flags, "0:1", "-out", "./in")
 
     def test_only_the_chunks_read_are_checked(self):
         damaged = bytearray(self.sealed)

@@ -77,7 +77,8 @@ int claes_option_error(int result, char *const *argv)
     /* Inside a group of short options, optind has not moved on to the word in question. */
     if (optopt != 0 && strncmp(given, "--", 2) != 0)
         return claes_usage_error("there is no option '-%c'", optopt);
-    return claes_usage_error("there is no option '%s'", given);
+    /* What follows '=' or ':' may be a password. */
+    return claes_usage_error("there is no option '%.*s'", (int)strcspn(given, "=:"), given);
 }
 
 struct claes_reasons claes_take_reasons(void)

@@ -84,11 +84,17 @@ static char *from_first_line(int fd, const char *source)
 
 static char *from_whole_line(int fd, const char *source)
 {
-    char line[LINE_BYTES + 2] = {0}; /* With room for a CR, and for a byte too many. */
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    enum { MARK = sizeof byte_order_mark - 1 };
+    char line[MARK + LINE_BYTES + 2] = {0}; /* With room for a CR, and for a byte too many. */
     size_t length = 0;
     ssize_t got = read_line(fd, line, sizeof line, &length);
     char *password = NULL;
 
+    if (memcmp(line, byte_order_mark, MARK) == 0) {
+        length -= MARK;
+        memmove(line, line + MARK, length + 1);
+    }
     if (length > 0 && line[length - 1] == '\r')
         line[--length] = '\0';
     if (got < 0)
@@ -141,28 +147,51 @@ static char *from_file(const char *path, line_taker *take, const char *name)
     return password;
 }
 
-static char *from_descriptor(const char *number, line_taker *take, const char *source)
+/* Or -1. An inherited descriptor has no close-on-exec flag. One that has is ours: the input, say.
+ */
+static int descriptor_of(const char *number)
 {
     char *end = NULL;
     long fd = strtol(number, &end, 10);
+    bool whole = end != number && *end == '\0' && fd >= 0 && fd <= INT_MAX;
 
-    /* An inherited descriptor has no close-on-exec flag. One that has is ours: the input, say. */
-    if (end != number && *end == '\0' && fd >= 0 && fd <= INT_MAX && fcntl((int)fd, F_GETFD) == 0)
-        return take((int)fd, source);
+    return whole && fcntl((int)fd, F_GETFD) == 0 ? (int)fd : -1;
+}
+
+static char *from_descriptor(const char *number, line_taker *take, const char *source)
+{
+    int fd = descriptor_of(number);
+
+    if (fd >= 0)
+        return take(fd, source);
     claes_complain("-pass fd: needs the number of an open file descriptor");
     return NULL;
 }
 
-static char *from_prompt(const char *purpose, bool confirm)
+static bool has_terminal(void)
+{
+    int fd = open("/dev/tty", O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return isatty(STDIN_FILENO);
+    close(fd);
+    return true;
+}
+
+static char *from_prompt(const char *purpose, bool confirm, bool strict)
 {
     char prompt[128];
-    char typed[TYPED_BYTES] = {0};
+    char typed[TYPED_BYTES + 1] = {0}; /* OpenSSL does not count the NUL. */
     char *password = NULL;
 
+    if (strict && !has_terminal()) {
+        claes_complain("there is no terminal to ask for a password: give -key or -pass");
+        return NULL;
+    }
     /* With no terminal OpenSSL reads stdin, where it must not buffer the data that follows. */
     setvbuf(stdin, NULL, _IONBF, 0);
     snprintf(prompt, sizeof prompt, "enter %s password:", purpose);
-    if (EVP_read_pw_string(typed, sizeof typed, prompt, confirm) != 0)
+    if (EVP_read_pw_string(typed, TYPED_BYTES, prompt, confirm) != 0)
         claes_complain("no password: type %s, or give it with -pass",
                        confirm ? "the same one at both prompts" : "it at the prompt");
     else if (typed[0] == '\0')
@@ -178,10 +207,23 @@ static char *after(const char *prefix, char *text)
     return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
 }
 
+bool io_password_stat(const struct io_password_flags *flags, struct stat *status)
+{
+    char *source = flags->source;
+
+    if (source == NULL)
+        return false;
+    if (after("file:", source) != NULL)
+        return stat(after("file:", source), status) == 0;
+    if (after("fd:", source) != NULL)
+        return fstat(descriptor_of(after("fd:", source)), status) == 0;
+    return strcmp(source, "stdin") == 0 && fstat(STDIN_FILENO, status) == 0;
+}
+
 char *io_password_get(const struct io_password_flags *flags, const char *purpose, bool confirm)
 {
     char *source = flags->source;
-    line_taker *take = flags->whole_line ? from_whole_line : from_first_line;
+    line_taker *take = flags->strict ? from_whole_line : from_first_line;
 
     if (flags->text != NULL)
         return from_argument(flags->text);
@@ -190,7 +232,7 @@ char *io_password_get(const struct io_password_flags *flags, const char *purpose
     if (flags->file != NULL)
         return from_file(flags->file, from_kfile_line, flags->file);
     if (source == NULL)
-        return from_prompt(purpose, confirm);
+        return from_prompt(purpose, confirm, flags->strict);
     if (after("pass:", source) != NULL)
         return from_argument(after("pass:", source));
     if (after("env:", source) != NULL)

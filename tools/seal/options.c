@@ -6,6 +6,7 @@
 #include <getopt.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 void seal_print_help(bool unseal)
 {
@@ -70,6 +71,14 @@ static bool parse_range(struct seal_options *options, const char *text)
     return options->has_range;
 }
 
+/* The message about a missing file would show it. */
+static bool is_key_itself(const char *path)
+{
+    size_t digits = strspn(path, "0123456789abcdefABCDEF \r\n");
+
+    return digits >= 32 && path[digits] == '\0' && access(path, F_OK) != 0;
+}
+
 bool seal_options_parse(struct seal_options *options, bool unseal, int argc, char **argv)
 {
     static const struct option flags[] = {
@@ -85,7 +94,7 @@ bool seal_options_parse(struct seal_options *options, bool unseal, int argc, cha
         {0},
     };
 
-    *options = (struct seal_options){.unseal = unseal, .password.whole_line = true};
+    *options = (struct seal_options){.unseal = unseal, .password.strict = true};
     for (int flag; (flag = getopt_long_only(argc, argv, "+:", flags, NULL)) != -1;) {
         switch (flag) {
         case 'k':
@@ -124,6 +133,8 @@ bool seal_options_parse(struct seal_options *options, bool unseal, int argc, cha
                           optind);
     else if (options->key_file != NULL && options->password.source != NULL)
         claes_usage_error("give -key or -pass, not both");
+    else if (options->key_file != NULL && is_key_itself(options->key_file))
+        claes_usage_error("-key needs the name of an existing key file, not the key itself");
     else
         return true;
     return false;

@@ -27,30 +27,32 @@ static bool is_same_file(const struct stat *one, const struct stat *other)
     return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
 }
 
-/* Writing over the secret's file would lose all that was sealed with it. Reading it from the
- * input's pipe would leave nothing to seal. */
-static bool is_secret_apart(const struct job *job)
+/* Refuses what would lose data: to write over the secret's file, to seal what is left of the input
+ * once the key has been read from it, or to replace a whole sealed file by a part. */
+static bool are_files_apart(const struct job *job)
 {
     const struct seal_options *options = job->options;
-    const char *source = options->password.source;
-    const char *path = options->key_file;
+    const struct stat *in = &job->input.status;
+    bool keyed = options->key_file != NULL;
     bool named = options->out != NULL && strcmp(options->out, "-") != 0;
+    const char *out_name = named ? options->out : "standard output";
     struct stat secret;
     struct stat out;
+    bool from_file = keyed ? stat(options->key_file, &secret) == 0
+                           : io_password_stat(&options->password, &secret);
+    bool to_file = (named ? stat(options->out, &out) : fstat(STDOUT_FILENO, &out)) == 0 &&
+                   S_ISREG(out.st_mode);
 
-    if (source != NULL && strncmp(source, "file:", strlen("file:")) == 0)
-        path = source + strlen("file:");
-    if (path == NULL || stat(path, &secret) != 0)
-        return true;
-    if (S_ISREG(secret.st_mode) &&
-        (named ? stat(options->out, &out) : fstat(STDOUT_FILENO, &out)) == 0 &&
-        is_same_file(&secret, &out))
-        claes_complain("%s is the %s file; write the result to another",
-                       named ? options->out : "standard output", source ? "password" : "key");
-    else if (source == NULL && S_ISFIFO(secret.st_mode) &&
-             is_same_file(&secret, &job->input.status))
+    if (from_file && to_file && is_same_file(&secret, &out))
+        claes_complain("%s is the %s file; write the result to another", out_name,
+                       keyed ? "key" : "password");
+    else if (from_file && keyed && !S_ISCHR(secret.st_mode) && is_same_file(&secret, in))
         claes_complain("the key and the data cannot both come from %s; name the data with -in",
                        job->input.name);
+    else if (options->has_range && to_file && is_same_file(in, &out))
+        claes_complain("%s is also the input, and would lose all but the range; write to another "
+                       "file",
+                       out_name);
     else
         return true;
     return false;
@@ -172,7 +174,7 @@ static int run(bool unseal, int argc, char **argv)
     if (claes_sealer_new(&job.sealer, &error) != CLAES_SEAL_OK)
         return claes_complain("%s", error.text);
 
-    bool ok = io_input_open(&job.input, options.in) && is_secret_apart(&job) && get_secret(&job) &&
+    bool ok = io_input_open(&job.input, options.in) && are_files_apart(&job) && get_secret(&job) &&
               write_result(&job);
     OPENSSL_cleanse(job.key, sizeof job.key);
     OPENSSL_clear_free(job.password, job.secret.password_bytes);
