@@ -1,5 +1,9 @@
 """The package's exceptions."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class Error(Exception):
     """The base of the exceptions below. As itself: a file asks for more than claes allows."""
@@ -25,3 +29,13 @@ class DeviceError(Error):
 
 class FallbackWarning(RuntimeWarning):
     """The host decrypts and uploads, because the GPU cannot decrypt."""
+
+
+@contextmanager
+def naming(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Begins the text of an `Error` with the name of the file that it is about."""
+    try:
+        yield
+    except Error as error:
+        error.args = (f"{os.fsdecode(path)}: {error}",)
+        raise

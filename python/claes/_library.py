@@ -8,7 +8,7 @@ import enum
 import os
 import threading
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from ctypes import c_bool, c_char, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from ._errors import DamagedError, DeviceError, Error, WrongKeyError
 
 StrPath = str | os.PathLike[str]
 Key = bytes | bytearray | memoryview
-Text = str | bytes
+Text = str | Key
 # An offset in the plaintext, a length, a buffer's index and a place in that buffer.
 Span = tuple[int, int, int, int]
 
@@ -68,9 +68,9 @@ class Secret(ctypes.Structure):
     _fields_ = [
         ("key", c_void_p),
         ("key_bytes", c_size_t),
-        ("password", c_char_p),
+        ("password", c_void_p),
         ("password_bytes", c_size_t),
-        ("context", c_char_p),
+        ("context", c_void_p),
         ("context_bytes", c_size_t),
     ]
 
@@ -171,29 +171,27 @@ def cut(spans: Iterable[Span], step: int) -> Iterator[Span]:
 
 @contextmanager
 def secret(key: Key | None, password: Text | None, context: Text) -> Iterator[object]:
-    """Gives a pointer to a `claes_secret`, and afterwards wipes its copy of the key."""
+    """Gives a pointer to a `claes_secret`, and afterwards wipes its copies."""
     if (key is None) == (password is None):
         raise ValueError("give either a key or a password")
     if key is not None and not isinstance(key, Key):
         raise TypeError(f"a key is bytes, as read_key returns, not {type(key).__name__}")
     record = Secret()
-    for field, text in (("password", password), ("context", context)):
-        if text is not None:
-            if not isinstance(text, Text):
-                raise TypeError(f"a {field} is str or bytes, not {type(text).__name__}")
-            data = text.encode(errors="surrogateescape") if isinstance(text, str) else text
-            setattr(record, field, data)
-            setattr(record, f"{field}_bytes", len(data))
-    size = 0 if key is None else memoryview(key).nbytes
-    if key is not None and size not in (16, 32):
-        raise ValueError(f"a key has 16 or 32 bytes, not {size}")
-    copy = (c_char * size).from_buffer_copy(key or b"")
-    try:
-        if key is not None:
-            record.key, record.key_bytes = ctypes.addressof(copy), size
+    with ExitStack() as stack:
+        for field, given in ("key", key), ("password", password), ("context", context):
+            if given is None:
+                continue
+            if not isinstance(given, Text):
+                raise TypeError(f"a {field} is str or bytes, not {type(given).__name__}")
+            data = given.encode(errors="surrogateescape") if isinstance(given, str) else given
+            size = memoryview(data).nbytes
+            if field == "key" and size not in (16, 32):
+                raise ValueError(f"a key has 16 or 32 bytes, not {size}")
+            copy = (c_char * size).from_buffer_copy(data)
+            stack.callback(ctypes.memset, copy, 0, size)
+            setattr(record, field, ctypes.addressof(copy))
+            setattr(record, f"{field}_bytes", size)
         yield ctypes.byref(record)
-    finally:
-        ctypes.memset(copy, 0, size)
 
 
 @contextmanager

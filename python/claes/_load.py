@@ -8,6 +8,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 from . import _cuda, _sealers
+from ._errors import naming
 from ._library import Key, Span, StrPath, Text, call, cut, lib, span_array
 from ._safetensors import DTYPES, Entry, choose, read_header
 from ._sealed import STEP, Sealed
@@ -113,7 +114,11 @@ def _to_cuda(sealed: Sealed, entries: list[Entry], device: torch.device) -> list
 
 
 def _torch_device(device: Device) -> tuple[torch.device, _cuda.Gpu | None]:
-    import torch
+    try:
+        import torch
+    except ModuleNotFoundError as error:
+        error.add_note("Install PyTorch, or load arrays with framework='numpy'.")
+        raise
 
     found = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)
     if found.type != "cuda" or torch.version.hip:
@@ -161,7 +166,7 @@ def load_file(
 ) -> dict[str, Any]:
     """Loads the tensors of a sealed safetensors file, or only those in `names`.
 
-    For a CUDA device the GPU decrypts, and their plaintext is never in the host's memory.
+    For a CUDA device the GPU decrypts them, straight into their memory.
     """
     if framework.lower() in ("torch", "pt"):
         target, gpu = _torch_device(device)
@@ -173,7 +178,7 @@ def load_file(
         target, gpu = None, None
 
     sealer = _sealers.get(gpu.uuid if gpu else None)
-    with closing(Sealed(sealer, path, key, password, context)) as sealed:
+    with naming(path), closing(Sealed(sealer, path, key, password, context)) as sealed:
         entries = choose(read_header(sealed), names)
         if target is None:
             tensors = _to_numpy(sealed, entries)

@@ -5,18 +5,19 @@ import os
 from typing import TYPE_CHECKING
 
 from . import _sealers
+from ._errors import naming
 from ._library import Key, StrPath, Text
 from ._sealed import Sealed
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-BUFFER_BYTES = 32 << 10
+CHUNK_BYTES = 16384
 
 
 class _Raw(io.RawIOBase):
-    def __init__(self, sealed: Sealed) -> None:
-        self._sealed = sealed
+    def __init__(self, sealed: Sealed, name: str) -> None:
+        self._sealed, self._name = sealed, name
         self._position = 0
 
     def readable(self) -> bool:
@@ -26,7 +27,11 @@ class _Raw(io.RawIOBase):
         return True
 
     def readinto(self, buffer: "WriteableBuffer", /) -> int:
-        with memoryview(buffer)[: max(0, self._sealed.size - self._position)] as out:
+        """Stops at a chunk's end if it can, so that filling a buffer meets no later damage."""
+        size = len(memoryview(buffer))
+        spare = (self._position + size) % CHUNK_BYTES
+        size = min(size - spare if spare < size else size, self._sealed.size - self._position)
+        with memoryview(buffer)[: max(0, size)] as out, naming(self._name):
             self._sealed.read_into(self._position, out)
             self._position += len(out)
             return len(out)
@@ -52,7 +57,7 @@ class SealedFile(io.BufferedIOBase):
     mode = "rb"
 
     def __init__(self, sealed: Sealed, name: str) -> None:
-        self._reader = io.BufferedReader(_Raw(sealed), BUFFER_BYTES)
+        self._reader = io.BufferedReader(_Raw(sealed, name), CHUNK_BYTES)
         self.size = sealed.size
         self.name = name
 
@@ -67,6 +72,8 @@ class SealedFile(io.BufferedIOBase):
         return self._reader.read(left if size is None or size < 0 else min(size, left))
 
     def read1(self, size: int = -1, /) -> bytes:
+        if 0 < size < CHUNK_BYTES:
+            self._reader.peek()  # Or the rest of the chunk would be decrypted and not kept.
         return self._reader.read1(size)
 
     def readinto(self, buffer: "WriteableBuffer", /) -> int:
@@ -93,4 +100,5 @@ def open(
     path: StrPath, key: Key | None = None, *, password: Text | None = None, context: Text = b""
 ) -> SealedFile:
     """Opens a sealed file as a seekable binary file. Each read authenticates what it returns."""
-    return SealedFile(Sealed(_sealers.get(), path, key, password, context), os.fspath(path))
+    with naming(path):
+        return SealedFile(Sealed(_sealers.get(), path, key, password, context), os.fspath(path))

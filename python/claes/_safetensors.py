@@ -1,6 +1,7 @@
 """The header of a safetensors file: its length in 8 bytes, then JSON that places each tensor."""
 
 import json
+import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -71,12 +72,11 @@ def _entry(name: str, fields: Any, start: int) -> Entry:
     if not _are_counts(offsets) or len(offsets) != 2:
         raise FormatError(f"tensor {name!r} has invalid offsets")
     bits = DTYPES[dtype][0]
-    for length in shape:
-        bits *= length or 1  # The strides of an empty tensor must not overflow either.
-        if bits >= 8 << 63:
-            raise FormatError(f"tensor {name!r} has too large a shape")
+    # The lengths and strides of an empty tensor must not overflow either.
+    if math.prod(filter(None, shape)) * max(bits, 8) >= 8 << 63:
+        raise FormatError(f"tensor {name!r} has too large a shape")
     size = offsets[1] - offsets[0]
-    if size * 8 != (0 if 0 in shape else bits):
+    if size * 8 != math.prod(shape) * bits:
         raise FormatError(f"the offsets of tensor {name!r} do not fit its shape and dtype")
     return Entry(start + offsets[0], size, name, dtype, shape)
 

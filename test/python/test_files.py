@@ -1,13 +1,18 @@
 """Keys, whole files, the file object, and the life of the process."""
 
+import ctypes
+import errno
 import io
 import os
 import random
 import signal
+import struct
+import tempfile
 import threading
 import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from unittest import mock
 
 from support import (
@@ -26,6 +31,7 @@ from support import (
 )
 
 import claes
+from claes import _library, _output
 
 
 class Keys(Case):
@@ -57,6 +63,13 @@ class Keys(Case):
                 claes.seal_file(__file__, self.folder / "sealed", **secret)
         self.assertEqual(os.listdir(self.folder), [])
 
+    def test_copies_of_secrets_are_wiped(self):
+        with mock.patch("ctypes.memset", wraps=ctypes.memset) as wipe:
+            for key, password in (KEY, None), (None, bytearray(b"word")):
+                with _library.secret(key, password, None):
+                    wipe.reset_mock()
+                self.assertEqual(wipe.call_args.args[0].raw, bytes(len(key or password)))
+
 
 class WholeFiles(Case):
     def setUp(self):
@@ -76,13 +89,14 @@ class WholeFiles(Case):
         claes.unseal_file(sealed, self.out, password="pass\0wörd".encode(), context=b"v1")
         self.assertEqual(self.out.read_bytes(), b"text")
         self.assertRaises(claes.WrongKeyError, claes.open, sealed, password="pass", context="v1")
+        self.assertRaisesRegex(ValueError, "empty", claes.open, sealed, password="")
 
     def test_a_failure_leaves_the_target(self):
         sealed = self.seal(noise(MIB), context="v1")
         self.out.write_bytes(b"old")
         before = descriptors()
         for key, context in (KEY, "v2"), (KEY[::-1], "v1"):
-            with self.assertRaises(claes.WrongKeyError):
+            with self.assertRaisesRegex(claes.WrongKeyError, f"^{sealed}: wrong key"):
                 claes.unseal_file(sealed, self.out, key, context=context)
         chunk = HEADER + 40 * (CHUNK + TAG)
         flip(sealed, chunk + 9)
@@ -109,12 +123,59 @@ class WholeFiles(Case):
         self.assertEqual((self.out.read_bytes(), self.out.stat().st_mode & 0o777), (b"text", 0o640))
         self.assertTrue(link.is_symlink())
 
+    def test_a_file_system_without_unnamed_files(self):
+        with mock.patch.object(_output, "_open_unnamed", return_value=None):
+            self.test_a_failure_leaves_the_target()
+            self.test_a_file_replaces_itself_through_a_link_and_keeps_its_mode()
+
+    def test_a_killed_process_would_leave_nothing(self):
+        try:
+            os.close(os.open(self.folder, os.O_TMPFILE | os.O_WRONLY))
+        except (AttributeError, OSError) as error:
+            self.skipTest(f"no unnamed files: {error}")
+        with _output.writing(str(self.out), os.stat(__file__)):
+            self.assertEqual(os.listdir(self.folder), [])
+
+    def test_old_contents_stay_until_the_new_are_on_the_disk(self):
+        self.out.write_bytes(b"old")
+        with mock.patch("os.fsync", side_effect=OSError(errno.ENOSPC, "full")):
+            self.assertRaisesRegex(OSError, "full: .*out", claes.seal_file, __file__, self.out, KEY)
+        self.assertEqual((os.listdir(self.folder), self.out.read_bytes()), (["out"], b"old"))
+
+    def test_nobody_gains_access(self):
+        # The owner and user 4321 may read, and the group may not. The mode shows 0o640.
+        entries = (1, 6, -1), (2, 4, 4321), (4, 0, -1), (16, 4, -1), (32, 0, -1)
+        acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *each) for each in entries)
+        self.out.touch()
+        try:
+            os.setxattr(self.out, _output.ACL, acl)
+        except OSError as error:
+            self.skipTest(f"no access control lists: {error}")
+        os.setxattr(self.folder, "system.posix_acl_default", acl)
+        claes.seal_file(__file__, self.out, KEY)
+        self.assertEqual(os.getxattr(self.out, _output.ACL), acl)
+        with mock.patch("os.fchown", side_effect=PermissionError):
+            claes.seal_file(__file__, self.out, KEY)
+        self.assertNotIn(_output.ACL, os.listxattr(self.out))
+        self.assertEqual(self.out.stat().st_mode & 0o777, 0o600)
+
+    def test_an_open_descriptor_is_written_directly(self):
+        sealed = self.seal(b"text")
+        with tempfile.TemporaryFile(dir=self.folder, buffering=0) as file:
+            os.pwrite(file.fileno(), b"old and longer", 0)
+            self.out.symlink_to(f"/dev/fd/{file.fileno()}")
+            claes.unseal_file(sealed, self.out, KEY)
+            self.assertRaisesRegex(ValueError, "source", claes.seal_file, self.out, self.out, KEY)
+            self.assertEqual(file.read(), b"text")
+        self.assertEqual(sorted(os.listdir(self.folder)), ["out", "plain", "sealed"])
+
     def test_bad_paths_are_named(self):
         missing = self.folder / "missing" / "file"
-        for source, target in (missing, self.out), (__file__, missing):
-            with self.assertRaises(FileNotFoundError) as caught:
-                claes.seal_file(source, target, KEY)
-            self.assertEqual(caught.exception.filename, str(missing))
+        for bad in missing, f"{self.out}/", "":
+            for source, target in (bad, self.out), (__file__, bad):
+                with self.assertRaises(FileNotFoundError) as caught:
+                    claes.seal_file(source, target, KEY)
+                self.assertEqual(caught.exception.filename, str(bad))
         self.assertRaises(IsADirectoryError, claes.seal_file, __file__, self.folder, KEY)
 
     def test_a_fifo_is_written_while_other_threads_run(self):
@@ -179,19 +240,29 @@ class FileObject(Case):
 
     def test_damage_stops_only_the_reads_that_meet_it(self):
         sealed = self.seal(noise(MIB))
-        flip(sealed, MIB // 2)
+        flip(sealed, HEADER + 3 * (CHUNK + TAG))
         with claes.open(sealed, KEY) as file:
-            self.assertEqual(file.read(99), noise(MIB)[:99])
-            self.assertRaises(claes.DamagedError, file.read)
-            file.seek(-99, os.SEEK_END)
-            self.assertEqual(file.read(), noise(MIB)[-99:])
+            for start in 3 * CHUNK - 1, 0, 5, CHUNK + 9:
+                file.seek(start)
+                self.assert_same(file.read(3 * CHUNK - start), noise(MIB)[start : 3 * CHUNK])
+                self.assertRaisesRegex(claes.DamagedError, f"^{sealed}: the file", file.read, 1)
+            file.seek(4 * CHUNK)
+            self.assert_same(file.read(), noise(MIB)[4 * CHUNK :])
+
+    def test_small_reads_decrypt_each_chunk_once(self):
+        with claes.open(self.seal(noise(3 * CHUNK)), KEY) as file:
+            for read in file.read, file.read1, file.readline:
+                file.seek(0)
+                before = claes.counters().host_bytes
+                self.assert_same(b"".join(iter(partial(read, 5000), b"")), noise(3 * CHUNK))
+                self.assertEqual(claes.counters().host_bytes - before, 3 * CHUNK)
 
     def test_descriptors_are_closed(self):
         sealed = self.seal(noise(MIB))
         before = descriptors()
         claes.open(sealed, KEY).close()
         claes.open(sealed, KEY)
-        self.assertRaises(claes.WrongKeyError, claes.open, sealed, KEY[:16])
+        self.assertRaisesRegex(claes.WrongKeyError, f"^{sealed}: ", claes.open, sealed, KEY[:16])
         os.truncate(sealed, MIB)
         self.assertRaises(claes.DamagedError, claes.open, sealed, KEY)
         self.assertEqual(descriptors(), before)

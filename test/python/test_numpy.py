@@ -65,7 +65,12 @@ class Arrays(Case):
         sealed = self.seal(safetensors({}))
         self.assertRaisesRegex(ValueError, "CPU", load, sealed, device="cuda:0")
         self.assertRaisesRegex(ValueError, "jax", claes.load_file, sealed, KEY, framework="jax")
-        self.assertRaises(claes.WrongKeyError, load, sealed, context="other")
+        self.assertRaisesRegex(claes.WrongKeyError, f"^{sealed}: ", load, sealed, context="other")
+
+    def test_the_lack_of_pytorch_points_to_numpy(self):
+        with mock.patch.dict(sys.modules, torch=None), self.assertRaises(ImportError) as caught:
+            claes.load_file("any", KEY)
+        self.assertIn("framework='numpy'", caught.exception.__notes__[0])
 
     def test_a_damaged_header_is_not_parsed(self):
         sealed = self.seal(safetensors({"weight": tensor("U8", MIB)}))
@@ -99,6 +104,7 @@ class Arrays(Case):
             ("invalid shape", file(entry([4, True]))),
             ("invalid shape", file(entry([4] + [1] * 64))),
             ("too large", file(entry([0, 1 << 62, 2], [0, 0]), entry())),
+            ("too large", file(entry([1 << 63, 0], [0, 0], "F4"), entry())),
             ("invalid offsets", file(entry(offsets=[0]))),
             ("invalid offsets", file(entry(offsets=[-4, 0]))),
             ("do not fit", file(entry(offsets=[4, 0]))),
