@@ -9,7 +9,9 @@
 
 struct claes_scheduler;
 
-enum { CLAES_LARGEST_BATCH = 256 }; /* In messages. */
+/* In messages. With more, the lanes' slots leave the CPU's caches, which slows the reads. With
+ * fewer, the device's copies set the pace, at about 55 us a batch. */
+enum { CLAES_LARGEST_BATCH = 160 };
 
 struct claes_batches {
     struct claes_series *series;
