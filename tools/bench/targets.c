@@ -178,7 +178,7 @@ static void pace(struct bench_work *work, unsigned runs)
     }
     if (work->shape == BENCH_FRESH_BUFFERS) {
         work->runs = runs != 0 ? runs : BENCH_MAX_RUNS;
-        work->run_seconds = runs != 0 ? (double)INFINITY : 0.15;
+        work->run_seconds = runs != 0 ? (double)INFINITY : 1.5;
     }
     if (work->shape == BENCH_FRESH_STREAK)
         work->run_seconds = 1;
