@@ -10,7 +10,7 @@ import threading
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from ctypes import c_bool, c_char, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
-from pathlib import Path
+from importlib import resources
 from typing import Any
 
 from ._errors import DamagedError, DeviceError, Error, WrongKeyError
@@ -113,7 +113,7 @@ class CounterRecord(ctypes.Structure):
 
 
 def _load() -> ctypes.CDLL:
-    library = ctypes.CDLL(str(Path(__file__).with_name("libclaes-python.so")))
+    library = ctypes.CDLL(str(resources.files("claes") / "libclaes_python.so"))
     p, size = c_void_p, c_size_t
     signatures: dict[str, list[Any]] = {
         "sealer_new": [c_int, p, p],
