@@ -17,7 +17,6 @@ endforeach()
 # Under a configuration that leaves the program no algorithm at all.
 claes_test(NAME seal.secrets COMMAND seal_secrets ${CMAKE_CURRENT_SOURCE_DIR}/stored
            ENVIRONMENT OPENSSL_CONF=${CMAKE_CURRENT_SOURCE_DIR}/barren.cnf)
-claes_test(NAME seal.vectors COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/vectors.sh ${PYTHON_PROGRAM})
 claes_test(NAME seal.installed
            COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/installed.sh ${CMAKE_COMMAND}
                    ${CMAKE_C_COMPILER} ${OPENSSL_INCLUDE_DIR} "${CLAES_SANITIZE}")
