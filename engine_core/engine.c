@@ -1,6 +1,7 @@
 /* Wires a device, a pool and a scheduler together, and sees them through fork and exit. */
 #include "engine_core/engine.h"
 
+#include "engine_core/base/cancel.h"
 #include "engine_core/base/log.h"
 #include "engine_core/base/util.h"
 #include "engine_core/modes/host_test.h"
@@ -68,8 +69,7 @@ void claes_engine_free(struct claes_engine *engine)
 {
     if (engine == NULL)
         return;
-    int cancel_state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    int cancel_state = claes_cancel_hold();
     bool stopped = claes_device_stop(&engine->device);
     claes_pool_stop(&engine->pool);
     claes_kept_leave(&engine->scheduler.keeper);
@@ -87,7 +87,7 @@ void claes_engine_free(struct claes_engine *engine)
     pthread_mutex_unlock(&list_lock);
     if (stopped)
         OPENSSL_free(engine);
-    pthread_setcancelstate(cancel_state, NULL);
+    claes_cancel_resume(cancel_state);
 }
 
 struct claes_scheduler *claes_engine_scheduler(struct claes_engine *engine)
@@ -129,6 +129,11 @@ const char *claes_engine_why_not_pinned(const struct claes_engine *engine)
 const char *claes_engine_device_name(const struct claes_engine *engine)
 {
     return claes_device_name(&engine->device);
+}
+
+bool claes_engine_device_hung(const struct claes_engine *engine)
+{
+    return claes_device_hung(&engine->device);
 }
 
 unsigned claes_engine_threads(struct claes_engine *engine)

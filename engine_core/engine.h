@@ -51,6 +51,8 @@ struct claes_footprint {
 };
 struct claes_footprint claes_engine_footprint(struct claes_engine *engine);
 
+bool claes_engine_device_hung(const struct claes_engine *engine);
+
 /* The `threads` setting, with auto resolved. */
 unsigned claes_engine_threads(struct claes_engine *engine);
 

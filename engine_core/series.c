@@ -1,5 +1,6 @@
 #include "engine_core/series.h"
 
+#include "engine_core/base/cancel.h"
 #include "engine_core/base/util.h"
 #include "engine_core/modes/counter.h"
 #include "engine_core/schedule/to_device.h"
@@ -47,15 +48,14 @@ enum claes_status claes_engine_run_series(struct claes_engine *engine, struct cl
                       1;
 
     /* Other threads work on this one's stack. */
-    int cancel_state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    int cancel_state = claes_cancel_hold();
     if (batches.end != UINT64_MAX && batches.end > series->most_messages)
         claes_batches_fault(&batches, series->most_messages, CLAES_SERIES_TOO_LONG, 0);
     else if (series->buffers != NULL)
         claes_batches_to_device(&batches);
     else
         claes_batches_to_sink(&batches);
-    pthread_setcancelstate(cancel_state, NULL);
+    claes_cancel_resume(cancel_state);
 
     *err = batches.error;
     explicit_bzero(&batches, sizeof batches);

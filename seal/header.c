@@ -6,15 +6,15 @@
 #include <openssl/evp.h>
 #include <openssl/kdf.h>
 #include <openssl/provider.h>
-#include <openssl/rand.h>
 #include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
 /* OpenSSL 3.0's HKDF takes at most 32 KiB of info. */
 enum { LONGEST_CONTEXT = 16384, PASSWORD_KEY_BYTES = 32 };
 
 /* The program's configuration may lack the default provider, or HKDF and scrypt, so the library has
- * a context of its own. It is never freed, as each thread that has drawn a salt has state in it. */
+ * a context of its own, which lasts as long as the process. */
 static OSSL_LIB_CTX *libctx;
 
 static void make_libctx(void)
@@ -24,16 +24,6 @@ static void make_libctx(void)
         libctx = made;
     else
         OSSL_LIB_CTX_free(made);
-}
-
-/* Leaves the program's queue of OpenSSL errors as it was at the mark. */
-static enum claes_seal_status begin_libcrypto(struct claes_seal_error *error)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    ERR_set_mark();
-    pthread_once(&once, make_libctx);
-    return libctx != NULL ? CLAES_SEAL_OK
-                          : claes_cannot(error, "load", "OpenSSL's default provider", ENOMEM);
 }
 
 static size_t password_header_bytes(const struct claes_secret *secret)
@@ -138,23 +128,35 @@ static enum claes_seal_status derive(const struct claes_secret *secret, const ui
     return status;
 }
 
+/* The same in the library's own context, leaving the program's OpenSSL errors as they were. */
+static enum claes_seal_status derive_apart(const struct claes_secret *secret, const uint8_t *header,
+                                           struct claes_chunk_key *key, uint8_t *commitment,
+                                           struct claes_seal_error *error)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    ERR_set_mark();
+    pthread_once(&once, make_libctx);
+    enum claes_seal_status status =
+        libctx != NULL ? derive(secret, header, key, commitment, error)
+                       : claes_cannot(error, "load", "OpenSSL's default provider", ENOMEM);
+    ERR_pop_to_mark();
+    return status;
+}
+
 enum claes_seal_status claes_header_make(const struct claes_secret *secret, uint8_t *header,
                                          struct claes_chunk_key *key,
                                          struct claes_seal_error *error)
 {
     uint8_t salts[CLAES_SALT_BYTES + CLAES_PASSWORD_SALT_BYTES];
     size_t own = password_header_bytes(secret);
-    enum claes_seal_status status = begin_libcrypto(error);
-    if (status == CLAES_SEAL_OK && RAND_bytes_ex(libctx, salts, sizeof salts, 0) <= 0)
-        status = claes_cannot(error, "draw", "a random salt", EIO);
-    if (status == CLAES_SEAL_OK) {
-        if (own != 0)
-            claes_password_header_make(header, salts + CLAES_SALT_BYTES);
-        memcpy(header + own, salts, CLAES_SALT_BYTES);
-        status = derive(secret, header, key, header + own + CLAES_SALT_BYTES, error);
-    }
-    ERR_pop_to_mark();
-    return status;
+    /* A salt that comes twice repeats every nonce. A generator in the process would give it again
+     * in a copy of the process that has the same id, such as a restored snapshot. */
+    if (getentropy(salts, sizeof salts) != 0)
+        return claes_cannot(error, "draw", "a random salt", errno);
+    if (own != 0)
+        claes_password_header_make(header, salts + CLAES_SALT_BYTES);
+    memcpy(header + own, salts, CLAES_SALT_BYTES);
+    return derive_apart(secret, header, key, header + own + CLAES_SALT_BYTES, error);
 }
 
 /* For a header that is short, or does not fit the secret. */
@@ -195,10 +197,7 @@ enum claes_seal_status claes_header_open(const struct claes_secret *secret, cons
         return explain(secret, header, bytes, error);
 
     uint8_t commitment[CLAES_COMMITMENT_BYTES];
-    enum claes_seal_status status = begin_libcrypto(error);
-    if (status == CLAES_SEAL_OK)
-        status = derive(secret, header, key, commitment, error);
-    ERR_pop_to_mark();
+    enum claes_seal_status status = derive_apart(secret, header, key, commitment, error);
     if (status == CLAES_SEAL_OK &&
         CRYPTO_memcmp(commitment, header + bytes - sizeof commitment, sizeof commitment) != 0)
         return explain(secret, header, bytes, error);

@@ -1,3 +1,4 @@
+#include "engine_core/base/cancel.h"
 #include "seal/error.h"
 #include "seal/reader.h"
 
@@ -36,23 +37,40 @@ static enum claes_seal_status parse(const char *path, char *text, size_t bytes, 
     return CLAES_SEAL_OK;
 }
 
+/* Returns 0 or an errno value. */
+static int read_start(const char *path, char *text, size_t room, size_t *bytes)
+{
+    struct claes_reader reader = {.bytes = CLAES_UNKNOWN_BYTES};
+    while ((reader.fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY)) < 0) {
+        if (errno != EINTR)
+            return errno;
+    }
+    int failure = claes_reader_take(&reader, text, room, bytes);
+    close(reader.fd);
+    return failure;
+}
+
+/* `openssl enc -K` takes the key itself, and one that is given here must not reach a log. */
+static const char *name_to_show(const char *path)
+{
+    size_t digits = strspn(path, "0123456789abcdefABCDEF");
+    return digits >= 32 && path[digits + strspn(path + digits, " \r\n")] == '\0'
+               ? "(its name looks like a key; give the file that holds the key)"
+               : path;
+}
+
 enum claes_seal_status claes_read_key(const char *path, uint8_t key[32], size_t *key_bytes,
                                       struct claes_seal_error *error)
 {
-    int fd;
-    *key_bytes = 0;
-    while ((fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY)) < 0) {
-        if (errno != EINTR)
-            return claes_cannot(error, "read the key file", path, errno);
-    }
     char text[LONGEST_KEY_FILE + 1];
-    size_t bytes;
-    struct claes_reader reader = {.fd = fd, .bytes = CLAES_UNKNOWN_BYTES};
-    int failure = claes_reader_take(&reader, text, sizeof text, &bytes);
-    close(fd);
-    enum claes_seal_status status = failure != 0
-                                        ? claes_cannot(error, "read the key file", path, failure)
-                                        : parse(path, text, bytes, key, key_bytes, error);
+    size_t bytes = 0;
+    *key_bytes = 0;
+    int cancel_state = claes_cancel_hold();
+    int failure = read_start(path, text, sizeof text, &bytes);
+    claes_cancel_resume(cancel_state);
+    enum claes_seal_status status =
+        failure != 0 ? claes_cannot(error, "read the key file", name_to_show(path), failure)
+                     : parse(path, text, bytes, key, key_bytes, error);
     OPENSSL_cleanse(text, sizeof text);
     return status;
 }

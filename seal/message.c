@@ -30,8 +30,9 @@ static enum claes_seal_status explain(const struct claes_message *message,
                                       const struct claes_error *err, struct claes_seal_error *error)
 {
     uint64_t offset = message->header_bytes + series->bad_message * CLAES_SEALED_CHUNK_BYTES;
-    if (series->hung && series->buffers != NULL)
-        return claes_refuse(error, CLAES_SEAL_HUNG, "%s", err->text);
+    if (series->hung)
+        return claes_refuse(error, CLAES_SEAL_HUNG, "%s",
+                            err->status == CLAES_E_DEVICE ? err->text : "the device has hung");
     switch (series->fault) {
     case CLAES_SERIES_SOUND:
         break;

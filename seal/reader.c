@@ -1,8 +1,10 @@
 #include "seal/reader.h"
 
+#include "engine_core/base/cancel.h"
 #include "engine_core/base/util.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <openssl/crypto.h>
 #include <poll.h>
 #include <string.h>
@@ -21,7 +23,9 @@ void claes_advance_parts(struct iovec **parts, size_t *count, size_t bytes)
 
 int claes_await_retry(int fd, short poll_event)
 {
-    if (errno == EAGAIN && poll(&(struct pollfd){.fd = fd, .events = poll_event}, 1, -1) >= 0)
+    /* From a blocking socket, EAGAIN is the timeout that its owner has set. */
+    if (errno == EAGAIN && (fcntl(fd, F_GETFL) & O_NONBLOCK) != 0 &&
+        poll(&(struct pollfd){.fd = fd, .events = poll_event}, 1, -1) >= 0)
         return 0;
     return errno == EINTR ? 0 : errno;
 }
@@ -129,7 +133,9 @@ int claes_reader_take(struct claes_reader *reader, void *header, size_t bytes, s
 {
     struct iovec part = {.iov_base = header,
                          .iov_len = bytes < reader->bytes ? bytes : (size_t)reader->bytes};
+    int cancel_state = claes_cancel_hold();
     int failure = claes_reader_source(reader).read(reader, 0, &part, 1, got);
+    claes_cancel_resume(cancel_state);
     reader->position = 0;
     if (reader->bytes != CLAES_UNKNOWN_BYTES) {
         reader->start += *got;

@@ -2,7 +2,7 @@
  * No call writes or returns a byte of plaintext that has not been authenticated.
  *
  * Every call is thread-safe, but for those that free. Each returns CLAES_SEAL_OK, or else a status
- * that `error` explains. `error` may be NULL. */
+ * that `error` explains. `error` may be NULL. No call is a cancellation point. */
 #ifndef CLAES_SEAL_H
 #define CLAES_SEAL_H
 
@@ -104,12 +104,13 @@ struct claes_seal_output {
     int (*write)(void *object, size_t buffer, uint64_t place, const struct iovec *parts,
                  size_t count);
     bool any_order; /* `write` may be called by several threads at once, and out of order. */
-    /* Optional: called now and then on the calling thread with the plaintext bytes done. False
-     * cancels. */
+    /* Optional: called on the calling thread, now and then and at the end, with the plaintext
+     * bytes of the chunks that are done. False cancels. */
     bool (*progress)(void *object, uint64_t bytes);
     void *object;
     /* Optional: where unsealed parts will lie, such as pinned memory. Each CLAES_SEAL_ROOM bytes of
-     * it allow one thread. It is wiped afterwards. */
+     * it allow one thread. Only the parts that `write` is given are authentic. It is wiped
+     * afterwards. */
     void *room;
     size_t room_bytes;
 };
@@ -177,7 +178,7 @@ enum claes_seal_status claes_sealed_deliver(struct claes_sealed *file,
 /* Unseals into cl_mem buffers, for a sealer that was made for a queue. It waits for that queue
  * first, and returns when the buffers are ready. The device decrypts and verifies; where the
  * settings rule it out, the host does and uploads. On any failure but CLAES_SEAL_HUNG and
- * CLAES_SEAL_INVALID, the spans are wiped. */
+ * CLAES_SEAL_INVALID, the spans are wiped, or the error's text says that they could not be. */
 enum claes_seal_status claes_sealed_to_opencl(struct claes_sealed *file,
                                               const struct claes_seal_span spans[],
                                               size_t span_count, void *const buffers[],

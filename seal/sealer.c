@@ -1,5 +1,7 @@
 #include "seal/sealer.h"
 
+#include "engine_core/base/cancel.h"
+
 #include <errno.h>
 #include <openssl/crypto.h>
 #include <string.h>
@@ -47,9 +49,10 @@ enum claes_seal_status claes_sealer_new_for_queue(void *queue, struct claes_seal
     *sealer = NULL;
     if (queue == NULL)
         return claes_refuse(error, CLAES_SEAL_INVALID, "the OpenCL queue is NULL");
-    if (claes_foreign_choice(queue, &wanted, &err) != CLAES_OK)
-        return claes_pass_on(error, &err);
-    return make(&wanted, queue, sealer, error);
+    int cancel_state = claes_cancel_hold();
+    enum claes_status status = claes_foreign_choice(queue, &wanted, &err);
+    claes_cancel_resume(cancel_state);
+    return status == CLAES_OK ? make(&wanted, queue, sealer, error) : claes_pass_on(error, &err);
 }
 
 enum claes_seal_status claes_sealer_new_for_uuid(const uint8_t uuid[16],

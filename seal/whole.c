@@ -162,7 +162,7 @@ enum claes_seal_status claes_unseal_fd(struct claes_sealer *sealer,
                                        struct claes_seal_error *error)
 {
     struct claes_message message = {.sealer = sealer};
-    int failure = claes_reader_of_fd(&message.reader, in, true);
+    int failure = claes_reader_of_fd(&message.reader, in, range == NULL);
     if (failure != 0)
         return claes_cannot(error, "read", "the input", failure);
     enum claes_seal_status status = claes_message_open(&message, secret, error);

@@ -1,5 +1,6 @@
 #include "seal/writer.h"
 
+#include "engine_core/base/cancel.h"
 #include "seal/reader.h"
 
 #include <errno.h>
@@ -109,7 +110,9 @@ enum claes_seal_status claes_writer_put_header(struct claes_writer *writer, uint
                                                size_t bytes, struct claes_seal_error *error)
 {
     struct iovec part = {.iov_base = header, .iov_len = bytes};
+    int cancel_state = claes_cancel_hold();
     int failure = write_parts(writer, 0, 0, &part, 1);
+    claes_cancel_resume(cancel_state);
     writer->header_bytes = bytes;
     return failure == 0 ? CLAES_SEAL_OK : claes_cannot(error, "write", "the output", failure);
 }

@@ -40,6 +40,11 @@ bool claes_device_failed(const struct claes_device *device)
     return device->failures > 0 && device->state != CLAES_READY;
 }
 
+bool claes_device_hung(const struct claes_device *device)
+{
+    return device->state == CLAES_HUNG_FOR_GOOD;
+}
+
 bool claes_generation_sound(const struct claes_generation *generation)
 {
     return !generation->ended && claes_gate_open();
@@ -52,10 +57,11 @@ static void log_end(const struct claes_settings *settings, enum claes_log_level 
     if (isfinite(rest_seconds))
         snprintf(until, sizeof until, "until a new start in %.0f s", rest_seconds);
     bool calls_fail = settings->fail_on_device_error && settings->route == CLAES_ROUTE_DEVICE;
-    claes_log(settings->log, level, "%s; %s %s", why->text,
-              calls_fail ? "large updates and long CTR streams will fail"
-                         : "the host does the work",
-              until);
+    const char *effect =
+        calls_fail ? "large updates and long CTR streams will fail" : "the host does the work";
+    if (settings->device.kind == CLAES_DEVICE_CONTEXT)
+        effect = "unsealing into its buffers will fail";
+    claes_log(settings->log, level, "%s; %s %s", why->text, effect, until);
 }
 
 /* The one way out of the starting and ready states, into `state`. `generation` is the one that has

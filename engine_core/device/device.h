@@ -66,6 +66,8 @@ bool claes_device_usable(const struct claes_device *device);
 /* Whether it is out of service after a failure, or being started again. */
 bool claes_device_failed(const struct claes_device *device);
 
+bool claes_device_hung(const struct claes_device *device);
+
 /* Starts a usable device in the background if need be, and builds and tests the algorithm's
  * kernels.
  */

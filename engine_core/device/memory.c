@@ -1,5 +1,6 @@
 #include "engine_core/device/memory.h"
 
+#include "engine_core/base/cancel.h"
 #include "engine_core/base/util.h"
 #include "engine_core/device/opencl/pin.h"
 
@@ -162,10 +163,9 @@ static void release(void *base)
 
 void claes_memory_release(void *base)
 {
-    int cancel_state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    int cancel_state = claes_cancel_hold();
     release(base);
-    pthread_setcancelstate(cancel_state, NULL);
+    claes_cancel_resume(cancel_state);
 }
 
 static enum claes_reach reach(const struct claes_cl_context *context, struct claes_region *region)

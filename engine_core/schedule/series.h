@@ -30,7 +30,7 @@ struct claes_sink {
     int (*write)(void *object, size_t buffer, uint64_t place, struct iovec *parts, size_t count);
     void *object;
     bool any_order; /* Else there is one write at a time, in order. */
-    uint8_t *room;  /* Optional: CLAES_SERIES_ROOM for each lane, in place of the lanes' own. */
+    uint8_t *room;  /* Optional: CLAES_SERIES_ROOM for each of one or more lanes. */
     size_t room_bytes;
     /* Optional, and on the calling thread: the bytes of text done so far. False cancels. */
     bool (*progress)(void *object, uint64_t bytes);

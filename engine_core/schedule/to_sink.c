@@ -22,6 +22,7 @@ struct run {
     pthread_cond_t turned;
     uint64_t turn; /* The ticket that may be written next. */
     _Atomic uint64_t done_bytes;
+    uint64_t reported_bytes;
 };
 
 /* Leaves the batch as it was, unless it succeeds. */
@@ -150,12 +151,13 @@ static void deliver(struct run *run, struct claes_batch *batch)
     }
 }
 
-/* Lane 0, the calling thread, reports for all. */
-static void count_progress(struct run *run, size_t bytes, unsigned lane)
+/* For the calling thread, which is lane 0. */
+static void report_progress(struct run *run)
 {
     const struct claes_sink *sink = &run->batches->series->sink;
-    uint64_t done = run->done_bytes += bytes;
-    if (lane == 0 && sink->progress != NULL && !sink->progress(sink->progress_object, done))
+    run->reported_bytes = run->done_bytes;
+    if (sink->progress != NULL && run->batches->stop_at == UINT64_MAX &&
+        !sink->progress(sink->progress_object, run->reported_bytes))
         claes_batches_fault(run->batches, 0, CLAES_SERIES_CANCELLED, 0);
 }
 
@@ -172,7 +174,9 @@ static void run_lane(void *argument, unsigned lane)
         cipher(run, &batch, &lease);
         claes_batches_judge(batches, &batch);
         deliver(run, &batch);
-        count_progress(run, batch.bytes, lane);
+        run->done_bytes += batch.bytes;
+        if (lane == 0)
+            report_progress(run);
     }
     claes_lease_end(&lease);
     explicit_bzero(&batch, sizeof batch);
@@ -193,7 +197,7 @@ void claes_batches_to_sink(struct claes_batches *batches)
     size_t lanes = count == 1 ? 1
                               : claes_min(claes_pool_share(pool),
                                           count < MOST_LANES ? (size_t)count : MOST_LANES);
-    bool lent = sink->room != NULL && sink->room_bytes >= CLAES_SERIES_ROOM;
+    bool lent = sink->room != NULL;
     if (lent)
         lanes = claes_min(lanes, sink->room_bytes / CLAES_SERIES_ROOM);
 
@@ -216,6 +220,8 @@ void claes_batches_to_sink(struct claes_batches *batches)
     }
     if (batches->next < batches->end)
         claes_pool_run(pool, run.lanes, true, run_lane, &run);
+    if (run.reported_bytes != run.done_bytes)
+        report_progress(&run);
     if (!lent)
         OPENSSL_free(run.rooms);
 }

@@ -1,7 +1,8 @@
 /* Sealed files on a device that fails, hangs, is small, or shares memory by descriptors. */
 #include "engine_core/device/opencl/inside.h"
 #include "engine_core/settings.h"
-#include "seal/seal.h"
+#include "seal/reader.h"
+#include "seal/sealer.h"
 #include "test/safety/harness/harness.h"
 #include "test/safety/layer/layer.h"
 
@@ -146,9 +147,31 @@ static void a_failure_wipes_the_buffer(void)
         CHECK_EQUAL(claes_sealer_counters(reader.sealer).device_errors, 1);
         close_reader(reader);
     }
+    CHECK(was_logged("unsealing into its buffers will fail") && !was_logged("the host does"));
     struct layer_census after = layer_census();
     CHECK(after.contexts == before.contexts && after.queues == before.queues &&
           after.buffers == before.buffers && after.events == 0);
+}
+
+/* Such a failure shows only in the command's event. */
+static void a_failure_on_the_callers_queue(void)
+{
+    struct claes_sealer *sealer;
+    make_buffer();
+    set("CLAES_ROUTE", "host");
+    EXPECT(claes_sealer_new_for_queue(queue, &sealer, &error), CLAES_SEAL_OK);
+    struct reader reader = open_with(sealer);
+    arm((struct layer_fault){LAYER_FAIL_LATE, LAYER_WRITE, 2});
+    EXPECT(load(reader, whole), CLAES_SEAL_DEVICE);
+    layer_disarm();
+    CHECK(strstr(error.text, "wiped") == NULL && all_are(buffer_now(), BYTES, 0));
+
+    sealed[HEADER] ^= 1;
+    arm((struct layer_fault){LAYER_FAIL_LATE, LAYER_FILL, 1});
+    EXPECT(load(reader, whole), CLAES_SEAL_DAMAGED);
+    CHECK(strstr(error.text, "could not be wiped") != NULL);
+    CHECK_EQUAL(layer_census().events, 0);
+    close_reader(reader);
 }
 
 static uint8_t first_sums[64 * KIB];
@@ -198,6 +221,7 @@ static void a_hang_is_reported(void)
         struct reader reader = warm_reader();
         arm((struct layer_fault){LAYER_STALL, call, 2});
         EXPECT(load(reader, whole), CLAES_SEAL_HUNG);
+        EXPECT(load(reader, whole), CLAES_SEAL_HUNG); /* Nor does a later call wait for a wipe. */
         close_reader(reader);
         layer_disarm();
     }
@@ -306,6 +330,41 @@ static void auto_helps_only_a_slow_host(void)
     }
 }
 
+static int count_bytes(void *object, size_t buffer_number, uint64_t place, struct iovec *parts,
+                       size_t count)
+{
+    (void)buffer_number, (void)place;
+    for (size_t i = 0; i < count; i++)
+        *(size_t *)object += parts[i].iov_len;
+    return 0;
+}
+
+/* The format's own limit would take 4 PiB to reach. */
+static void a_stream_ends_at_the_limit(void)
+{
+    make_file();
+    struct claes_sealer *sealer = new_sealer("host");
+    for (uint64_t most = BYTES / MESSAGE; most <= BYTES / MESSAGE + 1; most++) {
+        struct claes_reader reader = claes_reader_of_memory(plain, BYTES);
+        struct claes_error err;
+        size_t written = 0;
+        struct claes_series series = {.key = secret.key,
+                                      .key_bytes = 16,
+                                      .nonce = plain,
+                                      .most_messages = most,
+                                      .sealing = true,
+                                      .source = claes_reader_source(&reader),
+                                      .sink = {.write = count_bytes, .object = &written}};
+        series.source.bytes = CLAES_UNKNOWN_BYTES;
+        bool fits = most > BYTES / MESSAGE;
+        CHECK_EQUAL(claes_engine_run_series(sealer->engine, &series, &err),
+                    fits ? CLAES_OK : CLAES_E_DATA);
+        CHECK_EQUAL(series.fault, fits ? CLAES_SERIES_SOUND : CLAES_SERIES_TOO_LONG);
+        CHECK_EQUAL(written, fits ? sealed_bytes - HEADER : most * (MESSAGE + 16));
+    }
+    claes_sealer_free(sealer);
+}
+
 static void small_work_groups(void)
 {
     layer_disguise((struct layer_disguise){.local_bytes = 32 * KIB, .group_size = 24});
@@ -361,6 +420,7 @@ int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
         {"a-failure-wipes-the-buffer", a_failure_wipes_the_buffer},
+        {"a-failure-on-the-callers-queue", a_failure_on_the_callers_queue},
         {"an-old-verdict-is-none", an_old_verdict_is_none},
         {"forged-text-is-never-copied", forged_text_is_never_copied},
         {"a-hang-is-reported", a_hang_is_reported},
@@ -368,6 +428,7 @@ int main(int argc, char **argv)
         {"the-host-redoes-a-batch", the_host_redoes_a_batch},
         {"a-wrong-tag-is-not-sealed-in", a_wrong_tag_is_not_sealed_in},
         {"auto-helps-only-a-slow-host", auto_helps_only_a_slow_host},
+        {"a-stream-ends-at-the-limit", a_stream_ends_at_the_limit},
         {"small-work-groups", small_work_groups},
         {"shared-memory", shared_memory},
     };

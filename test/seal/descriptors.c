@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -193,9 +194,59 @@ static void try_ranges(size_t batch)
     sample.sealed[HEADER] ^= 1;
 }
 
+static void try_range_of_small_file(void)
+{
+    test_note("a range past the end of a small file");
+    struct sample small = rig_sample(secret, 100);
+    int in = rig_file(small.sealed, small.sealed_bytes);
+    struct claes_seal_output out = {.fd = rig_file(NULL, 0)};
+    EXPECT(
+        claes_unseal_fd(sealer, secret, in, &(struct claes_seal_range){90, 11}, &out, &rig_error),
+        RANGE);
+    CHECK_EQUAL(contents(out.fd), 0);
+    close(in);
+    rig_free(&small);
+}
+
+static bool cancel(void *object, uint64_t bytes)
+{
+    (void)object, (void)bytes;
+    return false;
+}
+
+/* A file of holes, with the last two chunks that the format allows. */
+static void try_largest_file(void)
+{
+    test_note("the largest file");
+    const uint64_t last = (UINT64_C(1) << 38) - 1;
+    const size_t text_bytes = 2 * CHUNK - 1, tail_bytes = 2 * SEALED_CHUNK - 1;
+    const off_t end = (off_t)(HEADER + (last + 1) * SEALED_CHUNK);
+    int fd = rig_file(sample.sealed, HEADER);
+    rig_seal_chunk(secret, sample.sealed, last - 1, sample.plain, CHUNK, scratch);
+    rig_seal_chunk(secret, sample.sealed, last, sample.plain + CHUNK, CHUNK - 1,
+                   scratch + SEALED_CHUNK);
+    CHECK_EQUAL(pwrite(fd, scratch, tail_bytes, end - 1 - (off_t)tail_bytes), tail_bytes);
+
+    struct claes_sealed *file;
+    struct claes_seal_range tail = {(last - 1) * CHUNK, text_bytes};
+    EXPECT(claes_sealed_open_fd(sealer, secret, fd, &file, &rig_error), OK);
+    CHECK_EQUAL(claes_sealed_size(file), tail.offset + tail.bytes);
+    EXPECT(claes_sealed_read(file, tail, scratch, &rig_error), OK);
+    CHECK_BYTES(scratch, sample.plain, text_bytes);
+    claes_sealed_close(file);
+
+    struct claes_seal_output out = {.fd = rig_file(NULL, 0), .progress = cancel};
+    CHECK(ftruncate(fd, end + 16) == 0);
+    EXPECT(claes_sealed_open_fd(sealer, secret, fd, &file, &rig_error), LIMIT);
+    CHECK(ftruncate(fd, (off_t)((last + 1) * CHUNK)) == 0);
+    EXPECT(claes_seal_fd(sealer, secret, fd, &out, &rig_error), LIMIT);
+    close(out.fd);
+    close(fd);
+}
+
 struct client {
     uint8_t *room;
-    uint64_t next;
+    uint64_t next, reported;
     int shrink_fd, failure;
 };
 
@@ -213,10 +264,12 @@ static int take(void *object, size_t buffer, uint64_t place, const struct iovec 
     return client->failure;
 }
 
-static bool cancel(void *object, uint64_t bytes)
+static bool note_progress(void *object, uint64_t bytes)
 {
-    (void)object, (void)bytes;
-    return false;
+    struct client *client = object;
+    CHECK(bytes >= client->reported && gettid() == getpid());
+    client->reported = bytes;
+    return true;
 }
 
 static void try_client(void)
@@ -243,7 +296,13 @@ static void try_client(void)
 
     free(client.room);
     client = (struct client){.room = NULL};
-    out = (struct claes_seal_output){.write = take, .progress = cancel, .object = &client};
+    out = (struct claes_seal_output){.write = take, .progress = note_progress, .object = &client};
+    EXPECT(claes_unseal_fd(sealer, secret, in, NULL, &out, &rig_error), OK);
+    CHECK_EQUAL(client.reported, sample.plain_bytes);
+
+    client = (struct client){.room = NULL};
+    out.progress = cancel;
+    CHECK(lseek(in, 0, SEEK_SET) == 0);
     EXPECT(claes_seal_fd(sealer, secret, in, &out, &rig_error), CANCELLED);
 
     /* The header's write comes before any read. */
@@ -290,6 +349,52 @@ static void try_failures(void)
     SAYS("cannot read");
 }
 
+/* Nobody reads or writes the other end. */
+static void try_socket_timeouts(void)
+{
+    test_note("a socket with timeouts");
+    const struct timeval brief = {.tv_usec = 1000};
+    int ends[2], in = rig_file(sample.plain, sample.plain_bytes);
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 &&
+          setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &(int){4096}, sizeof(int)) == 0 &&
+          setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &brief, sizeof brief) == 0 &&
+          setsockopt(ends[0], SOL_SOCKET, SO_SNDTIMEO, &brief, sizeof brief) == 0);
+    struct claes_seal_output out = {.fd = ends[0]};
+    EXPECT(claes_unseal_fd(sealer, secret, ends[0], NULL, &out, &rig_error), SYSTEM);
+    CHECK_EQUAL(rig_error.system_error, EAGAIN);
+    EXPECT(claes_seal_fd(sealer, secret, in, &out, &rig_error), SYSTEM);
+    CHECK_EQUAL(rig_error.system_error, EAGAIN);
+    close(ends[0]);
+    close(ends[1]);
+    close(in);
+}
+
+static int files[2];
+
+static void use_descriptors(void)
+{
+    uint8_t key[32];
+    size_t key_bytes;
+    struct claes_sealed *file;
+    EXPECT(claes_read_key("/dev/null", key, &key_bytes, &rig_error), INVALID);
+    EXPECT(claes_seal_fd(sealer, secret, files[0], &(struct claes_seal_output){.fd = files[1]},
+                         &rig_error),
+           OK);
+    CHECK(lseek(files[1], 0, SEEK_SET) == 0);
+    EXPECT(claes_sealed_open_fd(sealer, secret, files[1], &file, &rig_error), OK);
+    claes_sealed_close(file);
+}
+
+static void try_cancelled_thread(void)
+{
+    test_note("a cancelled thread");
+    files[0] = rig_file(sample.plain, 9);
+    files[1] = rig_file(NULL, 0);
+    rig_survive_cancellation(use_descriptors);
+    close(files[0]);
+    close(files[1]);
+}
+
 int main(int argc, char **argv)
 {
     CHECK(argc == 2);
@@ -308,9 +413,13 @@ int main(int argc, char **argv)
     if (access("/sys/devices/system/cpu/possible", R_OK) == 0)
         try_made_up_size("/sys/devices/system/cpu/possible");
     try_ranges(batch);
+    try_range_of_small_file();
+    try_largest_file();
     try_client();
     try_half_a_batch(batch);
     try_failures();
+    try_socket_timeouts();
+    try_cancelled_thread();
     rig_finish(sealer);
     rig_free(&sample);
     free(scratch);

@@ -3,14 +3,17 @@
 
 #include <CL/cl.h>
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #define OPENCL_CALLS(X)                                                                            \
     X(clGetPlatformIDs)                                                                            \
     X(clGetDeviceIDs)                                                                              \
-    X(clGetDeviceInfo) X(clCreateContext) X(clCreateCommandQueue) X(clCreateBuffer)                \
-        X(clEnqueueFillBuffer) X(clEnqueueReadBuffer) X(clReleaseMemObject)                        \
-            X(clReleaseCommandQueue) X(clReleaseContext)
+    X(clGetDeviceInfo)                                                                             \
+    X(clCreateContext)                                                                             \
+    X(clCreateCommandQueue) X(clCreateBuffer) X(clEnqueueFillBuffer) X(clEnqueueReadBuffer)        \
+        X(clReleaseMemObject) X(clReleaseCommandQueue) X(clReleaseContext)
 #define MEMBER(name) __typeof__(name) *(name);
 #define LOAD(name) CHECK((*(void **)&cl.name = dlsym(loader, #name)) != NULL);
 static struct {
@@ -60,7 +63,15 @@ static cl_context new_context(cl_device_id device)
     return context;
 }
 
-/* Checks every byte of every buffer. The fills are still queued when the call begins. */
+/* The fills are still queued when the next call begins. */
+static void fill_buffers(void)
+{
+    for (size_t b = 0; b < BUFFERS; b++)
+        CHECK(cl.clEnqueueFillBuffer(queue, buffers[b], &(uint8_t){FILLER}, 1, 0, buffer_bytes, 0,
+                                     NULL, NULL) == CL_SUCCESS);
+}
+
+/* Checks every byte of every buffer. */
 static void try_spans(const struct claes_seal_span spans[], size_t count,
                       enum claes_seal_status status)
 {
@@ -68,9 +79,7 @@ static void try_spans(const struct claes_seal_span spans[], size_t count,
     EXPECT(claes_sealed_open_memory(sealer, secret, sample.sealed, sample.sealed_bytes, &file,
                                     &rig_error),
            OK);
-    for (size_t b = 0; b < BUFFERS; b++)
-        CHECK(cl.clEnqueueFillBuffer(queue, buffers[b], &(uint8_t){FILLER}, 1, 0, buffer_bytes, 0,
-                                     NULL, NULL) == CL_SUCCESS);
+    fill_buffers();
     rig_expect(__FILE__, __LINE__,
                claes_sealed_to_opencl(file, spans, count, buffers, BUFFERS, &rig_error), status);
     claes_sealed_close(file);
@@ -144,6 +153,41 @@ static void try_sample(bool on_device, size_t batch, size_t size)
     rig_free(&sample);
 }
 
+static struct claes_sealed *shared_file;
+
+/* With its cancellation pending. */
+static void *load(void *buffer)
+{
+    struct claes_seal_span all = {.bytes = sample.plain_bytes};
+    CHECK(pthread_cancel(pthread_self()) == 0);
+    CHECK_EQUAL(claes_sealed_to_opencl(shared_file, &all, 1, &buffer, 1, NULL), CLAES_SEAL_OK);
+    return NULL;
+}
+
+static void try_threads(size_t batch)
+{
+    test_note("threads that share a file");
+    pthread_t threads[BUFFERS];
+    sample = rig_sample(secret, 3 * batch + 5);
+    EXPECT(claes_sealed_open_memory(sealer, secret, sample.sealed, sample.sealed_bytes,
+                                    &shared_file, &rig_error),
+           OK);
+    fill_buffers();
+    for (size_t b = 0; b < BUFFERS; b++)
+        CHECK(pthread_create(&threads[b], NULL, load, buffers[b]) == 0);
+    uint8_t *got = test_alloc(sample.plain_bytes);
+    for (size_t b = 0; b < BUFFERS; b++) {
+        void *result;
+        CHECK(pthread_join(threads[b], &result) == 0 && result != PTHREAD_CANCELED);
+        CHECK(cl.clEnqueueReadBuffer(queue, buffers[b], CL_TRUE, 0, sample.plain_bytes, got, 0,
+                                     NULL, NULL) == CL_SUCCESS);
+        CHECK_BYTES(got, sample.plain, sample.plain_bytes);
+    }
+    free(got);
+    claes_sealed_close(shared_file);
+    rig_free(&sample);
+}
+
 static void try_other_context(cl_device_id device)
 {
     cl_context other = new_context(device);
@@ -175,12 +219,17 @@ static void try_shared(bool on_device)
     EXPECT(claes_sealed_open_memory(lost, secret, sample.sealed, sample.sealed_bytes, &file,
                                     &rig_error),
            OK);
-    struct claes_shared_memory memory = {.fd = -1, .bytes = 9};
+    struct claes_shared_memory memory = {.fd = rig_file(NULL, 0), .bytes = 9};
     struct claes_seal_span span = {.bytes = 9};
     rig_expect(__FILE__, __LINE__, claes_sealed_to_shared(file, &span, 1, &memory, 1, &rig_error),
                on_device ? CLAES_SEAL_NO_DEVICE : CLAES_SEAL_HOST_ONLY);
     span.place = 1;
     EXPECT(claes_sealed_to_shared(file, &span, 1, &memory, 1, &rig_error), INVALID);
+    span.place = 0;
+    CHECK(close(memory.fd) == 0);
+    memory.fd = -1;
+    EXPECT(claes_sealed_to_shared(file, &span, 1, &memory, 1, &rig_error), INVALID);
+    SAYS("no open descriptor");
     claes_sealed_close(file);
     claes_sealer_free(lost);
     rig_free(&sample);
@@ -213,6 +262,7 @@ int main(int argc, char **argv)
         secret = i < COUNT(sizes) ? &rig_key_128 : &rig_key_256;
         try_sample(on_device, batch, sizes[i % COUNT(sizes)]);
     }
+    try_threads(batch);
     try_other_context(device);
     rig_finish(sealer);
     try_shared(on_device);

@@ -1,6 +1,7 @@
 #include "test/seal/rig.h"
 
 #include <openssl/kdf.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -70,31 +71,36 @@ static void derive(const struct claes_secret *secret, const uint8_t salt[24], ui
     EVP_KDF_free(kdf);
 }
 
-void rig_reseal(struct sample *sample, const struct claes_secret *secret, const uint8_t salt[24])
+void rig_seal_chunk(const struct claes_secret *secret, const uint8_t salt[24], uint64_t number,
+                    const uint8_t *text, size_t bytes, uint8_t *out)
 {
-    uint8_t key[32 + 12 + 32];
+    uint8_t key[32 + 12 + 32], *nonce = key + secret->key_bytes;
     derive(secret, salt, key);
-    uint8_t *out = mempcpy(sample->sealed, salt, 24);
-    out = mempcpy(out, key + secret->key_bytes + 12, 32);
+    for (int i = 0; i < 8; i++)
+        nonce[11 - i] ^= (uint8_t)(number >> 8 * i);
 
     EVP_CIPHER *gcm = EVP_CIPHER_fetch(
         test_default_library(), secret->key_bytes == 16 ? "AES-128-GCM" : "AES-256-GCM", NULL);
     EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
-    for (size_t n = 0; n <= sample->plain_bytes / CHUNK; n++) {
-        size_t left = sample->plain_bytes - n * CHUNK, bytes = left < CHUNK ? left : CHUNK;
-        uint8_t nonce[12];
-        int written;
-        memcpy(nonce, key + secret->key_bytes, 12);
-        nonce[10] ^= (uint8_t)(n >> 8);
-        nonce[11] ^= (uint8_t)n;
-        CHECK(EVP_EncryptInit_ex2(context, gcm, key, nonce, NULL) &&
-              EVP_EncryptUpdate(context, out, &written, sample->plain + n * CHUNK, (int)bytes) &&
-              EVP_EncryptFinal_ex(context, out, &written) &&
-              EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_GET_TAG, 16, out + bytes) > 0);
-        out += bytes + 16;
-    }
+    int written;
+    CHECK(EVP_EncryptInit_ex2(context, gcm, key, nonce, NULL) &&
+          EVP_EncryptUpdate(context, out, &written, text, (int)bytes) &&
+          EVP_EncryptFinal_ex(context, out, &written) &&
+          EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_GET_TAG, 16, out + bytes) > 0);
     EVP_CIPHER_CTX_free(context);
     EVP_CIPHER_free(gcm);
+}
+
+void rig_reseal(struct sample *sample, const struct claes_secret *secret, const uint8_t salt[24])
+{
+    uint8_t key[32 + 12 + 32];
+    derive(secret, salt, key);
+    memcpy(mempcpy(sample->sealed, salt, 24), key + secret->key_bytes + 12, 32);
+    for (size_t n = 0; n <= sample->plain_bytes / CHUNK; n++) {
+        size_t left = sample->plain_bytes - n * CHUNK;
+        rig_seal_chunk(secret, salt, n, sample->plain + n * CHUNK, left < CHUNK ? left : CHUNK,
+                       sample->sealed + HEADER + n * SEALED_CHUNK);
+    }
 }
 
 struct sample rig_sample(const struct claes_secret *secret, size_t bytes)
@@ -128,4 +134,19 @@ int rig_file(const void *data, size_t bytes)
 bool rig_all_are(const uint8_t *data, size_t bytes, uint8_t value)
 {
     return bytes == 0 || (data[0] == value && memcmp(data, data + 1, bytes - 1) == 0);
+}
+
+static void *run_cancelled(void *body)
+{
+    CHECK(pthread_cancel(pthread_self()) == 0);
+    (*(void (**)(void))body)();
+    return NULL;
+}
+
+void rig_survive_cancellation(void (*body)(void))
+{
+    pthread_t thread;
+    void *result;
+    CHECK(pthread_create(&thread, NULL, run_cancelled, (void *)&body) == 0);
+    CHECK(pthread_join(thread, &result) == 0 && result != PTHREAD_CANCELED);
 }

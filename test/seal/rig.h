@@ -40,11 +40,18 @@ struct sample rig_sample(const struct claes_secret *secret, size_t bytes);
 /* Seals the sample anew, under this salt. */
 void rig_reseal(struct sample *sample, const struct claes_secret *secret, const uint8_t salt[24]);
 
+/* Writes a chunk of a file that has this salt, and its tag. */
+void rig_seal_chunk(const struct claes_secret *secret, const uint8_t salt[24], uint64_t number,
+                    const uint8_t *text, size_t bytes, uint8_t *out);
+
 void rig_free(struct sample *sample);
 
 /* A file with these contents, positioned at its start. */
 int rig_file(const void *data, size_t bytes);
 
 bool rig_all_are(const uint8_t *data, size_t bytes, uint8_t value);
+
+/* Runs `body` on a thread whose cancellation is pending, and which must get to its end. */
+void rig_survive_cancellation(void (*body)(void));
 
 #endif

@@ -153,6 +153,9 @@ static void try_key_files(void)
     EXPECT(claes_read_key("absent\n.key", key, &bytes, &rig_error), SYSTEM);
     CHECK_EQUAL(rig_error.system_error, ENOENT);
     SAYS("absent .key");
+    EXPECT(claes_read_key(DIGITS, key, &bytes, &rig_error), SYSTEM);
+    SAYS("looks like a key");
+    CHECK(strstr(rig_error.text, "0102") == NULL);
 }
 
 int main(int argc, char **argv)

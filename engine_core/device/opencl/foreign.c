@@ -55,18 +55,28 @@ enum claes_status claes_foreign_finish(void *queue, struct claes_error *err)
     return leave("clFinish", claes_cl.clFinish(queue), err);
 }
 
+/* A command's failure shows in its event, and clFinish need not report it. */
+static cl_int await(void *queue, cl_event event)
+{
+    cl_int state = CL_COMPLETE, rc = claes_cl.clFinish(queue);
+    if (rc == CL_SUCCESS)
+        rc = claes_cl.clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state,
+                                     NULL);
+    (void)claes_cl.clReleaseEvent(event);
+    return rc != CL_SUCCESS ? rc : state;
+}
+
 enum claes_status claes_foreign_write(void *queue, void *buffer, uint64_t place, const void *data,
                                       size_t bytes, struct claes_error *err)
 {
     static const cl_uchar zero;
     if (!claes_gate_enter())
         return claes_gate_refusal(err);
-    if (data != NULL)
-        return leave("clEnqueueWriteBuffer",
-                     claes_cl.clEnqueueWriteBuffer(queue, buffer, CL_TRUE, (size_t)place, bytes,
-                                                   data, 0, NULL, NULL),
-                     err);
-    cl_int rc =
-        claes_cl.clEnqueueFillBuffer(queue, buffer, &zero, 1, (size_t)place, bytes, 0, NULL, NULL);
-    return leave("clEnqueueFillBuffer", rc == CL_SUCCESS ? claes_cl.clFinish(queue) : rc, err);
+    cl_event event;
+    cl_int rc = data != NULL ? claes_cl.clEnqueueWriteBuffer(queue, buffer, CL_TRUE, (size_t)place,
+                                                             bytes, data, 0, NULL, &event)
+                             : claes_cl.clEnqueueFillBuffer(queue, buffer, &zero, 1, (size_t)place,
+                                                            bytes, 0, NULL, &event);
+    return leave(data != NULL ? "an upload" : "a wipe", rc == CL_SUCCESS ? await(queue, event) : rc,
+                 err);
 }

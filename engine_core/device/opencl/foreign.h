@@ -17,7 +17,7 @@ CLAES_CHECKED enum claes_status claes_foreign_size(const struct claes_device_cho
 
 CLAES_CHECKED enum claes_status claes_foreign_finish(void *queue, struct claes_error *err);
 
-/* NULL `data` is zeros. */
+/* NULL `data` is zeros. It returns once they are in the buffer. */
 CLAES_CHECKED enum claes_status claes_foreign_write(void *queue, void *buffer, uint64_t place,
                                                     const void *data, size_t bytes,
                                                     struct claes_error *err);
