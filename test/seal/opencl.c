@@ -12,8 +12,9 @@
     X(clGetDeviceIDs)                                                                              \
     X(clGetDeviceInfo)                                                                             \
     X(clCreateContext)                                                                             \
-    X(clCreateCommandQueue) X(clCreateBuffer) X(clEnqueueFillBuffer) X(clEnqueueReadBuffer)        \
-        X(clReleaseMemObject) X(clReleaseCommandQueue) X(clReleaseContext)
+    X(clCreateCommandQueue)                                                                        \
+    X(clCreateBuffer) X(clEnqueueFillBuffer) X(clEnqueueReadBuffer) X(clReleaseMemObject)          \
+        X(clReleaseCommandQueue) X(clReleaseContext)
 #define MEMBER(name) __typeof__(name) *(name);
 #define LOAD(name) CHECK((*(void **)&cl.name = dlsym(loader, #name)) != NULL);
 static struct {
@@ -21,7 +22,7 @@ static struct {
 } cl;
 
 enum { BUFFERS = 3, FILLER = 0xee };
-static const size_t buffer_bytes = 2 * MIB + 3;
+static const size_t buffer_bytes = 3 * MIB + 3;
 static const struct claes_secret *secret;
 static struct claes_sealer *sealer;
 static cl_command_queue queue;
@@ -264,6 +265,12 @@ int main(int argc, char **argv)
     }
     try_threads(batch);
     try_other_context(device);
+    rig_finish(sealer);
+
+    /* Past the end of the largest batch, whose teams are full. */
+    CHECK(setenv("CLAES_CHUNK_SIZE", "auto", 1) == 0);
+    EXPECT(claes_sealer_new_for_queue(queue, &sealer, &rig_error), OK);
+    try_sample(on_device, buffer_bytes, buffer_bytes);
     rig_finish(sealer);
     try_shared(on_device);
 
