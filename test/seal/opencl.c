@@ -13,8 +13,9 @@
     X(clGetDeviceInfo)                                                                             \
     X(clCreateContext)                                                                             \
     X(clCreateCommandQueue)                                                                        \
-    X(clCreateBuffer) X(clEnqueueFillBuffer) X(clEnqueueReadBuffer) X(clReleaseMemObject)          \
-        X(clReleaseCommandQueue) X(clReleaseContext)
+    X(clCreateBuffer)                                                                              \
+    X(clEnqueueFillBuffer)                                                                         \
+    X(clEnqueueReadBuffer) X(clReleaseMemObject) X(clReleaseCommandQueue) X(clReleaseContext)
 #define MEMBER(name) __typeof__(name) *(name);
 #define LOAD(name) CHECK((*(void **)&cl.name = dlsym(loader, #name)) != NULL);
 static struct {
