@@ -21,6 +21,9 @@ static enum claes_seal_status make(const struct claes_device_choice *wanted, voi
         settings.route == CLAES_ROUTE_HOST || settings.device.kind == CLAES_DEVICE_NONE;
     if (wanted->kind != CLAES_DEVICE_AUTO && !host_only)
         settings.device = *wanted;
+    /* Its caller gets the device's failures, and has a fallback and a warning of its own. */
+    if (wanted->kind == CLAES_DEVICE_UUID && settings.log == CLAES_LOG_ERROR)
+        settings.log = CLAES_LOG_OFF;
 
     struct claes_sealer *made = OPENSSL_malloc(sizeof *made);
     if (made == NULL)

@@ -59,7 +59,7 @@ static void log_end(const struct claes_settings *settings, enum claes_log_level 
     bool calls_fail = settings->fail_on_device_error && settings->route == CLAES_ROUTE_DEVICE;
     const char *effect =
         calls_fail ? "large updates and long CTR streams will fail" : "the host does the work";
-    if (settings->device.kind == CLAES_DEVICE_CONTEXT)
+    if (settings->device.kind == CLAES_DEVICE_CONTEXT || settings->device.kind == CLAES_DEVICE_UUID)
         effect = "unsealing into its buffers will fail";
     claes_log(settings->log, level, "%s; %s %s", why->text, effect, until);
 }

@@ -407,6 +407,7 @@ static void shared_memory(void)
     EXPECT(share(9, fds), CLAES_SEAL_DEVICE);
     EXPECT(share(9, fds), CLAES_SEAL_OK);
     CHECK_EQUAL(count_entries("/proc/self/fd"), descriptors);
+    CHECK_EQUAL(logged_lines(), 0);
     expect_no_opencl_objects();
 
     CHECK_EQUAL(pread(fds[0], got, BYTES, 0), BYTES);

@@ -97,9 +97,11 @@ class Keys(SealCase):
         self.refused(2, "-key needs a value", "unseal", "-key")
 
     def test_a_misplaced_secret_is_not_shown(self):
-        for start in ("-k ", "-K ", "-key ", "-pass pass:my ", "--password=", "-pass:"):
+        for start in ("-k ", "-K ", "-pass pass:my ", "--password=", "-pass:"):
             self.refused(2, "claes seal --help", "seal", *(start + KEY[:32]).split())
             self.assertNotIn(KEY[:32], self.log)
+        self.refused(1, "give the file that holds the key", "seal", "-key", KEY)
+        self.assertNotIn(KEY[:32], self.log)
         os.rename("key", KEY)
         self.claes("seal", "-key", KEY)
 

@@ -6,7 +6,6 @@
 #include <getopt.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 void seal_print_help(bool unseal)
 {
@@ -71,14 +70,6 @@ static bool parse_range(struct seal_options *options, const char *text)
     return options->has_range;
 }
 
-/* The message about a missing file would show it. */
-static bool is_key_itself(const char *path)
-{
-    size_t digits = strspn(path, "0123456789abcdefABCDEF \r\n");
-
-    return digits >= 32 && path[digits] == '\0' && access(path, F_OK) != 0;
-}
-
 bool seal_options_parse(struct seal_options *options, bool unseal, int argc, char **argv)
 {
     static const struct option flags[] = {
@@ -133,8 +124,6 @@ bool seal_options_parse(struct seal_options *options, bool unseal, int argc, cha
                           optind);
     else if (options->key_file != NULL && options->password.source != NULL)
         claes_usage_error("give -key or -pass, not both");
-    else if (options->key_file != NULL && is_key_itself(options->key_file))
-        claes_usage_error("-key needs the name of an existing key file, not the key itself");
     else
         return true;
     return false;
