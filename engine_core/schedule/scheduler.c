@@ -147,14 +147,16 @@ static void learn(struct claes_scheduler *scheduler, struct update *update)
         call.threads == claes_pool_threads(scheduler->pool))
         claes_rating_learn(update->rating, &call, job->seconds);
 
-    if (job->plan.host_lanes > 1 && scheduler->pool->free_cores.signs != update->crowding)
+    bool crowded =
+        job->plan.host_lanes > 1 && scheduler->pool->free_cores.signs != update->crowding;
+    if (crowded)
         claes_speedup_crowded(update->speedup, job->plan.host_lanes, job->seconds,
                               job->plan.seconds, now);
     if (job->plan.device_lanes > 0) {
         call.route = CLAES_ROUTE_HOST;
         call.threads = update->expected_threads;
         claes_speedup_device(update->speedup, job->seconds,
-                             claes_plan(&update->rates, &call).seconds, now);
+                             claes_plan(&update->rates, &call).seconds, crowded, now);
     } else if (job->plan.host_lanes == 1) {
         claes_speedup_alone(update->speedup, call.bytes, job->seconds, now);
     } else if (job->caller_pace > 0) {

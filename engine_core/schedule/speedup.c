@@ -82,7 +82,9 @@ void claes_speedup_crowded(struct claes_speedup *speedup, unsigned threads, doub
     speedup->crowded_until = now + length;
 }
 
-void claes_speedup_device(struct claes_speedup *speedup, double seconds, double on_host, double now)
+void claes_speedup_device(struct claes_speedup *speedup, double seconds, double on_host,
+                          bool crowded, double now)
 {
-    (void)judge(&speedup->device, seconds, on_host * prediction_error, device_penalty, now);
+    if (!crowded)
+        (void)judge(&speedup->device, seconds, on_host * prediction_error, device_penalty, now);
 }

@@ -49,9 +49,10 @@ static inline unsigned claes_threads_expected(const struct claes_speedup *speedu
 void claes_speedup_crowded(struct claes_speedup *speedup, unsigned threads, double seconds,
                            double predicted, double now);
 
-/* For an update that took `seconds` with the device, and was to take `on_host` without. */
+/* For an update that took `seconds` with the device, and was to take `on_host` without. If its host
+ * lanes met busy cores it was `crowded`, and its slowness is not the device's. */
 void claes_speedup_device(struct claes_speedup *speedup, double seconds, double on_host,
-                          double now);
+                          bool crowded, double now);
 
 /* Both are for an update of `bytes` that took `seconds` and ended `now`. `caller_pace` is the
  * seconds a byte of the caller's own part. */

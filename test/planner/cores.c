@@ -83,7 +83,7 @@ static void a_shared_device_is_left_alone(void)
             bool used = claes_device_pays(&speedup, now);
             now += used ? phases[i].on_device : 1e-3;
             if (used)
-                claes_speedup_device(&speedup, phases[i].on_device, 1e-3, now);
+                claes_speedup_device(&speedup, phases[i].on_device, 1e-3, false, now);
         }
         CHECK(200.0 / updates < phases[i].mean);
     }
@@ -144,12 +144,30 @@ static void long_updates_remember_busy_cores(void)
     CHECK_EQUAL(claes_threads_expected(&speedup, 16, now + 1), 16);
 }
 
+/* An update that tries all cores is slow and is predicted to be quick. The others leave it all to
+ * the device, which is as fast as the threads that they expect. */
+static void busy_cores_are_not_blamed_on_the_device(void)
+{
+    struct claes_speedup speedup = {0};
+    double now = 100;
+    for (unsigned update = 0; update < 1000; update++) {
+        bool tried = claes_threads_expected(&speedup, 16, now) == 16;
+        double seconds = tried ? 35e-3 : 12e-3;
+        now += seconds;
+        if (tried)
+            claes_speedup_crowded(&speedup, 16, seconds, 4e-3, now);
+        claes_speedup_device(&speedup, seconds, tried ? 4e-3 : 12e-3, tried, now);
+        CHECK(claes_device_pays(&speedup, now));
+    }
+}
+
 int main(void)
 {
     workers_follow_the_free_cores();
     workers_are_used_where_they_pay();
     a_shared_device_is_left_alone();
     long_updates_remember_busy_cores();
+    busy_cores_are_not_blamed_on_the_device();
     (void)mkdir("cgroups", 0700);
     CHECK(chdir("cgroups") == 0);
     quotas_are_found();
