@@ -169,6 +169,7 @@ class Sweep(InFolder):
         self.assertEqual((row["seconds"], row["runs"]), ("", "0"))
         self.assertIn("--time-limit", row["skipped"])
 
+    @unittest.skipIf(os.environ.get("CLAES_TEST_PRELOAD"), "a sanitizer leaves no time for claes")
     def test_default_and_claes_come_first_when_time_is_short(self):
         rows = measure("--device", "none", "--runs", "20", "--sizes", "16-1040K", "--time-limit", "1")
         largest = {row["contender"]: row["skipped"] for row in rows if row["bytes"] == "1064960"}

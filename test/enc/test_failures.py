@@ -98,6 +98,11 @@ class NamedTemporary(Failures):
             self.skipTest("no seccomp here")
         super().setUp()
 
+    def test_signals(self):
+        if "tsan" in os.environ.get("CLAES_TEST_PRELOAD", ""):
+            self.skipTest("ThreadSanitizer holds a handler back while its thread waits for a mutex")
+        super().test_signals()
+
     def test_the_temporary_file_is_private(self):
         self.start_writing("out", signal.SIGINT, signal.SIG_DFL)
         self.assertEqual([path.stat().st_mode & 0o777 for path in Path().glob(".claes*")], [0o600])
