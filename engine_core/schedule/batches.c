@@ -112,11 +112,11 @@ static bool read_messages(struct claes_batches *batches, struct claes_batch *bat
     uint64_t first = batch->request.first_message;
     size_t wanted = (size_t)least(count * step, source->bytes - first * step);
     struct iovec parts[2 * CLAES_LARGEST_BATCH];
-    size_t used = 0;
+    size_t used = 0, all = 1;
     parts[0] = (struct iovec){batch->request.out, wanted};
     if (!batches->series->sealing)
-        (void)claes_batch_parts(batch->request.out, count * MESSAGE, batch->expected, count, parts);
-    for (size_t left = wanted; left > 0; left -= parts[used++].iov_len)
+        all = claes_batch_parts(batch->request.out, count * MESSAGE, batch->expected, count, parts);
+    for (size_t left = wanted; left > 0 && used < all; left -= parts[used++].iov_len)
         parts[used].iov_len = claes_min(parts[used].iov_len, left);
 
     *got = 0;
