@@ -1,5 +1,6 @@
 #include "engine_core/stream.h"
 
+#include "engine_core/base/cancel.h"
 #include "engine_core/base/util.h"
 #include "engine_core/schedule/readahead.h"
 #include "engine_core/schedule/scheduler.h"
@@ -24,13 +25,13 @@ struct caller {
 static struct caller begin_blocking(void)
 {
     struct caller caller = {.error_number = errno};
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &caller.cancel_state);
+    caller.cancel_state = claes_cancel_hold();
     return caller;
 }
 
 static void end_blocking(struct caller caller)
 {
-    pthread_setcancelstate(caller.cancel_state, NULL);
+    claes_cancel_resume(caller.cancel_state);
     errno = caller.error_number;
 }
 
