@@ -45,7 +45,7 @@ static int init(struct claes_context *context, const uint8_t *key, size_t key_by
 {
     context->encrypting = encrypting;
     return context->type->init(context, key, key_bytes, iv, iv_bytes) &&
-           claes_context_set(context, params);
+           (params == NULL || claes_context_set(context, params));
 }
 
 int claes_encrypt_init(void *cctx, const unsigned char *key, size_t keylen, const unsigned char *iv,
@@ -58,32 +58,6 @@ int claes_decrypt_init(void *cctx, const unsigned char *key, size_t keylen, cons
                        size_t ivlen, const OSSL_PARAM params[])
 {
     return init(cctx, key, keylen, iv, ivlen, params, false);
-}
-
-static int refuse(const struct claes_context *context, enum claes_reason reason,
-                  const OSSL_PARAM *param)
-{
-    return context->type->aead ? 0 : claes_raise(context->provider, reason, param->key);
-}
-
-int claes_context_get(void *cctx, OSSL_PARAM params[])
-{
-    struct claes_context *context = cctx;
-    for (OSSL_PARAM *param = params; param != NULL && param->key != NULL; param++) {
-        if (!context->type->get_param(context, param))
-            return refuse(context, CLAES_R_PARAMETER_NOT_SET, param);
-    }
-    return 1;
-}
-
-int claes_context_set(void *cctx, const OSSL_PARAM params[])
-{
-    struct claes_context *context = cctx;
-    for (const OSSL_PARAM *param = params; param != NULL && param->key != NULL; param++) {
-        if (!context->type->set_param(context, param))
-            return refuse(context, CLAES_R_BAD_PARAMETER, param);
-    }
-    return 1;
 }
 
 int claes_context_set_key(struct claes_context *context, const uint8_t *key, size_t key_bytes)

@@ -34,6 +34,7 @@ struct claes_context_type {
      * for an AEAD, whose parameters have reasons of their own. */
     bool (*get_param)(struct claes_context *context, OSSL_PARAM *param);
     bool (*set_param)(struct claes_context *context, const OSSL_PARAM *param);
+    /* Each lists every parameter that its function above knows, in the order in which they act. */
     OSSL_FUNC_cipher_gettable_ctx_params_fn *gettable;
     OSSL_FUNC_cipher_settable_ctx_params_fn *settable;
 };

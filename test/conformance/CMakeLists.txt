@@ -47,7 +47,7 @@ conformance_test(gcm_large pool defaults device-defaults)
 conformance_test(xts_nist ${routines} ${kernels})
 conformance_test(xts_sequences ${routines} ${kernels} pool defaults device-pool device-defaults)
 foreach(topic algorithms automatic choice corners dispatch gcm_corners gcm_records key_objects memory
-              readahead settings tls xts_corners)
+              parameter_arrays readahead settings tls xts_corners)
   conformance_test(${topic})
 endforeach()
 target_link_libraries(conformance_automatic PRIVATE claes_provider)
