@@ -4,7 +4,7 @@
 source "$(dirname "$0")/apps.sh"
 
 PATH=$PATH:/usr/sbin
-need ssh sshd ssh-keygen
+need scp ssh sshd ssh-keygen
 [[ -z $CLAES_TEST_PRELOAD ]] || skip "sshd's sandbox forbids the sanitizers' system calls"
 user=$(id -un 2>log) || skip "this user has no account to log in to"
 "$(getent passwd "$user" | cut -d: -f7)" -c true &>log || skip "this user has no login shell"
@@ -34,9 +34,11 @@ AuthenticationMethods publickey
 StrictModes no
 PermitUserRC no
 PidFile none
-Ciphers aes128-ctr,aes256-gcm@openssh.com
+Ciphers aes128-ctr,aes256-gcm@openssh.com,chacha20-poly1305@openssh.com
 EOF
 cipher=aes128-ctr
+login=(-i user_key -o BatchMode=yes -o IdentitiesOnly=yes -o IdentityAgent=none
+       -o HostKeyAlias=private-sshd -o StrictHostKeyChecking=yes -o UserKnownHostsFile=known_hosts)
 
 # start_server [WRAPPER...]
 # sshd cannot pick a port, so this offers it random ones. The client goes only to one that it holds.
@@ -63,9 +65,8 @@ stop_server() {
 echo_through() {
     head -c "$1" /dev/urandom >sent
     shift
-    ssh -F none -p "$port" -i user_key -c "$cipher" -o BatchMode=yes -o IdentitiesOnly=yes \
-        -o IdentityAgent=none -o HostKeyAlias=private-sshd -o StrictHostKeyChecking=yes \
-        -o UserKnownHostsFile=known_hosts "$@" "$user@127.0.0.1" cat <sent >back 2>client.log || {
+    ssh -F none -p "$port" -c "$cipher" "${login[@]}" "$@" "$user@127.0.0.1" cat \
+        <sent >back 2>client.log || {
         ! grep -q 'account is locked' server.log || skip "this user's account is locked"
         fail "ssh: $(cat client.log server.log)"
     }
@@ -77,6 +78,13 @@ echo_through 100000000
 (($(counter host-bytes client.log) + $(counter device-bytes client.log) >= 200000000)) ||
     fail "claes did not do the client's AES: $(cat client.log)"
 cat client.log
+
+# Under ChaCha20, claes sees only the AES that shields keys in memory.
+head -c 4M /dev/zero >sent
+"$build/claes" run --report scp -O -F none -P "$port" -c chacha20-poly1305@openssh.com \
+    "${login[@]}" sent "$user@127.0.0.1:$(printf %q "$scratch/back")" 2>client.log ||
+    fail "scp: $(cat client.log)"
+grep -q 'ChaCha20 and CBC, go uncounted' client.log || fail "wrong advice: $(cat client.log)"
 stop_server
 
 # The banner is sent from inside the sandbox, as one large update.

@@ -57,7 +57,6 @@ class Counts(unittest.TestCase):
                 "MAGMA-ECB": ["5", "20 KiB", "4 KiB", "4 KiB", "4 KiB", "0%"]}
         heading = f"Process {int(result.stdout)}: report_subject"
         self.assertEqual(processes(result), [(heading, rows)])
-        self.assertIn("too small for a GPU", advice(result))
         self.assertEqual(pins(result), [])
         self.assertEqual(result.returncode, 0)
 
@@ -96,8 +95,17 @@ class Counts(unittest.TestCase):
     def test_advice(self):
         self.assertIn("no cipher of claes's: no process loaded", advice(run("true")))
         for step, words in (("update:AES-128-CBC:16:1", "no cipher of claes's, although"),
+                            ("update:AES-128-CTR:4096:256", "too small for a GPU"),
                             ("update:AES-128-CTR:262144:1", "host did all the work")):
             self.assertIn(words, advice(run(SUBJECT, step)))
+
+    def test_another_cipher_did_the_work(self):
+        # As scp does: a few KiB of AES shield each process's keys, and ChaCha20 takes the data.
+        data, keys = "update:ChaCha20:32768:64", "update:AES-256-CTR:2048:2"
+        for steps in [data], [keys, data], [data, "fork:4", "update:AES-256-CTR:2048:200"]:
+            said = advice(run(SUBJECT, *steps))
+            self.assertRegex(said, "ChaCha20 and CBC, go uncounted.* -c aes128-gcm@openssh.com")
+            self.assertNotIn("too small", said)
 
     def test_no_pins_without_a_device(self):
         result = run(SUBJECT, "update:AES-128-CTR:262144:4")

@@ -13,6 +13,7 @@
 
 struct totals {
     uint64_t calls, bytes, large_bytes, device_bytes;
+    uint64_t busiest_bytes; /* The most that one process passed. */
     double seconds;
 };
 
@@ -77,7 +78,7 @@ static void print_pins(const struct claes_process_usage *process)
 static void print_process(const struct claes_process_usage *process, bool shared_row,
                           struct totals *totals)
 {
-    uint64_t large_before = totals->large_bytes;
+    const struct totals before = *totals;
     if (shared_row) {
         fprintf(stderr, "Processes after the first %d, together\n", CLAES_USAGE_PROCESSES);
     } else {
@@ -91,42 +92,59 @@ static void print_process(const struct claes_process_usage *process, bool shared
         if (process->ciphers[i].calls > 0)
             print_cipher(claes_ciphers[i].name, &process->ciphers[i], totals);
     }
-    if (totals->large_bytes > large_before)
+    if (!shared_row && totals->bytes - before.bytes > totals->busiest_bytes)
+        totals->busiest_bytes = totals->bytes - before.bytes;
+    if (totals->large_bytes > before.large_bytes)
         print_pins(process);
+}
+
+static void print_other_ciphers(void)
+{
+    fputs("Other ciphers, such as ChaCha20 and CBC, go uncounted. If the data went through one, "
+          "choose AES-GCM, where `claes run claes doctor` shows that claes serves it, or else "
+          "AES-CTR with a MAC: for ssh and scp, -c aes128-gcm@openssh.com or -c aes128-ctr.\n",
+          stderr);
 }
 
 static void print_advice(bool loaded, const struct totals *totals)
 {
     /* About what the host does in large updates before `route = auto` starts a device. */
     const double seconds_to_start = 0.4;
-    if (!loaded)
+    /* Less is no sign of a program's data: OpenSSH shields its keys with AES-CTR under any cipher.
+     */
+    const uint64_t least_job_bytes = 1 << 20;
+    bool small_updates = totals->large_bytes <= totals->bytes / 2;
+    if (!loaded) {
         fputs("The program used no cipher of claes's: no process loaded the provider, which needs "
               "OpenSSL 3 or later and an OPENSSL_CONF that the program keeps and reads.\n",
               stderr);
-    else if (totals->calls == 0)
-        fputs("The program used no cipher of claes's, although it loaded the provider: "
-              "`claes run openssl list -cipher-algorithms` marks them with \"@ claes\".\n",
-              stderr);
-    else if (totals->device_bytes > 0)
+    } else if (totals->calls == 0) {
+        fputs("The program used no cipher of claes's, although it loaded the provider. ", stderr);
+        print_other_ciphers();
+    } else if (totals->device_bytes > 0) {
         fprintf(stderr,
                 "The device did %u%% of the bytes and the host the rest: time the program without "
                 "--report, with and without claes, to see the gain.\n",
                 percent(totals->device_bytes, totals->bytes));
-    else if (totals->large_bytes <= totals->bytes / 2)
+    } else if (small_updates && totals->busiest_bytes < least_job_bytes) {
+        fprintf(stderr, "claes's ciphers got only %s. ", claes_format_size(totals->bytes).text);
+        print_other_ciphers();
+    } else if (small_updates) {
         fprintf(stderr,
                 "The updates are too small for a GPU or for more cores, with %u%% of the bytes in "
                 "updates that reach offload_threshold: pass a few MiB at a time if the program "
                 "can.\n",
                 percent(totals->large_bytes, totals->bytes));
-    else if (totals->seconds < seconds_to_start)
+    } else if (totals->seconds < seconds_to_start) {
         fprintf(stderr,
                 "The host did all the work in %s, which is less than a GPU takes to start, so only "
                 "a longer job could gain from one.\n",
                 claes_format_seconds(totals->seconds).text);
-    else
+    } else {
         fputs("The updates are large, yet the host did all the work: `claes doctor` says whether "
               "there is a usable GPU, and `claes predict` whether it would be faster.\n",
               stderr);
+    }
 }
 
 /* Works on a copy, since processes that outlive the program go on counting. */
