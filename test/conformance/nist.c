@@ -2,14 +2,15 @@
  * Usage: conformance_nist ARRANGEMENT [monte-carlo]
  *
  * Every known-answer and multi-block file must be there. The Monte Carlo files are a test of their
- * own, skipped where one is missing, as Debian's python3-cryptography-vectors has none. */
+ * own. Debian's python3-cryptography-vectors has none, so for a missing one the test says so, and
+ * makes a few records with seeded keys and the default provider's answers. */
 #include "test/conformance/rig.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { BLOCK = 16, MONTE_CARLO_STEPS = 1000, MOST_BYTES = 512 };
+enum { BLOCK = 16, MONTE_CARLO_STEPS = 1000, MADE_UP_RECORDS = 6, MOST_BYTES = 512 };
 
 struct record {
     struct test_keying keying;
@@ -94,10 +95,28 @@ static size_t check_file(const struct rig *rig, const char *path, bool monte_car
     return checked;
 }
 
-/* Checks the files of one kind, one for each key size, and returns how many are missing. */
-static unsigned check_kind(const struct rig *rig, const char *kind)
+static void check_made_up_chains(const struct rig *rig, unsigned bits)
 {
-    unsigned missing = 0;
+    static uint8_t chain[MONTE_CARLO_STEPS][BLOCK];
+    struct test_random random = {bits};
+    char name[32];
+    snprintf(name, sizeof name, "AES-%u-ECB", bits);
+    for (unsigned i = 0; i < MADE_UP_RECORDS; i++) {
+        struct record record = {test_keying(name, &random), .bytes = {BLOCK, BLOCK}};
+        bool encrypt = record.keying.encrypt = i % 2 == 0;
+        test_note("%s, made-up record %u", name, i);
+        test_random_fill(&random, chain[0], BLOCK);
+        memcpy(record.text[!encrypt], chain[0], BLOCK);
+        lay_out_chain(&record.keying, (uint8_t *)chain);
+        test_oracle(&record.keying, 0, chain[MONTE_CARLO_STEPS - 1], record.text[encrypt], BLOCK);
+        check_record(rig, &record, true);
+    }
+    printf("%s: %d chains against the default provider instead\n", name, MADE_UP_RECORDS);
+}
+
+/* Checks the files of one kind, one for each key size. */
+static void check_kind(const struct rig *rig, const char *kind)
+{
     bool monte_carlo = strcmp(kind, "MCT") == 0;
     for (unsigned bits = 128; bits <= 256; bits += 64) {
         char name[32];
@@ -105,10 +124,12 @@ static unsigned check_kind(const struct rig *rig, const char *kind)
         char *path = find_vectors(name);
         if (path != NULL)
             printf("%s: %zu records\n", name, check_file(rig, path, monte_carlo));
-        missing += path == NULL;
+        else if (monte_carlo)
+            check_made_up_chains(rig, bits);
+        else
+            FAIL("%s is missing under CLAES_TEST_VECTORS", name);
         free(path);
     }
-    return missing;
 }
 
 int main(int argc, char **argv)
@@ -116,18 +137,12 @@ int main(int argc, char **argv)
     static const char *const kinds[] = {"GFSbox", "KeySbox", "VarKey", "VarTxt", "MMT"};
     bool monte_carlo = argc == 3 && strcmp(argv[2], "monte-carlo") == 0;
     struct rig rig = rig_open(monte_carlo ? 2 : argc, argv, 8);
-    unsigned missing = 0;
     if (monte_carlo) {
-        missing = check_kind(&rig, "MCT");
+        check_kind(&rig, "MCT");
     } else {
         for (size_t i = 0; i < COUNT(kinds); i++)
-            missing += check_kind(&rig, kinds[i]);
+            check_kind(&rig, kinds[i]);
     }
-
-    if (missing > 0 && monte_carlo)
-        test_skip("CLAES_TEST_VECTORS lacks Monte Carlo files");
-    if (missing > 0)
-        FAIL("%u files are missing under CLAES_TEST_VECTORS", missing);
     rig_close(&rig);
     return 0;
 }
