@@ -11,26 +11,40 @@
 _Static_assert(CLAES_AUTO_CHUNK / CLAES_MESSAGE_BYTES >= CLAES_LARGEST_BATCH,
                "a batch fits a slot");
 
+struct expanded {
+    struct claes_key key;
+    struct claes_hash_key hash_key;
+};
+
+static struct claes_request request_under(struct claes_engine *engine,
+                                          const struct claes_chunk_key *key,
+                                          const struct claes_mode *mode, struct expanded *room)
+{
+    if (key == NULL)
+        return (struct claes_request){.mode = NULL};
+    const struct claes_algorithm *algorithm = claes_messages_algorithm(key->key_bytes);
+    const struct claes_routine *routine = claes_engine_routine(engine, algorithm);
+    routine->expand(&room->key, key->key, algorithm->key_bytes, false);
+    routine->gcm->expand(&room->hash_key, &room->key);
+    return (struct claes_request){
+        .algorithm = algorithm,
+        .routine = routine,
+        .mode = mode,
+        .key = &room->key,
+        .hash_key = &room->hash_key,
+        .counter = claes_counter_from(key->nonce, CLAES_NONCE_BYTES, CLAES_MAX_BLOCK)};
+}
+
 enum claes_status claes_engine_run_series(struct claes_engine *engine, struct claes_series *series,
                                           struct claes_error *err)
 {
     static const struct claes_span all = {.bytes = UINT64_MAX};
-    const struct claes_algorithm *algorithm = claes_messages_algorithm(series->key_bytes);
-    const struct claes_routine *routine = claes_engine_routine(engine, algorithm);
-    struct claes_key key;
-    struct claes_hash_key hash_key;
-    routine->expand(&key, series->key, algorithm->key_bytes, false);
-    routine->gcm->expand(&hash_key, &key);
+    struct expanded keys[2];
     struct claes_batches batches = {
         .series = series,
         .scheduler = claes_engine_scheduler(engine),
-        .request = {.algorithm = algorithm,
-                    .routine = routine,
-                    .mode = series->sealing ? &claes_messages_encrypt : &claes_messages_decrypt,
-                    .key = &key,
-                    .hash_key = &hash_key,
-                    .counter =
-                        claes_counter_from(series->nonce, CLAES_NONCE_BYTES, CLAES_MAX_BLOCK)},
+        .opening = request_under(engine, series->from, &claes_messages_decrypt, &keys[0]),
+        .sealing = request_under(engine, series->to, &claes_messages_encrypt, &keys[1]),
         .spans = series->spans != NULL ? series->spans : &all,
         .span_count = series->spans != NULL ? series->span_count : 1,
         .size = claes_min(claes_engine_settings(engine)->chunk_size / CLAES_MESSAGE_BYTES,
@@ -44,7 +58,7 @@ enum claes_status claes_engine_run_series(struct claes_engine *engine, struct cl
     series->hung = false;
     if (series->source.bytes != CLAES_UNKNOWN_BYTES)
         batches.end = series->source.bytes /
-                          (CLAES_MESSAGE_BYTES + (series->sealing ? 0U : CLAES_TAG_BYTES)) +
+                          (CLAES_MESSAGE_BYTES + (series->from == NULL ? 0U : CLAES_TAG_BYTES)) +
                       1;
 
     /* Other threads work on this one's stack. */
@@ -59,7 +73,6 @@ enum claes_status claes_engine_run_series(struct claes_engine *engine, struct cl
 
     *err = batches.error;
     explicit_bzero(&batches, sizeof batches);
-    explicit_bzero(&key, sizeof key);
-    explicit_bzero(&hash_key, sizeof hash_key);
+    explicit_bzero(keys, sizeof keys);
     return err->status;
 }

@@ -5,31 +5,56 @@
 #include <stdio.h>
 #include <string.h>
 
+__attribute__((format(printf, 2, 0))) static void append(struct claes_seal_error *error,
+                                                         const char *format, va_list args)
+{
+    if (error == NULL)
+        return;
+    size_t used = strlen(error->text);
+    vsnprintf(error->text + used, sizeof error->text - used, format, args);
+    claes_make_printable(error->text);
+}
+
+void claes_add(struct claes_seal_error *error, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    append(error, format, args);
+    va_end(args);
+}
+
 enum claes_seal_status claes_refuse_at(struct claes_seal_error *error,
                                        enum claes_seal_status status, uint64_t offset,
                                        const char *format, ...)
 {
-    if (error == NULL)
-        return status;
-    *error = (struct claes_seal_error){.status = status, .offset = offset};
+    if (error != NULL)
+        *error = (struct claes_seal_error){.status = status, .offset = offset};
     va_list args;
     va_start(args, format);
-    vsnprintf(error->text, sizeof error->text, format, args);
+    append(error, format, args);
     va_end(args);
-    claes_make_printable(error->text);
     return status;
+}
+
+enum claes_seal_status claes_refuse_for(struct claes_seal_error *error, int system_error,
+                                        const char *format, ...)
+{
+    if (error != NULL)
+        *error =
+            (struct claes_seal_error){.status = CLAES_SEAL_SYSTEM, .system_error = system_error};
+    va_list args;
+    va_start(args, format);
+    append(error, format, args);
+    va_end(args);
+    return CLAES_SEAL_SYSTEM;
 }
 
 enum claes_seal_status claes_cannot(struct claes_seal_error *error, const char *verb,
                                     const char *object, int system_error)
 {
     char room[128];
-    enum claes_seal_status status =
-        claes_refuse(error, CLAES_SEAL_SYSTEM, "cannot %s %.350s: %s", verb, object,
-                     strerror_r(system_error, room, sizeof room));
-    if (error != NULL)
-        error->system_error = system_error;
-    return status;
+    return claes_refuse_for(error, system_error, "cannot %s %.350s: %s", verb, object,
+                            strerror_r(system_error, room, sizeof room));
 }
 
 enum claes_seal_status claes_pass_on(struct claes_seal_error *error, const struct claes_error *err)

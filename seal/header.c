@@ -1,5 +1,8 @@
 #include "seal/header.h"
 
+#include "engine_core/base/cancel.h"
+#include "seal/oddities.h"
+
 #include <errno.h>
 #include <openssl/core_names.h>
 #include <openssl/err.h>
@@ -36,6 +39,17 @@ size_t claes_header_bytes(const struct claes_secret *secret)
     return password_header_bytes(secret) + CLAES_SALT_BYTES + CLAES_COMMITMENT_BYTES;
 }
 
+/* As the configuration has it, or as the program has set it since. */
+static bool under_fips(void)
+{
+    int cancel_state = claes_cancel_hold();
+    ERR_set_mark();
+    bool fips = EVP_default_properties_is_fips_enabled(NULL) != 0;
+    ERR_pop_to_mark();
+    claes_cancel_resume(cancel_state);
+    return fips;
+}
+
 enum claes_seal_status claes_secret_check(const struct claes_secret *secret,
                                           struct claes_seal_error *error)
 {
@@ -51,6 +65,11 @@ enum claes_seal_status claes_secret_check(const struct claes_secret *secret,
     if (secret->context_bytes > LONGEST_CONTEXT)
         return claes_refuse(error, CLAES_SEAL_INVALID, "a context has at most %d bytes, not %zu",
                             LONGEST_CONTEXT, secret->context_bytes);
+    if (under_fips())
+        return claes_refuse(error, CLAES_SEAL_INVALID,
+                            "OpenSSL is set to fips=yes, and claes's sealed files are not "
+                            "FIPS-validated. Where the policy allows an exception, run the program "
+                            "with OPENSSL_CONF=/dev/null");
     return CLAES_SEAL_OK;
 }
 
@@ -149,6 +168,10 @@ enum claes_seal_status claes_header_make(const struct claes_secret *secret, uint
 {
     uint8_t salts[CLAES_SALT_BYTES + CLAES_PASSWORD_SALT_BYTES];
     size_t own = password_header_bytes(secret);
+    if (own != 0 && claes_is_armor_line(secret->password, secret->password_bytes))
+        return claes_refuse(error, CLAES_SEAL_INVALID,
+                            "the password is the -----BEGIN line of a PEM file, which is public. "
+                            "Make a key with `claes keygen`");
     /* A salt that comes twice repeats every nonce. A generator in the process would give it again
      * in a copy of the process that has the same id, such as a restored snapshot. */
     if (getentropy(salts, sizeof salts) != 0)
@@ -163,13 +186,13 @@ enum claes_seal_status claes_header_make(const struct claes_secret *secret, uint
 static enum claes_seal_status explain(const struct claes_secret *secret, const uint8_t *header,
                                       size_t bytes, struct claes_seal_error *error)
 {
-    static const char enc_magic[] = "Salted__";
     struct claes_scrypt scrypt;
     if (bytes == 0)
         return claes_refuse(error, CLAES_SEAL_CUT, "the file is empty");
-    if (bytes >= strlen(enc_magic) && memcmp(header, enc_magic, strlen(enc_magic)) == 0)
-        return claes_refuse(error, CLAES_SEAL_WRONG_KEY,
-                            "the file is not sealed: it is one of `claes enc` or `openssl enc`");
+    const char *kind =
+        claes_has_password_header(header, bytes) ? NULL : claes_other_kind(header, bytes);
+    if (kind != NULL)
+        return claes_refuse(error, CLAES_SEAL_WRONG_KEY, "the file is not sealed: it is %s", kind);
     if (secret->key != NULL && claes_has_password_header(header, bytes))
         return claes_refuse(error, CLAES_SEAL_WRONG_KEY,
                             "the file is sealed with a password, not with a key");
@@ -181,11 +204,13 @@ static enum claes_seal_status explain(const struct claes_secret *secret, const u
     if (bytes < claes_header_bytes(secret))
         return claes_refuse_at(error, CLAES_SEAL_CUT, bytes,
                                "the file is cut: it ends in its header, after %zu bytes", bytes);
-    return claes_refuse(
-        error, CLAES_SEAL_WRONG_KEY, "%s",
-        secret->key != NULL
-            ? "wrong key or context, or the header is damaged or not a sealed file's"
-            : "wrong password or context, or the header is damaged");
+    enum claes_seal_status status =
+        claes_refuse(error, CLAES_SEAL_WRONG_KEY, "%s",
+                     secret->key != NULL
+                         ? "wrong key or context, or the header is damaged or not a sealed file's"
+                         : "wrong password or context, or the header is damaged");
+    claes_add_oddities(secret, error);
+    return status;
 }
 
 enum claes_seal_status claes_header_open(const struct claes_secret *secret, const uint8_t *header,

@@ -11,16 +11,9 @@ enum {
     CLAES_LONGEST_HEADER = CLAES_PASSWORD_HEADER_BYTES + CLAES_SALT_BYTES + CLAES_COMMITMENT_BYTES,
 };
 
-/* Its owner wipes it. */
-struct claes_chunk_key {
-    uint8_t key[32];
-    size_t key_bytes;
-    uint8_t nonce[CLAES_NONCE_BYTES];
-};
-
 size_t claes_header_bytes(const struct claes_secret *secret);
 
-/* The other two calls need a secret that has passed. */
+/* Also refuses under a FIPS policy. The other two calls need a secret that has passed. */
 CLAES_CHECKED enum claes_seal_status claes_secret_check(const struct claes_secret *secret,
                                                         struct claes_seal_error *error);
 

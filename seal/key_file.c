@@ -1,6 +1,6 @@
 #include "engine_core/base/cancel.h"
-#include "seal/error.h"
-#include "seal/reader.h"
+#include "seal/descriptor.h"
+#include "seal/oddities.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,45 +8,55 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { LONGEST_KEY_FILE = 4096 };
-
-/* Moves the digits to the front of `text`, which has room for one more byte. */
-static enum claes_seal_status parse(const char *path, char *text, size_t bytes, uint8_t key[32],
-                                    size_t *key_bytes, struct claes_seal_error *error)
+enum claes_seal_status claes_parse_key(const char *name, const void *text, size_t bytes,
+                                       uint8_t key[32], size_t *key_bytes,
+                                       struct claes_seal_error *error)
 {
     static const char byte_order_mark[] = "\xef\xbb\xbf", space[] = " \t\r\n\v\f";
-    size_t digits = 0, mark = sizeof byte_order_mark - 1;
-    if (bytes > LONGEST_KEY_FILE)
+    const uint8_t *letters = text;
+    size_t count = 0, mark = sizeof byte_order_mark - 1;
+    *key_bytes = 0;
+    if (bytes > CLAES_LONGEST_KEY_FILE)
         return claes_refuse(error, CLAES_SEAL_INVALID,
-                            "%.350s is not a key file: it has more than %d bytes", path,
-                            LONGEST_KEY_FILE);
+                            "%.350s is not a key file: it has more than %d bytes", name,
+                            CLAES_LONGEST_KEY_FILE);
+    if (claes_is_utf16(letters, bytes))
+        return claes_refuse(error, CLAES_SEAL_INVALID,
+                            "%.350s is not a key file: it is in UTF-16. Save it as UTF-8 or ASCII",
+                            name);
+
+    char digits[CLAES_LONGEST_KEY_FILE + 1];
+    enum claes_seal_status status = CLAES_SEAL_OK;
     bool marked = bytes >= mark && memcmp(text, byte_order_mark, mark) == 0;
-    for (size_t i = marked ? mark : 0; i < bytes; i++) {
-        if (OPENSSL_hexchar2int((unsigned char)text[i]) >= 0)
-            text[digits++] = text[i];
-        else if (memchr(space, text[i], sizeof space - 1) == NULL)
-            return claes_refuse(error, CLAES_SEAL_INVALID,
-                                "%.350s is not a key file: byte %zu is not a hex digit", path,
-                                i + 1);
+    for (size_t i = marked ? mark : 0; i < bytes && status == CLAES_SEAL_OK; i++) {
+        if (OPENSSL_hexchar2int(letters[i]) >= 0)
+            digits[count++] = (char)letters[i];
+        else if (memchr(space, letters[i], sizeof space - 1) == NULL)
+            status =
+                claes_refuse(error, CLAES_SEAL_INVALID,
+                             "%.350s is not a key file: byte %zu is not a hex digit", name, i + 1);
     }
-    text[digits] = '\0';
-    if ((digits != 32 && digits != 64) || !OPENSSL_hexstr2buf_ex(key, 32, key_bytes, text, '\0'))
-        return claes_refuse(error, CLAES_SEAL_INVALID,
-                            "%.350s is not a key file: it has %zu hex digits, not 32 or 64", path,
-                            digits);
-    return CLAES_SEAL_OK;
+    digits[count] = '\0';
+    if (status == CLAES_SEAL_OK &&
+        ((count != 32 && count != 64) || !OPENSSL_hexstr2buf_ex(key, 32, key_bytes, digits, '\0')))
+        status = claes_refuse(error, CLAES_SEAL_INVALID,
+                              "%.350s is not a key file: it has %zu hex digits, not 32 or 64", name,
+                              count);
+    OPENSSL_cleanse(digits, count);
+    return status;
 }
 
 /* Returns 0 or an errno value. */
-static int read_start(const char *path, char *text, size_t room, size_t *bytes)
+static int read_start(const char *path, struct iovec room, size_t *bytes)
 {
-    struct claes_reader reader = {.bytes = CLAES_UNKNOWN_BYTES};
-    while ((reader.fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY)) < 0) {
-        if (errno != EINTR)
-            return errno;
-    }
-    int failure = claes_reader_take(&reader, text, room, bytes);
-    close(reader.fd);
+    struct claes_descriptor from = {
+        .fd = path == NULL ? STDIN_FILENO
+                           : (int)TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY))};
+    if (from.fd < 0)
+        return errno;
+    int failure = claes_descriptor_read(&from, CLAES_AT_POSITION, &room, 1, bytes);
+    if (path != NULL)
+        close(from.fd);
     return failure;
 }
 
@@ -62,15 +72,16 @@ static const char *name_to_show(const char *path)
 enum claes_seal_status claes_read_key(const char *path, uint8_t key[32], size_t *key_bytes,
                                       struct claes_seal_error *error)
 {
-    char text[LONGEST_KEY_FILE + 1];
+    const char *name = path != NULL ? path : "standard input";
+    char text[CLAES_LONGEST_KEY_FILE + 1];
     size_t bytes = 0;
     *key_bytes = 0;
     int cancel_state = claes_cancel_hold();
-    int failure = read_start(path, text, sizeof text, &bytes);
+    int failure = read_start(path, (struct iovec){text, sizeof text}, &bytes);
     claes_cancel_resume(cancel_state);
     enum claes_seal_status status =
-        failure != 0 ? claes_cannot(error, "read the key file", name_to_show(path), failure)
-                     : parse(path, text, bytes, key, key_bytes, error);
+        failure != 0 ? claes_cannot(error, "read the key file", name_to_show(name), failure)
+                     : claes_parse_key(name, text, bytes, key, key_bytes, error);
     OPENSSL_cleanse(text, sizeof text);
     return status;
 }

@@ -21,13 +21,15 @@ enum claes_seal_status claes_message_open(struct claes_message *message,
     int failure = claes_reader_take(&message->reader, header, claes_header_bytes(secret),
                                     &message->header_bytes);
     if (failure != 0)
-        return claes_cannot(error, "read", "the input", failure);
+        return failure == ECANCELED ? claes_cancelled(error)
+                                    : claes_cannot(error, "read", "the input", failure);
     return claes_header_open(secret, header, message->header_bytes, &message->key, error);
 }
 
 static enum claes_seal_status explain(const struct claes_message *message,
                                       const struct claes_series *series,
-                                      const struct claes_error *err, struct claes_seal_error *error)
+                                      struct claes_writer *writer, const struct claes_error *err,
+                                      struct claes_seal_error *error)
 {
     uint64_t offset = message->header_bytes + series->bad_message * CLAES_SEALED_CHUNK_BYTES;
     if (series->hung)
@@ -39,11 +41,11 @@ static enum claes_seal_status explain(const struct claes_message *message,
     case CLAES_SERIES_UNREAD:
         return claes_cannot(error, "read", "the input", series->system_error);
     case CLAES_SERIES_UNWRITTEN:
-        return claes_cannot(error, "write", "the output", series->system_error);
+        return claes_writer_failed(writer, series->system_error, error);
     case CLAES_SERIES_SHRUNK:
         return claes_cannot(error, "read", "the input, which has shrunk", ENODATA);
     case CLAES_SERIES_CANCELLED:
-        return claes_refuse(error, CLAES_SEAL_CANCELLED, "cancelled");
+        return claes_cancelled(error);
     case CLAES_SERIES_TOO_LONG:
         return claes_refuse(error, CLAES_SEAL_LIMIT, "a sealed file holds less than 4 PiB");
     case CLAES_SERIES_CUT:
@@ -70,32 +72,18 @@ enum claes_seal_status claes_message_process(struct claes_message *message,
                                              struct claes_writer *writer,
                                              struct claes_seal_error *error)
 {
-    series->key = message->key.key;
-    series->key_bytes = message->key.key_bytes;
-    series->nonce = message->key.nonce;
+    struct claes_pulse unwatched = {0};
+    if (series->pulse == NULL)
+        series->pulse = writer != NULL ? &writer->pulse : &unwatched;
     series->most_messages = CLAES_MOST_CHUNKS;
     series->source = claes_reader_source(&message->reader);
     series->sink = writer != NULL ? claes_writer_sink(writer)
                                   : (struct claes_sink){.write = discard, .any_order = true};
 
     struct claes_error err;
-    if (claes_engine_run_series(message->sealer->engine, series, &err) != CLAES_OK)
-        return explain(message, series, &err, error);
-    return CLAES_SEAL_OK;
-}
-
-enum claes_seal_status claes_message_deliver(struct claes_message *message,
-                                             struct claes_series *series,
-                                             const struct claes_seal_output *out,
-                                             struct claes_seal_error *error)
-{
-    struct claes_writer writer;
-    enum claes_seal_status status = claes_writer_open(&writer, out, error);
-    if (status != CLAES_SEAL_OK)
-        return status;
-    status = claes_message_process(message, series, &writer, error);
-    claes_writer_close(&writer, status != CLAES_SEAL_OK);
-    return status;
+    enum claes_status status = claes_engine_run_series(message->sealer->engine, series, &err);
+    series->pulse = NULL;
+    return status == CLAES_OK ? CLAES_SEAL_OK : explain(message, series, writer, &err, error);
 }
 
 uint64_t claes_message_claimed_size(const struct claes_message *message)
@@ -109,7 +97,7 @@ enum claes_seal_status claes_message_check_end(struct claes_message *message,
                                                struct claes_seal_error *error)
 {
     struct claes_span beyond = {.offset = claes_message_claimed_size(message), .bytes = 1};
-    struct claes_series series = {.spans = &beyond, .span_count = 1};
+    struct claes_series series = {.from = &message->key, .spans = &beyond, .span_count = 1};
     return claes_message_process(message, &series, NULL, error);
 }
 

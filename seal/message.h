@@ -24,17 +24,11 @@ CLAES_CHECKED enum claes_seal_status claes_message_open(struct claes_message *me
                                                         const struct claes_secret *secret,
                                                         struct claes_seal_error *error);
 
-/* Runs a series of which the caller has given the direction, the spans and any device buffers.
+/* Runs a series of which the caller has given the keys, the spans and any device buffers.
  * Without a writer or buffers, the chunks are only authenticated. */
 CLAES_CHECKED enum claes_seal_status claes_message_process(struct claes_message *message,
                                                            struct claes_series *series,
                                                            struct claes_writer *writer,
-                                                           struct claes_seal_error *error);
-
-/* The same to an output, for unsealing. */
-CLAES_CHECKED enum claes_seal_status claes_message_deliver(struct claes_message *message,
-                                                           struct claes_series *series,
-                                                           const struct claes_seal_output *out,
                                                            struct claes_seal_error *error);
 
 /* The plaintext's size as the input's size has it. These two are not for streams. */

@@ -6,8 +6,6 @@
 #include <fcntl.h>
 #include <openssl/crypto.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <string.h>
 
 struct upload {
     void *queue;
@@ -34,7 +32,7 @@ static int upload_parts(void *object, size_t buffer, uint64_t place, const struc
 
 static enum claes_seal_status fill_opencl(struct claes_sealed *file,
                                           const struct claes_seal_span spans[], size_t span_count,
-                                          void *const buffers[], struct claes_target target,
+                                          void *const buffers[], struct claes_span_end end,
                                           struct claes_seal_error *error)
 {
     const struct claes_sealer *sealer = file->message.sealer;
@@ -43,10 +41,10 @@ static enum claes_seal_status fill_opencl(struct claes_sealed *file,
     if (claes_foreign_finish(sealer->queue, &upload.err) != CLAES_OK)
         return claes_pass_on(error, &upload.err);
     if (!sealer->host_only)
-        return claes_spans_unseal(file, spans, span_count, target, error);
+        return claes_spans_unseal(file, spans, span_count, end, error);
 
-    target.out = &out;
-    enum claes_seal_status status = claes_spans_unseal(file, spans, span_count, target, error);
+    end.out = &out;
+    enum claes_seal_status status = claes_spans_unseal(file, spans, span_count, end, error);
     return upload.failed ? claes_pass_on(error, &upload.err) : status;
 }
 
@@ -60,20 +58,17 @@ static void wipe_opencl(void *queue, const struct claes_seal_span spans[], size_
             wiped &= claes_foreign_write(queue, buffers[spans[i].buffer], spans[i].place, NULL,
                                          (size_t)spans[i].bytes, &err) == CLAES_OK;
     }
-    if (!wiped && error != NULL) {
-        size_t used = strlen(error->text);
-        snprintf(error->text + used, sizeof error->text - used,
-                 "; the buffers could not be wiped either");
-    }
+    if (!wiped)
+        claes_add(error, "; the buffers could not be wiped either");
 }
 
 static enum claes_seal_status fill_or_wipe(struct claes_sealed *file,
                                            const struct claes_seal_span spans[], size_t span_count,
-                                           void *const buffers[], struct claes_target target,
+                                           void *const buffers[], struct claes_span_end end,
                                            struct claes_seal_error *error)
 {
     const struct claes_sealer *sealer = file->message.sealer;
-    enum claes_seal_status status = fill_opencl(file, spans, span_count, buffers, target, error);
+    enum claes_seal_status status = fill_opencl(file, spans, span_count, buffers, end, error);
     if (status == CLAES_SEAL_OK || status == CLAES_SEAL_HUNG)
         return status;
     /* After a hang in its start, or in another call, a wipe might never end. */
@@ -92,7 +87,7 @@ enum claes_seal_status claes_sealed_to_opencl(struct claes_sealed *file,
     if (sealer->queue == NULL)
         return claes_refuse(error, CLAES_SEAL_INVALID, "the sealer was not made for a queue");
     struct claes_device_buffer *sized = OPENSSL_malloc((buffer_count + 1) * sizeof *sized);
-    struct claes_target target = {.buffers = sized, .buffer_count = buffer_count};
+    struct claes_span_end end = {.buffers = sized, .buffer_count = buffer_count};
     if (sized == NULL)
         return claes_cannot(error, "list", "the buffers", ENOMEM);
 
@@ -106,10 +101,10 @@ enum claes_seal_status claes_sealed_to_opencl(struct claes_sealed *file,
             status = claes_refuse(error, CLAES_SEAL_INVALID, "buffer %zu: %s", i, err.text);
     }
     if (status == CLAES_SEAL_OK)
-        status = claes_spans_check(spans, span_count, target, error);
+        status = claes_spans_check(spans, span_count, end, error);
     if (status == CLAES_SEAL_OK) {
         int cancel_state = claes_cancel_hold();
-        status = fill_or_wipe(file, spans, span_count, buffers, target, error);
+        status = fill_or_wipe(file, spans, span_count, buffers, end, error);
         claes_cancel_resume(cancel_state);
     }
     OPENSSL_free(sized);
@@ -122,11 +117,22 @@ enum claes_seal_status claes_sealed_to_shared(struct claes_sealed *file,
                                               const struct claes_shared_memory buffers[],
                                               size_t buffer_count, struct claes_seal_error *error)
 {
+    return claes_sealed_to_shared_watched(file, spans, span_count, buffers, buffer_count,
+                                          &(struct claes_progress){0}, error);
+}
+
+enum claes_seal_status
+claes_sealed_to_shared_watched(struct claes_sealed *file, const struct claes_seal_span spans[],
+                               size_t span_count, const struct claes_shared_memory buffers[],
+                               size_t buffer_count, const struct claes_progress *progress,
+                               struct claes_seal_error *error)
+{
     const struct claes_sealer *sealer = file->message.sealer;
     if (sealer->wanted.kind != CLAES_DEVICE_UUID)
         return claes_refuse(error, CLAES_SEAL_INVALID, "the sealer was not made for a UUID");
     struct claes_device_buffer *shared = OPENSSL_malloc((buffer_count + 1) * sizeof *shared);
-    struct claes_target target = {.buffers = shared, .buffer_count = buffer_count};
+    struct claes_span_end end = {
+        .buffers = shared, .buffer_count = buffer_count, .progress = *progress};
     if (shared == NULL)
         return claes_cannot(error, "list", "the buffers", ENOMEM);
 
@@ -138,12 +144,12 @@ enum claes_seal_status claes_sealed_to_shared(struct claes_sealed *file,
                 claes_refuse(error, CLAES_SEAL_INVALID, "buffer %zu has no open descriptor", i);
     }
     if (status == CLAES_SEAL_OK)
-        status = claes_spans_check(spans, span_count, target, error);
+        status = claes_spans_check(spans, span_count, end, error);
     if (status == CLAES_SEAL_OK)
         status = sealer->host_only
                      ? claes_refuse(error, CLAES_SEAL_HOST_ONLY,
                                     "CLAES_ROUTE=host or CLAES_DEVICE=none rules the device out")
-                     : claes_spans_unseal(file, spans, span_count, target, error);
+                     : claes_spans_unseal(file, spans, span_count, end, error);
     OPENSSL_free(shared);
     return status;
 }

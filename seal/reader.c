@@ -1,48 +1,27 @@
 #include "seal/reader.h"
 
-#include "engine_core/base/cancel.h"
 #include "engine_core/base/util.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <openssl/crypto.h>
-#include <poll.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-void claes_advance_parts(struct iovec **parts, size_t *count, size_t bytes)
-{
-    for (; *count > 0 && bytes >= (*parts)->iov_len; ++*parts, --*count)
-        bytes -= (*parts)->iov_len;
-    if (*count > 0) {
-        (*parts)->iov_base = (uint8_t *)(*parts)->iov_base + bytes;
-        (*parts)->iov_len -= bytes;
-    }
-}
-
-int claes_await_retry(int fd, short poll_event)
-{
-    /* From a blocking socket, EAGAIN is the timeout that its owner has set. */
-    if (errno == EAGAIN && (fcntl(fd, F_GETFL) & O_NONBLOCK) != 0 &&
-        poll(&(struct pollfd){.fd = fd, .events = poll_event}, 1, -1) >= 0)
-        return 0;
-    return errno == EINTR ? 0 : errno;
-}
-
 struct claes_reader claes_reader_of_memory(const void *memory, size_t bytes)
 {
-    return (struct claes_reader){.fd = -1, .memory = memory, .bytes = bytes};
+    return (struct claes_reader){.descriptor.fd = -1, .memory = memory, .bytes = bytes};
 }
 
 int claes_reader_of_fd(struct claes_reader *reader, int fd, bool doubt_size)
 {
     struct stat status;
-    *reader = (struct claes_reader){.fd = fd, .bytes = CLAES_UNKNOWN_BYTES};
+    *reader = (struct claes_reader){.descriptor.fd = fd, .bytes = CLAES_UNKNOWN_BYTES};
     if (fstat(fd, &status) != 0)
         return errno;
     if (S_ISDIR(status.st_mode))
         return EISDIR;
+    reader->descriptor.type = status.st_mode & S_IFMT;
     bool sized = S_ISBLK(status.st_mode) ||
                  (S_ISREG(status.st_mode) &&
                   !(doubt_size && (uint64_t)status.st_size <= claes_page_bytes()));
@@ -76,29 +55,19 @@ static int read_memory(void *object, uint64_t offset, struct iovec *parts, size_
 static int read_fd(void *object, uint64_t offset, struct iovec *parts, size_t count, size_t *got)
 {
     struct claes_reader *reader = object;
-    bool stream = reader->bytes == CLAES_UNKNOWN_BYTES;
+    if (reader->bytes != CLAES_UNKNOWN_BYTES)
+        return claes_descriptor_read(&reader->descriptor, reader->start + offset, parts, count,
+                                     got);
     *got = 0;
-    claes_advance_parts(&parts, &count, 0);
-    while (count > 0 && !reader->ended) {
-        ssize_t bytes =
-            stream ? readv(reader->fd, parts, (int)count)
-                   : preadv(reader->fd, parts, (int)count, (off_t)(reader->start + offset + *got));
-        if (bytes < 0) {
-            int failure = claes_await_retry(reader->fd, POLLIN);
-            if (failure != 0)
-                return failure;
-            continue;
-        }
-        if (stream) {
-            reader->position += (size_t)bytes;
-            reader->ended = bytes == 0; /* A terminal would go on. */
-        }
-        if (bytes == 0)
-            break;
-        *got += (size_t)bytes;
-        claes_advance_parts(&parts, &count, (size_t)bytes);
-    }
-    return 0;
+    if (reader->ended) /* A terminal would go on. */
+        return 0;
+    size_t wanted = 0;
+    for (size_t i = 0; i < count; i++)
+        wanted += parts[i].iov_len;
+    int failure = claes_descriptor_read(&reader->descriptor, CLAES_AT_POSITION, parts, count, got);
+    reader->position += *got;
+    reader->ended = *got < wanted;
+    return failure;
 }
 
 /* Only unsealing skips, and only whole chunks. */
@@ -122,7 +91,7 @@ static int read_stream(void *object, uint64_t offset, struct iovec *parts, size_
 struct claes_source claes_reader_source(struct claes_reader *reader)
 {
     struct claes_source source = {.read = read_fd, .object = reader, .bytes = reader->bytes};
-    if (reader->fd < 0)
+    if (reader->descriptor.fd < 0)
         source.read = read_memory;
     else if (reader->bytes == CLAES_UNKNOWN_BYTES)
         source.read = read_stream;
@@ -133,9 +102,7 @@ int claes_reader_take(struct claes_reader *reader, void *header, size_t bytes, s
 {
     struct iovec part = {.iov_base = header,
                          .iov_len = bytes < reader->bytes ? bytes : (size_t)reader->bytes};
-    int cancel_state = claes_cancel_hold();
     int failure = claes_reader_source(reader).read(reader, 0, &part, 1, got);
-    claes_cancel_resume(cancel_state);
     reader->position = 0;
     if (reader->bytes != CLAES_UNKNOWN_BYTES) {
         reader->start += *got;
@@ -148,15 +115,17 @@ bool claes_reader_tail(const struct claes_reader *reader, struct claes_reader *t
 {
     /* `start` wraps around, so that the last chunk's offset falls on the memory's first byte. */
     uint64_t last = reader->position - reader->position % CLAES_SEALED_CHUNK_BYTES;
-    *tail = (struct claes_reader){
-        .fd = -1, .memory = reader->skipped, .start = 0 - last, .bytes = reader->position};
+    *tail = (struct claes_reader){.descriptor.fd = -1,
+                                  .memory = reader->skipped,
+                                  .start = 0 - last,
+                                  .bytes = reader->position};
     return reader->ended_in_skip;
 }
 
 void claes_reader_move_to_end(const struct claes_reader *reader)
 {
-    if (reader->fd >= 0 && reader->bytes != CLAES_UNKNOWN_BYTES)
-        (void)lseek(reader->fd, (off_t)(reader->start + reader->bytes), SEEK_SET);
+    if (reader->descriptor.fd >= 0 && reader->bytes != CLAES_UNKNOWN_BYTES)
+        (void)lseek(reader->descriptor.fd, (off_t)(reader->start + reader->bytes), SEEK_SET);
 }
 
 void claes_reader_clear(struct claes_reader *reader)

@@ -3,12 +3,12 @@
 #ifndef CLAES_SEAL_READER_H
 #define CLAES_SEAL_READER_H
 
-#include "engine_core/series.h"
+#include "seal/descriptor.h"
 
 enum { CLAES_SEALED_CHUNK_BYTES = CLAES_MESSAGE_BYTES + CLAES_TAG_BYTES };
 
 struct claes_reader {
-    int fd; /* Or -1, for memory. */
+    struct claes_descriptor descriptor; /* Its `fd` is -1 for memory. */
     const uint8_t *memory;
     uint64_t start; /* Where offset 0 lies in the file or memory. */
     uint64_t bytes; /* CLAES_UNKNOWN_BYTES for a stream. */
@@ -39,11 +39,5 @@ bool claes_reader_tail(const struct claes_reader *reader, struct claes_reader *t
 void claes_reader_move_to_end(const struct claes_reader *reader);
 
 void claes_reader_clear(struct claes_reader *reader);
-
-/* Drops `bytes` from the front of the parts, and then any empty parts. */
-void claes_advance_parts(struct iovec **parts, size_t *count, size_t bytes);
-
-/* After a failed read or write: 0 if it can be repeated now, and otherwise errno. */
-CLAES_CHECKED int claes_await_retry(int fd, short poll_event);
 
 #endif

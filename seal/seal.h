@@ -78,9 +78,16 @@ struct claes_secret {
     size_t context_bytes;
 };
 
-/* Reads a key file: 32 or 64 hex digits, with any white space. */
+/* Reads a key file: 32 or 64 hex digits, with any white space. A NULL path is standard input. */
 enum claes_seal_status claes_read_key(const char *path, uint8_t key[32], size_t *key_bytes,
                                       struct claes_seal_error *error);
+
+enum { CLAES_LONGEST_KEY_FILE = 4096 };
+
+/* The same from a key file's contents. `name` is for the error's text. */
+enum claes_seal_status claes_parse_key(const char *name, const void *text, size_t bytes,
+                                       uint8_t key[32], size_t *key_bytes,
+                                       struct claes_seal_error *error);
 
 /* Memory. The two ranges must not overlap. On a failure, what was written to `out` is wiped. */
 
@@ -95,7 +102,8 @@ enum claes_seal_status claes_unseal_memory(struct claes_sealer *sealer,
                                            size_t in_bytes, void *out, size_t room,
                                            size_t *out_bytes, struct claes_seal_error *error);
 
-/* Descriptors: files or pipes of any size, from their present position, in bounded memory. */
+/* Descriptors: files or pipes of any size, from their present position, in bounded memory. A file
+ * that changes while it is sealed fails the call. */
 
 struct claes_seal_output {
     int fd; /* Used unless `write` is set. */
@@ -104,8 +112,8 @@ struct claes_seal_output {
     int (*write)(void *object, size_t buffer, uint64_t place, const struct iovec *parts,
                  size_t count);
     bool any_order; /* `write` may be called by several threads at once, and out of order. */
-    /* Optional: called on the calling thread, now and then and at the end, with the plaintext
-     * bytes of the chunks that are done. False cancels. */
+    /* Optional: called on the calling thread, now and then, also while a pipe stalls, and at the
+     * end, with the plaintext bytes of the chunks that are done. False cancels. */
     bool (*progress)(void *object, uint64_t bytes);
     void *object;
     /* Optional: where unsealed parts will lie, such as pinned memory. Each CLAES_SEAL_ROOM bytes of
@@ -133,6 +141,72 @@ enum claes_seal_status claes_unseal_fd(struct claes_sealer *sealer,
                                        const struct claes_seal_range *range,
                                        const struct claes_seal_output *out,
                                        struct claes_seal_error *error);
+
+/* Files by name. A target is where the result of one input goes: a new file, which has no name
+ * until it is committed, or else a device, FIFO or open descriptor, which is written directly. Its
+ * calls are for one thread at a time. */
+struct claes_target;
+
+enum {
+    /* The name must be free, and the file is for its owner alone. */
+    CLAES_TARGET_SECRET = 1,
+    /* Replace by renaming, even where other hard links then keep the old contents or the owner
+     * changes. Otherwise the complete result is copied over such a file. */
+    CLAES_TARGET_RENAME = 2,
+};
+
+/* A NULL path is standard output. `in` is the input, which stays the caller's and must not have
+ * been read yet, or -1. A new file is no more open to others than the input is. While a FIFO waits
+ * for its reader, a signal's handler fails the call with EINTR. */
+enum claes_seal_status claes_target_open(const char *path, int in, unsigned flags,
+                                         struct claes_target **target,
+                                         struct claes_seal_error *error);
+
+struct claes_target_facts {
+    int fd;              /* To look at, as by isatty. */
+    bool replaces_input; /* The name is the input's. */
+    bool failed; /* An error was the target's, not the input's, and its text has the name. */
+    /* The name that the new file has until the commit, where the file system cannot do without
+     * one, or NULL. It is for a handler of fatal signals to remove. */
+    const char *temporary_name;
+};
+
+struct claes_target_facts claes_target_facts(const struct claes_target *target);
+
+/* As the members of struct claes_seal_output that have these names. */
+struct claes_progress {
+    bool (*progress)(void *object, uint64_t bytes);
+    void *object;
+};
+
+/* Each of these three converts the target's input and finishes the target. `range` and `progress`
+ * may be NULL. */
+enum claes_seal_status claes_seal_to(struct claes_sealer *sealer, const struct claes_secret *secret,
+                                     struct claes_target *target,
+                                     const struct claes_progress *progress,
+                                     struct claes_seal_error *error);
+enum claes_seal_status
+claes_unseal_to(struct claes_sealer *sealer, const struct claes_secret *secret,
+                const struct claes_seal_range *range, struct claes_target *target,
+                const struct claes_progress *progress, struct claes_seal_error *error);
+enum claes_seal_status
+claes_reseal_to(struct claes_sealer *sealer, const struct claes_secret *secret,
+                const struct claes_secret *new_secret, struct claes_target *target,
+                const struct claes_progress *progress, struct claes_seal_error *error);
+
+/* For other contents: these two append bytes, and finish. Finishing waits for the disk. It fails if
+ * the input file has changed, or if a pipe that gave no `input_bytes` would replace a file. */
+enum claes_seal_status claes_target_write(struct claes_target *target, const void *data,
+                                          size_t bytes, struct claes_seal_error *error);
+enum claes_seal_status claes_target_finish(struct claes_target *target, uint64_t input_bytes,
+                                           struct claes_seal_error *error);
+
+/* Gives a finished target its name. After a success, data and name are on the disk. */
+enum claes_seal_status claes_target_commit(struct claes_target *target,
+                                           struct claes_seal_error *error);
+
+/* Takes NULL. A new file that was not committed is gone, and the old one is as it was. */
+void claes_target_close(struct claes_target *target);
 
 /* Random access. Opening checks the secret, and authenticates the last chunk and so the size. The
  * sealer, and the descriptor or memory, must outlive the open file. The secret need not. */

@@ -62,9 +62,9 @@ uint64_t claes_sealed_size(const struct claes_sealed *file)
 }
 
 enum claes_seal_status claes_spans_check(const struct claes_seal_span spans[], size_t count,
-                                         struct claes_target target, struct claes_seal_error *error)
+                                         struct claes_span_end end, struct claes_seal_error *error)
 {
-    uint64_t end = 0;
+    uint64_t reached = 0;
     for (size_t i = 0; i < count; i++) {
         const struct claes_seal_span *span = &spans[i];
         const char *fault = NULL;
@@ -73,29 +73,27 @@ enum claes_seal_status claes_spans_check(const struct claes_seal_span spans[], s
         if (span->bytes > INT64_MAX || span->offset > INT64_MAX - span->bytes ||
             span->place > INT64_MAX - span->bytes)
             fault = "ends beyond 2^63";
-        else if (span->offset < end)
+        else if (span->offset < reached)
             fault = "begins before the end of an earlier one";
-        else if (span->buffer >= target.buffer_count)
+        else if (span->buffer >= end.buffer_count)
             fault = "names a buffer that was not given";
-        else if (target.buffers != NULL &&
-                 span->place + span->bytes > target.buffers[span->buffer].bytes)
+        else if (end.buffers != NULL && span->place + span->bytes > end.buffers[span->buffer].bytes)
             fault = "does not fit its buffer";
         if (fault != NULL)
             return claes_refuse(error, CLAES_SEAL_INVALID, "span %zu %s", i, fault);
-        end = span->offset + span->bytes;
+        reached = span->offset + span->bytes;
     }
     return CLAES_SEAL_OK;
 }
 
 enum claes_seal_status claes_spans_unseal(struct claes_sealed *file,
                                           const struct claes_seal_span spans[], size_t count,
-                                          struct claes_target target,
-                                          struct claes_seal_error *error)
+                                          struct claes_span_end end, struct claes_seal_error *error)
 {
     struct claes_span *filled = OPENSSL_malloc((count + 1) * sizeof *filled);
     if (filled == NULL)
         return claes_cannot(error, "list", "the spans", ENOMEM);
-    struct claes_series series = {.spans = filled};
+    struct claes_series series = {.from = &file->message.key, .spans = filled};
     enum claes_seal_status status = CLAES_SEAL_OK;
     for (size_t i = 0; i < count && status == CLAES_SEAL_OK; i++) {
         const struct claes_seal_span *span = &spans[i];
@@ -108,11 +106,19 @@ enum claes_seal_status claes_spans_unseal(struct claes_sealed *file,
                                                               .place = span->place};
     }
     if (status == CLAES_SEAL_OK && series.span_count != 0) {
-        if (target.out != NULL) {
-            status = claes_message_deliver(&file->message, &series, target.out, error);
+        if (end.out != NULL) {
+            struct claes_writer writer;
+            status = claes_writer_open(&writer, end.out, error);
+            if (status == CLAES_SEAL_OK) {
+                status = claes_message_process(&file->message, &series, &writer, error);
+                claes_writer_close(&writer);
+            }
         } else {
-            series.buffers = target.buffers;
-            series.buffer_count = target.buffer_count;
+            struct claes_pulse pulse;
+            claes_pulse_start(&pulse, end.progress.progress, end.progress.object);
+            series.pulse = &pulse;
+            series.buffers = end.buffers;
+            series.buffer_count = end.buffer_count;
             status = claes_message_process(&file->message, &series, NULL, error);
         }
     }
@@ -125,12 +131,12 @@ enum claes_seal_status claes_sealed_deliver(struct claes_sealed *file,
                                             const struct claes_seal_output *out,
                                             struct claes_seal_error *error)
 {
-    struct claes_target target = {.out = out, .buffer_count = SIZE_MAX};
+    struct claes_span_end end = {.out = out, .buffer_count = SIZE_MAX};
     if (out == NULL || out->write == NULL)
         return claes_refuse(error, CLAES_SEAL_INVALID, "the output has no `write` function");
-    enum claes_seal_status status = claes_spans_check(spans, span_count, target, error);
+    enum claes_seal_status status = claes_spans_check(spans, span_count, end, error);
     return status != CLAES_SEAL_OK ? status
-                                   : claes_spans_unseal(file, spans, span_count, target, error);
+                                   : claes_spans_unseal(file, spans, span_count, end, error);
 }
 
 enum claes_seal_status claes_sealed_scatter(struct claes_sealed *file,
@@ -139,8 +145,8 @@ enum claes_seal_status claes_sealed_scatter(struct claes_sealed *file,
                                             struct claes_seal_error *error)
 {
     struct claes_seal_output out = claes_output_to_memory(buffers);
-    struct claes_target target = {.out = &out, .buffer_count = buffer_count};
-    enum claes_seal_status status = claes_spans_check(spans, span_count, target, error);
+    struct claes_span_end end = {.out = &out, .buffer_count = buffer_count};
+    enum claes_seal_status status = claes_spans_check(spans, span_count, end, error);
     if (status != CLAES_SEAL_OK)
         return status;
     for (size_t i = 0; i < span_count; i++) {
@@ -151,7 +157,7 @@ enum claes_seal_status claes_sealed_scatter(struct claes_sealed *file,
         if (spans[i].place + spans[i].bytes > PTRDIFF_MAX)
             return claes_refuse(error, CLAES_SEAL_INVALID, "span %zu does not fit its buffer", i);
     }
-    status = claes_spans_unseal(file, spans, span_count, target, error);
+    status = claes_spans_unseal(file, spans, span_count, end, error);
     for (size_t i = 0; i < span_count && status != CLAES_SEAL_OK; i++) {
         if (spans[i].bytes != 0)
             explicit_bzero((uint8_t *)buffers[spans[i].buffer] + spans[i].place,

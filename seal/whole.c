@@ -1,4 +1,4 @@
-/* Sealing and unsealing in one call, of memory and of descriptors. */
+/* Sealing and unsealing in one call, of memory, descriptors and targets. */
 #include "seal/message.h"
 
 #include <inttypes.h>
@@ -13,22 +13,23 @@ uint64_t claes_size_when_sealed(const struct claes_secret *secret, uint64_t plai
     return plain_bytes <= UINT64_MAX - added ? plain_bytes + added : UINT64_MAX;
 }
 
-static enum claes_seal_status seal(struct claes_message *message, const struct claes_secret *secret,
-                                   const struct claes_seal_output *out,
-                                   struct claes_seal_error *error)
+/* Converts all of the input: it is sealed if it has been opened, and the output is if there is a
+ * `secret`. */
+static enum claes_seal_status convert(struct claes_message *message,
+                                      const struct claes_secret *secret,
+                                      struct claes_writer *writer, struct claes_seal_error *error)
 {
-    struct claes_writer writer;
-    enum claes_seal_status status = claes_writer_open(&writer, out, error);
-    if (status != CLAES_SEAL_OK)
-        return status;
+    struct claes_chunk_key key;
+    struct claes_series series = {.from = message->header_bytes != 0 ? &message->key : NULL,
+                                  .to = secret != NULL ? &key : NULL};
     uint8_t header[CLAES_LONGEST_HEADER];
-    status = claes_header_make(secret, header, &message->key, error);
+    enum claes_seal_status status = CLAES_SEAL_OK;
+    if (secret != NULL &&
+        (status = claes_header_make(secret, header, &key, error)) == CLAES_SEAL_OK)
+        status = claes_writer_put_header(writer, header, claes_header_bytes(secret), error);
     if (status == CLAES_SEAL_OK)
-        status = claes_writer_put_header(&writer, header, claes_header_bytes(secret), error);
-    if (status == CLAES_SEAL_OK)
-        status =
-            claes_message_process(message, &(struct claes_series){.sealing = true}, &writer, error);
-    claes_writer_close(&writer, status != CLAES_SEAL_OK);
+        status = claes_message_process(message, &series, writer, error);
+    explicit_bzero(&key, sizeof key);
     return status;
 }
 
@@ -64,10 +65,12 @@ static enum claes_seal_status convert_memory(struct claes_sealer *sealer, bool s
         sealing ? claes_size_when_sealed(secret, in_bytes) : claes_message_claimed_size(&message);
     if (status == CLAES_SEAL_OK)
         status = check_room(in, in_bytes, out, room, needed, error);
+    struct claes_writer writer;
+    if (status == CLAES_SEAL_OK)
+        status = claes_writer_open(&writer, &output, error);
     if (status == CLAES_SEAL_OK) {
-        status = sealing ? seal(&message, secret, &output, error)
-                         : claes_message_deliver(&message, &(struct claes_series){.sealing = false},
-                                                 &output, error);
+        status = convert(&message, sealing ? secret : NULL, &writer, error);
+        claes_writer_close(&writer);
         if (status == CLAES_SEAL_OK)
             *out_bytes = (size_t)needed;
         else if (out != NULL)
@@ -93,23 +96,6 @@ enum claes_seal_status claes_unseal_memory(struct claes_sealer *sealer,
     return convert_memory(sealer, false, secret, in, in_bytes, out, room, out_bytes, error);
 }
 
-enum claes_seal_status claes_seal_fd(struct claes_sealer *sealer, const struct claes_secret *secret,
-                                     int in, const struct claes_seal_output *out,
-                                     struct claes_seal_error *error)
-{
-    struct claes_message message = {.sealer = sealer};
-    int failure = claes_reader_of_fd(&message.reader, in, true);
-    if (failure != 0)
-        return claes_cannot(error, "read", "the input", failure);
-    enum claes_seal_status status = claes_secret_check(secret, error);
-    if (status == CLAES_SEAL_OK)
-        status = seal(&message, secret, out, error);
-    if (status == CLAES_SEAL_OK)
-        claes_reader_move_to_end(&message.reader);
-    claes_message_clear(&message);
-    return status;
-}
-
 /* A range that misses the input may be the caller's mistake or a cut, as the last chunk tells. */
 static enum claes_seal_status explain_miss(struct claes_message *message,
                                            struct claes_seal_range range,
@@ -123,7 +109,7 @@ static enum claes_seal_status explain_miss(struct claes_message *message,
 
 static enum claes_seal_status unseal_range(struct claes_message *message,
                                            struct claes_seal_range range,
-                                           const struct claes_seal_output *out,
+                                           struct claes_writer *writer,
                                            struct claes_seal_error *error)
 {
     if (message->reader.bytes != CLAES_UNKNOWN_BYTES &&
@@ -136,10 +122,10 @@ static enum claes_seal_status unseal_range(struct claes_message *message,
         return CLAES_SEAL_OK;
 
     struct claes_span span = {.offset = range.offset, .bytes = range.bytes};
-    struct claes_series series = {.spans = &span, .span_count = 1};
+    struct claes_series series = {.from = &message->key, .spans = &span, .span_count = 1};
     enum claes_seal_status status;
     if (range.bytes != 0) {
-        status = claes_message_deliver(message, &series, out, error);
+        status = claes_message_process(message, &series, writer, error);
     } else { /* An empty range lies within the text if the byte before it does. */
         span = (struct claes_span){.offset = range.offset - 1, .bytes = 1};
         status = claes_message_process(message, &series, NULL, error);
@@ -155,24 +141,108 @@ static enum claes_seal_status unseal_range(struct claes_message *message,
     return status != CLAES_SEAL_OK ? status : claes_range_check(range, series.text_bytes, error);
 }
 
+/* What to do with a descriptor's bytes. */
+struct conversion {
+    bool unseals, seals;
+    const struct claes_secret *from, *to;
+    const struct claes_seal_range *range;
+};
+
+/* It closes the writer. */
+static enum claes_seal_status convert_fd(struct claes_sealer *sealer, struct conversion job, int in,
+                                         struct claes_writer *writer,
+                                         struct claes_seal_error *error)
+{
+    struct claes_message message = {.sealer = sealer};
+    int failure = claes_reader_of_fd(&message.reader, in, job.range == NULL);
+    message.reader.descriptor.pulse = &writer->pulse;
+    enum claes_seal_status status =
+        failure == 0 ? CLAES_SEAL_OK : claes_cannot(error, "read", "the input", failure);
+    if (status == CLAES_SEAL_OK && job.seals)
+        status = claes_secret_check(job.to, error);
+    if (status == CLAES_SEAL_OK && job.unseals)
+        status = claes_message_open(&message, job.from, error);
+    if (status == CLAES_SEAL_OK)
+        status = job.range != NULL ? unseal_range(&message, *job.range, writer, error)
+                                   : convert(&message, job.to, writer, error);
+    if (status == CLAES_SEAL_OK && job.range == NULL)
+        claes_reader_move_to_end(&message.reader);
+    claes_message_clear(&message);
+    claes_writer_close(writer);
+    return status;
+}
+
+enum claes_seal_status claes_seal_fd(struct claes_sealer *sealer, const struct claes_secret *secret,
+                                     int in, const struct claes_seal_output *out,
+                                     struct claes_seal_error *error)
+{
+    struct claes_stamp stamp;
+    struct claes_writer writer;
+    enum claes_seal_status status = claes_stamp_take(&stamp, in, error);
+    if (status == CLAES_SEAL_OK)
+        status = claes_writer_open(&writer, out, error);
+    if (status == CLAES_SEAL_OK)
+        status = convert_fd(sealer, (struct conversion){.seals = true, .to = secret}, in, &writer,
+                            error);
+    return status == CLAES_SEAL_OK ? claes_stamp_check(&stamp, error) : status;
+}
+
 enum claes_seal_status claes_unseal_fd(struct claes_sealer *sealer,
                                        const struct claes_secret *secret, int in,
                                        const struct claes_seal_range *range,
                                        const struct claes_seal_output *out,
                                        struct claes_seal_error *error)
 {
-    struct claes_message message = {.sealer = sealer};
-    int failure = claes_reader_of_fd(&message.reader, in, range == NULL);
-    if (failure != 0)
-        return claes_cannot(error, "read", "the input", failure);
-    enum claes_seal_status status = claes_message_open(&message, secret, error);
+    struct claes_writer writer;
+    struct conversion job = {.unseals = true, .from = secret, .range = range};
+    enum claes_seal_status status = claes_writer_open(&writer, out, error);
+    return status == CLAES_SEAL_OK ? convert_fd(sealer, job, in, &writer, error) : status;
+}
+
+static enum claes_seal_status convert_to(struct claes_sealer *sealer, struct conversion job,
+                                         struct claes_target *target,
+                                         const struct claes_progress *progress,
+                                         struct claes_seal_error *error)
+{
+    struct claes_writer writer;
+    claes_writer_open_target(&writer, target, progress);
+    enum claes_seal_status status = convert_fd(sealer, job, target->input.fd, &writer, error);
     if (status == CLAES_SEAL_OK)
-        status = range != NULL
-                     ? unseal_range(&message, *range, out, error)
-                     : claes_message_deliver(&message, &(struct claes_series){.sealing = false},
-                                             out, error);
-    if (status == CLAES_SEAL_OK && range == NULL)
-        claes_reader_move_to_end(&message.reader);
-    claes_message_clear(&message);
-    return status;
+        return claes_target_finish(target, job.unseals ? 1 : writer.pulse.bytes, error);
+    /* A change explains what else has gone wrong with the input. */
+    bool explained = target->failed || status == CLAES_SEAL_CANCELLED;
+    return explained || claes_stamp_check(&target->input, error) == CLAES_SEAL_OK
+               ? status
+               : CLAES_SEAL_SYSTEM;
+}
+
+enum claes_seal_status claes_seal_to(struct claes_sealer *sealer, const struct claes_secret *secret,
+                                     struct claes_target *target,
+                                     const struct claes_progress *progress,
+                                     struct claes_seal_error *error)
+{
+    return convert_to(sealer, (struct conversion){.seals = true, .to = secret}, target, progress,
+                      error);
+}
+
+enum claes_seal_status
+claes_unseal_to(struct claes_sealer *sealer, const struct claes_secret *secret,
+                const struct claes_seal_range *range, struct claes_target *target,
+                const struct claes_progress *progress, struct claes_seal_error *error)
+{
+    struct conversion job = {.unseals = true, .from = secret, .range = range};
+    if (range != NULL && target->replaces_input)
+        return claes_refuse(error, CLAES_SEAL_INVALID,
+                            "a range would replace the whole input by a part of it; write the "
+                            "result to another name");
+    return convert_to(sealer, job, target, progress, error);
+}
+
+enum claes_seal_status
+claes_reseal_to(struct claes_sealer *sealer, const struct claes_secret *secret,
+                const struct claes_secret *new_secret, struct claes_target *target,
+                const struct claes_progress *progress, struct claes_seal_error *error)
+{
+    struct conversion job = {.unseals = true, .seals = true, .from = secret, .to = new_secret};
+    return convert_to(sealer, job, target, progress, error);
 }

@@ -2,30 +2,26 @@
 #ifndef CLAES_SEAL_WRITER_H
 #define CLAES_SEAL_WRITER_H
 
-#include "engine_core/series.h"
-#include "seal/error.h"
-
-#include <pthread.h>
+#include "seal/target.h"
 
 /* Output that goes to `buffers`, as the spans say. */
 struct claes_seal_output claes_output_to_memory(void *const buffers[]);
 
+/* It points into itself, and so stays where it is. */
 struct claes_writer {
-    const struct claes_seal_output *out;
+    struct claes_seal_output out;
+    struct claes_target *target;        /* Or NULL. */
+    struct claes_descriptor descriptor; /* Unless `out.write` is set. */
+    struct claes_pulse pulse;
     uint64_t header_bytes; /* Added to each place. */
-
-    /* For a file that several threads write. */
-    bool positioned;
-    uint64_t start;
-    pthread_mutex_t lock;
-    struct claes_seal_range *written; /* In no order. None touches another. */
-    size_t written_count;
 };
 
-/* After a success, claes_writer_close must follow. */
+/* claes_writer_close must follow a success of either. */
 CLAES_CHECKED enum claes_seal_status claes_writer_open(struct claes_writer *writer,
                                                        const struct claes_seal_output *out,
                                                        struct claes_seal_error *error);
+void claes_writer_open_target(struct claes_writer *writer, struct claes_target *target,
+                              const struct claes_progress *progress);
 
 CLAES_CHECKED enum claes_seal_status claes_writer_put_header(struct claes_writer *writer,
                                                              uint8_t *header, size_t bytes,
@@ -33,7 +29,10 @@ CLAES_CHECKED enum claes_seal_status claes_writer_put_header(struct claes_writer
 
 struct claes_sink claes_writer_sink(struct claes_writer *writer);
 
-/* Leaves a file as writes in order would have: with no gap, and positioned at its end. */
-void claes_writer_close(struct claes_writer *writer, bool failed);
+/* Explains the errno value that the sink has returned. */
+CLAES_CHECKED enum claes_seal_status claes_writer_failed(struct claes_writer *writer, int failure,
+                                                         struct claes_seal_error *error);
+
+void claes_writer_close(struct claes_writer *writer);
 
 #endif

@@ -82,3 +82,13 @@ double claes_stopwatch_step(struct claes_stopwatch *watch)
     watch->last_step = now;
     return watch->seconds;
 }
+
+struct timespec claes_time_in(double seconds)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_REALTIME, &time);
+    long long nanoseconds = time.tv_nsec + (long long)(seconds * 1e9);
+    time.tv_sec += (time_t)(nanoseconds / 1000000000);
+    time.tv_nsec = (long)(nanoseconds % 1000000000);
+    return time;
+}

@@ -4,9 +4,13 @@
 
 #include <stdatomic.h>
 #include <stddef.h>
+#include <time.h>
 
 /* On the monotonic clock. */
 double claes_now(void);
+
+/* For the timed waits of pthreads, which are on the calendar's clock. */
+struct timespec claes_time_in(double seconds);
 
 /* Sorts `values`, of which there is at least one. An even count gives the upper of the two. */
 double claes_median(double values[], size_t count);

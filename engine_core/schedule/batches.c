@@ -35,6 +35,8 @@ void claes_batches_fault(struct claes_batches *batches, uint64_t message,
 {
     static const struct claes_error client = {CLAES_E_CLIENT, "the input or output has failed"};
     static const struct claes_error data = {CLAES_E_DATA, "the input is refused"};
+    if (batches->series->pulse->stopped) /* That fails the reads and writes that wait. */
+        fault = CLAES_SERIES_CANCELLED;
     stop(batches, message, fault >= CLAES_SERIES_TOO_LONG ? &data : &client, fault, system_error);
 }
 
@@ -114,7 +116,7 @@ static bool read_messages(struct claes_batches *batches, struct claes_batch *bat
     struct iovec parts[2 * CLAES_LARGEST_BATCH];
     size_t used = 0, all = 1;
     parts[0] = (struct iovec){batch->request.out, wanted};
-    if (!batches->series->sealing)
+    if (batches->series->from != NULL)
         all = claes_batch_parts(batch->request.out, count * MESSAGE, batch->expected, count, parts);
     for (size_t left = wanted; left > 0 && used < all; left -= parts[used++].iov_len)
         parts[used].iov_len = claes_min(parts[used].iov_len, left);
@@ -133,7 +135,7 @@ static bool read_messages(struct claes_batches *batches, struct claes_batch *bat
 static void add_last(struct claes_batches *batches, struct claes_batch *batch, size_t rest)
 {
     uint64_t number = batch->request.first_message + batch->messages;
-    if (!batches->series->sealing) {
+    if (batches->series->from != NULL) {
         if (rest < TAG) {
             claes_batches_fault(batches, number, rest == 0 ? CLAES_SERIES_CUT : CLAES_SERIES_FORGED,
                                 0);
@@ -154,12 +156,15 @@ bool claes_batches_take(struct claes_batches *batches, struct claes_batch *batch
 {
     struct claes_request *request = &batch->request;
     bool stream = batches->series->source.bytes == CLAES_UNKNOWN_BYTES;
-    size_t step = batches->series->sealing ? MESSAGE : MESSAGE + TAG, got = 0;
-    *request = batches->request;
+    size_t step = batches->series->from == NULL ? MESSAGE : MESSAGE + TAG, got = 0;
+    *request = batches->series->from != NULL ? batches->opening : batches->sealing;
     request->in = request->out = text;
     request->tags = batch->tags[0];
 
-    pthread_mutex_lock(&batches->taking);
+    for (struct timespec until = claes_time_in(CLAES_PULSE_SECONDS);
+         pthread_mutex_timedlock(&batches->taking, &until) != 0;
+         until = claes_time_in(CLAES_PULSE_SECONDS))
+        claes_batches_beat(batches);
     size_t count = claim(batches, batch);
     if (!stream)
         pthread_mutex_unlock(&batches->taking);
@@ -180,6 +185,26 @@ bool claes_batches_take(struct claes_batches *batches, struct claes_batch *batch
     request->bytes = batch->bytes + request->padding;
     memset(text + batch->bytes, 0, request->padding);
     return count > 0;
+}
+
+void claes_batches_turn_to_sealing(const struct claes_batches *batches, struct claes_batch *batch)
+{
+    struct claes_request opened = batch->request;
+    struct claes_request *request = &batch->request;
+    *request = batches->sealing;
+    request->first_message = opened.first_message;
+    request->in = request->out = opened.out;
+    request->tags = opened.tags;
+    request->bytes = opened.bytes;
+    request->padding = opened.padding;
+    memset(request->out + batch->bytes, 0, request->padding);
+    explicit_bzero(&opened, sizeof opened);
+}
+
+void claes_batches_beat(struct claes_batches *batches)
+{
+    if (!claes_pulse_beat(batches->series->pulse))
+        claes_batches_fault(batches, 0, CLAES_SERIES_CANCELLED, 0);
 }
 
 /* The first of `count` messages whose tag differs, or `count`. */
@@ -211,7 +236,7 @@ void claes_batches_judge(struct claes_batches *batches, struct claes_batch *batc
     size_t last = batch->bytes / MESSAGE;
     if (batch->bytes % MESSAGE == 0 && last < batch->messages)
         claes_message_tag(&batch->request, last, batch->request.in, 0, batch->tags[last]);
-    if (batches->series->sealing)
+    if (batch->request.mode == &claes_messages_encrypt)
         return;
     size_t bad = first_difference(batch, batch->messages);
     if (bad < batch->messages)

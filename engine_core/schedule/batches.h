@@ -16,7 +16,7 @@ enum { CLAES_LARGEST_BATCH = 160 };
 struct claes_batches {
     struct claes_series *series;
     struct claes_scheduler *scheduler;
-    struct claes_request request; /* What all batches share. */
+    struct claes_request opening, sealing; /* What all batches share, under each key. */
     const struct claes_span *spans;
     size_t span_count;
     size_t size; /* The most messages in a batch. */
@@ -47,6 +47,12 @@ uint64_t claes_batches_messages(const struct claes_batches *batches);
 /* Reads the next batch into `text`. False if none is left. A batch that has failed is empty, or is
  * cut before the fault. */
 bool claes_batches_take(struct claes_batches *batches, struct claes_batch *batch, uint8_t *text);
+
+/* Puts an opened batch under the key that it is to be sealed with. */
+void claes_batches_turn_to_sealing(const struct claes_batches *batches, struct claes_batch *batch);
+
+/* Beats the pulse, and ends the series if that has stopped. */
+void claes_batches_beat(struct claes_batches *batches);
 
 /* For a batch whose request the device has done, and whose text is still the input: false if the
  * device has got a tag wrong. */

@@ -4,6 +4,7 @@
 #ifndef CLAES_SCHEDULE_SERIES_H
 #define CLAES_SCHEDULE_SERIES_H
 
+#include "engine_core/base/pulse.h"
 #include "engine_core/device/opencl/destination.h"
 #include "engine_core/modes/messages.h"
 
@@ -32,9 +33,6 @@ struct claes_sink {
     bool any_order; /* Else there is one write at a time, in order. */
     uint8_t *room;  /* Optional: CLAES_SERIES_ROOM for each of one or more lanes. */
     size_t room_bytes;
-    /* Optional, and on the calling thread: the bytes of text done so far. False cancels. */
-    bool (*progress)(void *object, uint64_t bytes);
-    void *progress_object;
 };
 
 /* Why a series has given CLAES_E_CLIENT or CLAES_E_DATA. Of several, the first in the text counts.
@@ -50,12 +48,18 @@ enum claes_series_fault {
     CLAES_SERIES_FORGED,   /* The tag of `bad_message` is wrong or incomplete. */
 };
 
+/* Its owner wipes it. */
+struct claes_chunk_key {
+    uint8_t key[32];
+    size_t key_bytes; /* 16 or 32. */
+    uint8_t nonce[CLAES_NONCE_BYTES];
+};
+
 struct claes_series {
-    const uint8_t *key; /* Of 16 or 32 bytes. */
-    size_t key_bytes;
-    const uint8_t *nonce;
+    /* What the source is sealed under, and the sink's output. One of them may be NULL. */
+    const struct claes_chunk_key *from, *to;
     uint64_t most_messages;
-    bool sealing;
+    struct claes_pulse *pulse; /* It counts the bytes of text that are done. */
     struct claes_source source;
 
     /* For unsealing: the text that is wanted, in rising order, without overlap, and none empty.

@@ -70,6 +70,8 @@ static void finish_check(struct run *run, struct flight *flight)
     }
     claes_batches_judge(batches, batch);
     batches->scheduler->device_bytes += batch->bytes;
+    batches->series->pulse->bytes += batch->bytes;
+    claes_batches_beat(batches);
     flight->copying = batches->stop_at == UINT64_MAX;
     if (flight->copying)
         claes_queue_start_scatter(flight->slot->queue, run->destination, batch->span,
@@ -144,10 +146,10 @@ void claes_batches_to_device(struct claes_batches *batches)
     uint64_t messages = claes_batches_messages(batches);
     if (messages == 0)
         return;
-    claes_device_start(scheduler->device, batches->request.algorithm, true);
+    claes_device_start(scheduler->device, batches->opening.algorithm, true);
     struct run run = {.batches = batches,
                       .generation =
-                          claes_device_acquire(scheduler->device, batches->request.algorithm)};
+                          claes_device_acquire(scheduler->device, batches->opening.algorithm)};
     if (run.generation == NULL) {
         err.status = claes_device_refusal(scheduler->device, &err);
         claes_batches_fail(batches, 0, &err);

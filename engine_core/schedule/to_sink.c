@@ -19,10 +19,15 @@ struct run {
     bool several;    /* Batches. Then even a small one may go to the device. */
     bool first_only; /* A stream may be too short for threads. */
     pthread_mutex_t lock;
-    pthread_cond_t turned;
     uint64_t turn; /* The ticket that may be written next. */
-    _Atomic uint64_t done_bytes;
-    uint64_t reported_bytes;
+    bool writing;
+    /* By ticket: each lane has one batch in hand, so no two of those meet here. */
+    struct seat {
+        struct claes_batch *batch;
+        pthread_cond_t written;
+    } seats[MOST_LANES];
+    unsigned others; /* Lanes that are running, beside the caller's. */
+    pthread_cond_t ended;
 };
 
 /* Leaves the batch as it was, unless it succeeds. */
@@ -113,7 +118,7 @@ static int write_batch(struct claes_batches *batches, struct claes_batch *batch)
     size_t messages =
         stop_at - first < batch->messages ? (size_t)(stop_at - first) : batch->messages;
     size_t bytes = claes_min(batch->bytes, messages * MESSAGE);
-    if (batches->series->sealing) {
+    if (batches->series->to != NULL) {
         struct iovec parts[2 * CLAES_SERIES_ROOM / MESSAGE];
         return sink->write(
             sink->object, 0, first * (MESSAGE + CLAES_TAG_BYTES), parts,
@@ -130,57 +135,87 @@ static int write_batch(struct claes_batches *batches, struct claes_batch *batch)
     return error;
 }
 
-static void deliver(struct run *run, struct claes_batch *batch)
+static void write_or_fail(struct claes_batches *batches, struct claes_batch *batch)
 {
-    bool ordered = !run->batches->series->sink.any_order;
-    if (ordered) {
-        pthread_mutex_lock(&run->lock);
-        while (run->turn != batch->ticket)
-            pthread_cond_wait(&run->turned, &run->lock);
-        pthread_mutex_unlock(&run->lock);
-    }
-    int error = write_batch(run->batches, batch);
+    int error = write_batch(batches, batch);
     if (error != 0)
-        claes_batches_fault(run->batches, batch->request.first_message, CLAES_SERIES_UNWRITTEN,
-                            error);
-    if (ordered) {
-        pthread_mutex_lock(&run->lock);
-        run->turn++;
-        pthread_cond_broadcast(&run->turned);
-        pthread_mutex_unlock(&run->lock);
-    }
+        claes_batches_fault(batches, batch->request.first_message, CLAES_SERIES_UNWRITTEN, error);
+    batches->series->pulse->bytes += batch->bytes;
+    claes_batches_beat(batches);
 }
 
-/* For the calling thread, which is lane 0. */
-static void report_progress(struct run *run)
+/* Under `run->lock`. */
+static void wait_for(struct run *run, pthread_cond_t *condition)
 {
-    const struct claes_sink *sink = &run->batches->series->sink;
-    run->reported_bytes = run->done_bytes;
-    if (sink->progress != NULL && run->batches->stop_at == UINT64_MAX &&
-        !sink->progress(sink->progress_object, run->reported_bytes))
-        claes_batches_fault(run->batches, 0, CLAES_SERIES_CANCELLED, 0);
+    struct timespec until = claes_time_in(CLAES_PULSE_SECONDS);
+    if (pthread_cond_timedwait(condition, &run->lock, &until) == 0)
+        return;
+    pthread_mutex_unlock(&run->lock);
+    claes_batches_beat(run->batches);
+    pthread_mutex_lock(&run->lock);
+}
+
+/* The lane whose turn it is also writes the batches that are ready behind its own, so the sink
+ * never waits for a thread to wake. */
+static void write_in_order(struct run *run, struct claes_batch *batch)
+{
+    uint64_t ticket = batch->ticket;
+    pthread_mutex_lock(&run->lock);
+    run->seats[ticket % MOST_LANES].batch = batch;
+    if (!run->writing) {
+        run->writing = true;
+        for (struct seat *seat; (seat = &run->seats[run->turn % MOST_LANES])->batch != NULL;) {
+            pthread_mutex_unlock(&run->lock);
+            write_or_fail(run->batches, seat->batch);
+            pthread_mutex_lock(&run->lock);
+            seat->batch = NULL;
+            run->turn++;
+            pthread_cond_signal(&seat->written);
+        }
+        run->writing = false;
+    }
+    while (run->turn <= ticket)
+        wait_for(run, &run->seats[ticket % MOST_LANES].written);
+    pthread_mutex_unlock(&run->lock);
 }
 
 static void run_lane(void *argument, unsigned lane)
 {
     struct run *run = argument;
     struct claes_batches *batches = run->batches;
+    const struct claes_series *series = batches->series;
     uint8_t *room = run->rooms + lane * batches->size * MESSAGE;
     struct claes_lease lease = {0};
     struct claes_batch batch;
     bool used = false;
+    pthread_mutex_lock(&run->lock);
+    run->others += lane != 0;
+    pthread_mutex_unlock(&run->lock);
     while (!(used && run->first_only) && claes_batches_take(batches, &batch, room)) {
         used = true;
         cipher(run, &batch, &lease);
         claes_batches_judge(batches, &batch);
-        deliver(run, &batch);
-        run->done_bytes += batch.bytes;
-        if (lane == 0)
-            report_progress(run);
+        if (series->from != NULL && series->to != NULL) {
+            claes_batches_turn_to_sealing(batches, &batch);
+            cipher(run, &batch, &lease);
+            claes_batches_judge(batches, &batch);
+        }
+        if (series->sink.any_order)
+            write_or_fail(batches, &batch);
+        else
+            write_in_order(run, &batch);
     }
     claes_lease_end(&lease);
     explicit_bzero(&batch, sizeof batch);
     explicit_bzero(room, used ? batches->size * MESSAGE : 0);
+
+    /* Another lane may be stalled on a pipe, and only the caller can hear that it should stop. */
+    pthread_mutex_lock(&run->lock);
+    if (lane != 0 && --run->others == 0)
+        pthread_cond_signal(&run->ended);
+    while (lane == 0 && run->others > 0)
+        wait_for(run, &run->ended);
+    pthread_mutex_unlock(&run->lock);
 }
 
 void claes_batches_to_sink(struct claes_batches *batches)
@@ -207,7 +242,9 @@ void claes_batches_to_sink(struct claes_batches *batches)
                       .several = count > 1 && messages != UINT64_MAX,
                       .first_only = messages == UINT64_MAX,
                       .lock = PTHREAD_MUTEX_INITIALIZER,
-                      .turned = PTHREAD_COND_INITIALIZER};
+                      .ended = PTHREAD_COND_INITIALIZER};
+    for (size_t i = 0; i < MOST_LANES; i++)
+        run.seats[i].written = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     if (run.rooms == NULL) {
         claes_batches_fail(batches, 0,
                            &(struct claes_error){CLAES_E_MEMORY, "out of memory for the batches"});
@@ -220,8 +257,8 @@ void claes_batches_to_sink(struct claes_batches *batches)
     }
     if (batches->next < batches->end)
         claes_pool_run(pool, run.lanes, true, run_lane, &run);
-    if (run.reported_bytes != run.done_bytes)
-        report_progress(&run);
+    if (batches->stop_at == UINT64_MAX)
+        claes_batches_beat(batches);
     if (!lent)
         OPENSSL_free(run.rooms);
 }

@@ -1,7 +1,7 @@
 add_library(seal_rig STATIC rig.c)
 target_link_libraries(seal_rig PUBLIC claes_library claes_test_support)
 
-foreach(topic round_trips refusals descriptors secrets opencl)
+foreach(topic round_trips refusals descriptors targets secrets opencl)
   add_executable(seal_${topic} ${topic}.c)
   target_link_libraries(seal_${topic} PRIVATE seal_rig)
 endforeach()
@@ -9,7 +9,7 @@ target_include_directories(seal_opencl SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
 target_link_libraries(seal_opencl PRIVATE ${CMAKE_DL_LIBS})
 
 foreach(route host device)
-  foreach(topic round_trips refusals descriptors opencl)
+  foreach(topic round_trips refusals descriptors targets opencl)
     claes_test(NAME seal.${topic}.${route} COMMAND seal_${topic} ${route})
   endforeach()
 endforeach()

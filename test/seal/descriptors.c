@@ -327,9 +327,9 @@ static void try_half_a_batch(size_t batch)
     CHECK(setrlimit(RLIMIT_FSIZE, &usual) == 0);
     EXPECT(status, SYSTEM);
     CHECK_EQUAL(rig_error.system_error, EFBIG);
-    CHECK_EQUAL(lseek(out.fd, 0, SEEK_CUR), batch);
-    CHECK_EQUAL(contents(out.fd), batch);
-    CHECK_BYTES(scratch, sample.plain, batch);
+    CHECK_EQUAL(lseek(out.fd, 0, SEEK_CUR), batch + 99);
+    CHECK_EQUAL(contents(out.fd), batch + 99);
+    CHECK_BYTES(scratch, sample.plain, batch + 99);
     close(in);
 }
 
