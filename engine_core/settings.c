@@ -9,7 +9,7 @@
 #include <string.h>
 
 const char *const claes_host_names[CLAES_HOST_COUNT] = {
-    "auto", "vaes512", "vaes256", "aesni", "armv8", "ttable", "reference",
+    "auto", "vaes512", "vaes256", "aesni", "armv8", "bitsliced", "ttable", "reference",
 };
 
 #define ANY_HOST UINT_MAX
@@ -287,7 +287,8 @@ const struct claes_setting claes_setting_table[CLAES_SETTINGS] = {
     {"offload_threshold", "CLAES_OFFLOAD_THRESHOLD", "auto", "auto or a size such as 0, 64K or 1M",
      parse_threshold},
     {"host", "CLAES_HOST", "auto",
-     "auto, ttable, reference or, where the CPU has it, vaes512, vaes256, aesni or armv8",
+     "auto, bitsliced, ttable, reference or, where the CPU has it, vaes512, vaes256, aesni or "
+     "armv8",
      parse_host},
     {"kernel", "CLAES_KERNEL", "auto", "auto, ttable or reference", parse_kernel},
     {"threads", "CLAES_THREADS", "auto", "auto or 1 to 256", parse_threads},

@@ -1,5 +1,5 @@
-add_library(claes_host STATIC aes_reference.c aes_ttable.c cpu.c gcm_portable.c magma.c
-            select.c xor.c)
+add_library(claes_host STATIC aes_bitsliced.c aes_reference.c aes_ttable.c cpu.c ghash_portable.c
+            magma.c select.c without_clmul.c xor.c)
 
 # Vectors are explicit here. The automatic ones route scalars, secrets included, through the stack.
 target_compile_options(claes_host PRIVATE -fno-tree-vectorize -fno-tree-slp-vectorize)
@@ -7,7 +7,9 @@ target_compile_options(claes_host PRIVATE -fno-tree-vectorize -fno-tree-slp-vect
 # Instruction-set flags stay on the files that are entered only after cpu.c has found the set.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
   target_compile_definitions(claes_host PRIVATE CLAES_X86)
-  target_sources(claes_host PRIVATE x86/aes_key.c x86/width128.c x86/width256.c x86/width512.c)
+  target_sources(claes_host PRIVATE x86/aes_key.c x86/bitsliced_ssse3.c x86/width128.c
+                 x86/width256.c x86/width512.c)
+  set_source_files_properties(x86/bitsliced_ssse3.c PROPERTIES COMPILE_OPTIONS -mssse3)
   set_source_files_properties(x86/aes_key.c x86/width128.c PROPERTIES
                               COMPILE_OPTIONS "-maes;-mpclmul;-mssse3")
   set_source_files_properties(x86/width256.c PROPERTIES

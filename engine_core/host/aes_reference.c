@@ -120,7 +120,7 @@ static void ctr_blocks(const struct claes_key *key, const uint8_t *in, uint8_t *
     explicit_bzero(pad, sizeof pad);
 }
 
-#include "engine_core/host/xts_portable.h"
+#include "engine_core/host/portable_modes.h"
 
 static uint32_t sub_word(uint32_t word)
 {
@@ -140,5 +140,5 @@ const struct claes_routine claes_aes_reference = {
     .expand = claes_aes_expand,
     .run = {encrypt_blocks, decrypt_blocks, ctr_blocks, xts_encrypt, xts_decrypt},
     .run_uncached = {encrypt_blocks, decrypt_blocks, ctr_blocks, xts_encrypt, xts_decrypt},
-    .gcm = &claes_gcm_reference,
+    .gcm = &portable_gcm,
 };

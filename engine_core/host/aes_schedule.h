@@ -1,5 +1,5 @@
 /* FIPS-197's key schedule, word by word. Each routine brings its own way to do the two steps that
- * need the field, so that one with AES instructions uses no table. */
+ * need the field, so that a constant-time one uses no table. */
 #ifndef CLAES_HOST_AES_SCHEDULE_H
 #define CLAES_HOST_AES_SCHEDULE_H
 

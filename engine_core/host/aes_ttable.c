@@ -94,7 +94,7 @@ SPECIALIZED void run(enum claes_op op, const struct claes_key *key, const uint8_
 }
 
 #include "engine_core/host/entries.h"
-#include "engine_core/host/xts_portable.h"
+#include "engine_core/host/portable_modes.h"
 
 const struct claes_routine claes_aes_ttable = {
     .name = "ttable",
@@ -102,5 +102,5 @@ const struct claes_routine claes_aes_ttable = {
     .expand = claes_aes_expand,
     .run = {encrypt_blocks, decrypt_blocks, ctr_blocks, xts_encrypt, xts_decrypt},
     .run_uncached = {encrypt_blocks, decrypt_blocks, ctr_blocks, xts_encrypt, xts_decrypt},
-    .gcm = &claes_gcm_ttable,
+    .gcm = &portable_gcm,
 };

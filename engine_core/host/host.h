@@ -67,7 +67,8 @@ struct claes_gcm_routine {
 };
 
 struct claes_routine {
-    const char *name;    /* The `host` setting's value. */
+    /* The `host` setting's value. "+portable" follows it where the field's products are in C. */
+    const char *name;
     double nominal_rate; /* Rough bytes a second on one core, for plans made before calibration. */
     void (*expand)(struct claes_key *key, const uint8_t *raw, size_t raw_bytes, bool decrypt);
     claes_blocks_fn *run[CLAES_OP_COUNT];
@@ -77,11 +78,12 @@ struct claes_routine {
     const struct claes_gcm_routine *gcm; /* Only in what claes_aes_gcm_routine gives. */
 };
 
-/* The routine for `choice`, or NULL where this CPU lacks it. CLAES_HOST_AUTO gives the fastest. */
+/* The routine for `choice`, or NULL where this CPU lacks it. CLAES_HOST_AUTO gives the fastest
+ * of those that are constant-time, which are all but `ttable` and `reference`. */
 const struct claes_routine *claes_aes_routine(enum claes_host choice);
 
-/* For GCM and XTS: the same, or the next routine where the CPU lacks this one's carry-less
- * multiplication. */
+/* For GCM and XTS: the same or, where the CPU lacks this one's carry-less multiplication, the next
+ * that has AES instructions. */
 const struct claes_routine *claes_aes_gcm_routine(enum claes_host choice);
 
 /* The step-by-step routine for CLAES_HOST_REFERENCE, and the table-driven one for all others. */

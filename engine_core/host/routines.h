@@ -20,16 +20,22 @@ enum { AES_BLOCK = 16 };
 
 extern const struct claes_routine claes_aes_reference;
 extern const struct claes_routine claes_aes_ttable;
+extern const struct claes_routine claes_aes_bitsliced, claes_aes_bitsliced_ssse3;
+extern const struct claes_routine claes_aes_without_clmul;
 extern const struct claes_routine claes_aes_armv8;
 extern const struct claes_routine claes_aes_aesni;
 extern const struct claes_routine claes_aes_vaes256;
 extern const struct claes_routine claes_aes_vaes512;
 
 extern const struct claes_gcm_routine claes_gcm_aesni, claes_gcm_vaes256, claes_gcm_vaes512;
-extern const struct claes_gcm_routine claes_gcm_reference, claes_gcm_ttable;
 extern const struct claes_gcm_routine claes_gcm_armv8;
 
-/* The key schedule of both C routines. It indexes the S-box by key bytes. */
+/* `multiply` and `hash` of a claes_gcm_routine, for any CPU. */
+void claes_multiply_portable(uint8_t *a, const uint8_t *b);
+void claes_ghash_portable(const struct claes_hash_key *hash_key, uint8_t *hash, const uint8_t *data,
+                          size_t bytes);
+
+/* The key schedule of `ttable` and `reference`. It indexes the S-box by key bytes. */
 void claes_aes_expand(struct claes_key *key, const uint8_t *raw, size_t raw_bytes, bool decrypt);
 
 /* The key schedule of the three x86 routines. */

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { SCALAR_BLOCKS = 9 };
+enum { SCALAR_BLOCKS = 9 }; /* A bitsliced group, and a block that goes alone. */
 
 enum claes_status claes_test_routine(const struct claes_algorithm *algorithm,
                                      const struct claes_routine *routine, struct claes_error *err)

@@ -99,11 +99,12 @@ static void spot_check(const struct claes_piece *piece, struct claes_spots spots
 {
     const struct claes_request *request = piece->request;
     for (size_t i = 0; i < spots.count; i++) {
-        size_t at = spots.first + i * spots.stride, offset = piece->offset + at;
-        request->routine->run[CLAES_OP_CTR](
-            request->key, piece->in + at, out + i * BLOCK, 1,
-            counter_of(request, offset / MESSAGE, 2 + offset % MESSAGE / BLOCK));
+        size_t offset = piece->offset + spots.first + i * spots.stride;
+        claes_counter_to(counter_of(request, offset / MESSAGE, 2 + offset % MESSAGE / BLOCK),
+                         out + i * BLOCK, BLOCK, BLOCK);
     }
+    request->routine->run[CLAES_OP_ENCRYPT](request->key, out, out, spots.count, piece->counter);
+    claes_spots_add(piece, spots, out);
 }
 
 static void fold(struct claes_request *request, const struct claes_piece *piece)

@@ -14,7 +14,7 @@ function(conformance_test topic)
   endif()
 endfunction()
 
-set(routines ttable reference)
+set(routines bitsliced ttable reference)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   list(APPEND routines armv8)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -21,6 +21,8 @@ static const struct arrangement arrangements[] = {
     {"vaes256", HOST_ALONE "vaes256", WORKER_HOST, 4 * KIB, 4 * KIB, {"vaes", "avx2"}},
     {"aesni", HOST_ALONE "aesni", WORKER_HOST, 4 * KIB, 4 * KIB, {"aes", "sse4_1"}},
     {"armv8", HOST_ALONE "armv8", WORKER_HOST, 4 * KIB, 4 * KIB, {"aes", "asimd"}},
+    {"auto", HOST_ALONE "auto", WORKER_HOST, 4 * KIB, 4 * KIB, {NULL}},
+    {"bitsliced", HOST_ALONE "bitsliced", WORKER_HOST, 4 * KIB, 4 * KIB, {NULL}},
     {"ttable", HOST_ALONE "ttable", WORKER_HOST, 4 * KIB, 4 * KIB, {NULL}},
     {"reference", HOST_ALONE "reference", WORKER_HOST, 4 * KIB, 2 * KIB, {NULL}},
     /* A slow routine makes the planner share out updates that are cheap to check. */

@@ -49,6 +49,7 @@ static const struct row good[] = {
     {"offload_threshold", "2G", "2147483648"},
     {"offload_threshold", "010", "10"},
     {"host", "auto", "auto"},
+    {"host", "bitsliced", "bitsliced"},
     {"host", "TTable", "ttable"},
     {"host", "reference", "reference"},
     {"kernel", "auto", "ttable"},
@@ -281,6 +282,7 @@ static void check_offers(void)
 {
     check_offer("ciphers = ctr", "CTR");
     check_offer("ciphers = gcm, ecb\nhost = ttable", "ECB GCM");
+    check_offer("ciphers = auto\nhost = bitsliced", "ECB CTR");
     check_offer("ciphers = auto\nhost = ttable", "ECB CTR");
     check_offer("ciphers = auto\nhost = reference", "ECB CTR");
     check_offer("ciphers = auto, gcm\nhost = ttable", "ECB CTR GCM");

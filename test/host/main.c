@@ -11,7 +11,7 @@ static const char *const host_names[CLAES_HOST_COUNT] = {
     [CLAES_HOST_AUTO] = "auto",           [CLAES_HOST_VAES512] = "vaes512",
     [CLAES_HOST_VAES256] = "vaes256",     [CLAES_HOST_AESNI] = "aesni",
     [CLAES_HOST_ARMV8] = "armv8",         [CLAES_HOST_TTABLE] = "ttable",
-    [CLAES_HOST_REFERENCE] = "reference",
+    [CLAES_HOST_REFERENCE] = "reference", [CLAES_HOST_BITSLICED] = "bitsliced",
 };
 
 typedef const struct claes_routine *find_fn(enum claes_host choice);
@@ -25,7 +25,7 @@ static void test_basic_modes(const struct subject *subject)
 static int test_routine(find_fn *find, const char *name, void (*test)(const struct subject *))
 {
     bool magma = find == claes_magma_routine;
-    enum claes_host choice = CLAES_HOST_AUTO + 1;
+    enum claes_host choice = CLAES_HOST_AUTO;
     while (choice < CLAES_HOST_COUNT && strcmp(name, host_names[choice]) != 0)
         choice++;
     if (choice == CLAES_HOST_COUNT)
@@ -33,9 +33,16 @@ static int test_routine(find_fn *find, const char *name, void (*test)(const stru
 
     struct subject subject = {find(choice), find(CLAES_HOST_REFERENCE), magma ? 8 : 16,
                               magma ? 32 : 16};
-    if (subject.routine == NULL || (!magma && subject.routine != claes_aes_routine(choice)))
-        return SKIPPED;
-    require(strcmp(subject.routine->name, name) == 0, "got %s", subject.routine->name);
+    if (choice == CLAES_HOST_AUTO) {
+        if (!claes_cpu_has(CLAES_CPU_AES))
+            return SKIPPED;
+        require(strstr(subject.routine->name, "+portable") != NULL, "got %s",
+                subject.routine->name);
+    } else {
+        if (subject.routine == NULL || (!magma && subject.routine != claes_aes_routine(choice)))
+            return SKIPPED;
+        require(strcmp(subject.routine->name, name) == 0, "got %s", subject.routine->name);
+    }
     test(&subject);
     return PASSED;
 }
@@ -95,7 +102,7 @@ static int test_choice(void)
     require_choice(aesni | CLAES_CPU_AVX2 | CLAES_CPU_VAES, "vaes256");
     require_choice(aesni | wide, "aesni");
     require_choice(aesni, "aesni");
-    require_choice(CLAES_CPU_SSSE3 | wide | CLAES_CPU_VAES, "ttable");
+    require_choice(CLAES_CPU_SSSE3 | wide | CLAES_CPU_VAES, "bitsliced");
 
     unsigned vaes = aesni | CLAES_CPU_AVX2 | CLAES_CPU_VAES;
     unsigned clmul = CLAES_CPU_CLMUL | CLAES_CPU_VCLMUL;
@@ -103,13 +110,16 @@ static int test_choice(void)
     require_gcm_choice(vaes | clmul, "vaes256");
     require_gcm_choice(vaes | wide | CLAES_CPU_CLMUL, "aesni");
     require_gcm_choice(aesni | wide | clmul, "aesni");
-    require_gcm_choice(vaes | wide, "ttable");
+    require_gcm_choice(vaes | wide, "aesni+portable");
+    require_gcm_choice(aesni, "aesni+portable");
+    require_gcm_choice(CLAES_CPU_SSSE3 | CLAES_CPU_CLMUL, "bitsliced");
 #elif defined(__AARCH64EL__)
     require_choice(CLAES_CPU_AES, "armv8");
     require_gcm_choice(CLAES_CPU_AES | CLAES_CPU_CLMUL, "armv8");
-    require_gcm_choice(CLAES_CPU_AES, "ttable");
+    require_gcm_choice(CLAES_CPU_AES, "armv8+portable");
 #endif
-    require_choice(0, "ttable");
+    require_choice(0, "bitsliced");
+    require_gcm_choice(0, "bitsliced");
     for (enum claes_host choice = CLAES_HOST_VAES512; choice <= CLAES_HOST_ARMV8; choice++) {
         require(claes_aes_routine(choice) == NULL, "%s on a CPU without AES", host_names[choice]);
         require(claes_magma_routine(choice) == claes_magma_routine(CLAES_HOST_TTABLE),
@@ -118,9 +128,21 @@ static int test_choice(void)
     return PASSED;
 }
 
+/* Returns whether `how` is a known way. */
+static bool hide_features(const char *how)
+{
+    if (strcmp(how, "portable") == 0)
+        claes_cpu_features = CLAES_CPU_DETECTED;
+    else if (strcmp(how, "without-clmul") == 0)
+        claes_cpu_features = claes_cpu_detect() & ~(unsigned)(CLAES_CPU_CLMUL | CLAES_CPU_VCLMUL);
+    else
+        return false;
+    return true;
+}
+
 int main(int argc, char **argv)
 {
-    const char *name = argc == 2 ? argv[1] : "";
+    const char *name = argc == 2 || (argc == 3 && hide_features(argv[2])) ? argv[1] : "";
     int status = USAGE;
     if (strncmp(name, "aes-", 4) == 0)
         status = test_routine(claes_aes_routine, name + 4, test_basic_modes);
@@ -136,7 +158,10 @@ int main(int argc, char **argv)
         status = test_choice();
 
     if (status == USAGE)
-        fputs("usage: host_test {aes,gcm,xts,magma}-ROUTINE | xor-WIDTH | choice\n", stderr);
+        fputs("usage: host_test {aes,gcm,xts,magma}-ROUTINE [portable]\n"
+              "       host_test {gcm,xts}-auto without-clmul\n"
+              "       host_test xor-WIDTH | choice\n",
+              stderr);
     else if (status == SKIPPED)
         printf("SKIPPED: this CPU lacks the instructions for %s\n", name);
     else

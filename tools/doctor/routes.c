@@ -186,6 +186,20 @@ static void print_routes(const struct doctor *doctor, struct claes_engine *engin
     puts("  Sizes are of one update. Smaller updates run on the calling thread.");
 }
 
+static void print_host(struct claes_engine *engine)
+{
+    const char *basic = claes_engine_routine(engine, &claes_algorithms[CLAES_AES_128])->name;
+    const char *gcm = claes_engine_routine(engine, &claes_algorithms[CLAES_AES_128_FOR_GCM])->name;
+    const char *magma = claes_engine_routine(engine, &claes_algorithms[CLAES_MAGMA])->name;
+    unsigned threads = claes_engine_threads(engine);
+    if (strcmp(basic, gcm) == 0)
+        report("%-14s %s for AES, %s for Magma; threads: %u", "Host", basic, magma, threads);
+    else
+        report("%-14s %s for ECB and CTR, %s for GCM, XTS and sealed files, %s for Magma; "
+               "threads: %u",
+               "Host", basic, gcm, magma, threads);
+}
+
 void check_routes(struct doctor *doctor)
 {
     struct claes_settings settings = doctor->settings;
@@ -206,10 +220,7 @@ void check_routes(struct doctor *doctor)
         check_pins(doctor, engine);
         check_cache(doctor);
     }
-    report("%-14s %s for AES, %s for Magma; threads: %u", "Host",
-           claes_engine_routine(engine, &claes_algorithms[CLAES_AES_128])->name,
-           claes_engine_routine(engine, &claes_algorithms[CLAES_MAGMA])->name,
-           claes_engine_threads(engine));
+    print_host(engine);
     print_routes(doctor, engine, with_device);
     claes_engine_free(engine);
 }
