@@ -1,6 +1,7 @@
 """The package's exceptions."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -16,7 +17,19 @@ class WrongKeyError(Error):
 class DamagedError(Error):
     """The file is cut or damaged, at `offset` in the sealed file."""
 
-    offset = 0
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        # A DataLoader rebuilds its worker's exception from the type and the traceback's text. There
+        # the last of `damage_at`'s notes is this exception's.
+        found = re.findall(r"^DamagedError\.offset is ([0-9]{1,20})$", str(self), re.MULTILINE)
+        self.offset = int(found[-1]) if found else 0
+
+
+def damage_at(offset: int, text: str) -> DamagedError:
+    damage = DamagedError(text)
+    damage.offset = offset
+    damage.add_note(f"DamagedError.offset is {offset}")
+    return damage
 
 
 class FormatError(Error):

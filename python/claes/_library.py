@@ -13,7 +13,7 @@ from ctypes import c_bool, c_char, c_char_p, c_int, c_int64, c_size_t, c_uint64,
 from importlib import resources
 from typing import Any
 
-from ._errors import DamagedError, DeviceError, Error, WrongKeyError
+from ._errors import DeviceError, Error, WrongKeyError, damage_at
 
 StrPath = str | os.PathLike[str]
 Key = bytes | bytearray | memoryview
@@ -52,9 +52,7 @@ class Failure(ctypes.Structure):
     def exception(self) -> Exception:
         text = os.fsdecode(self.text)
         if self.status in (Status.CUT, Status.DAMAGED):
-            damage = DamagedError(text)
-            damage.offset = self.offset
-            return damage
+            return damage_at(self.offset, text)
         if self.status == Status.SYSTEM:
             return OSError(self.system_error, text)
         if self.status == Status.INVALID:
@@ -108,6 +106,19 @@ class SharedMemory(ctypes.Structure):
     _fields_ = [("fd", c_int), ("bytes", c_uint64)]
 
 
+class Scan(ctypes.Structure):
+    _fields_ = [
+        ("position", c_size_t),
+        ("has_metadata", c_bool),
+        ("name_start", c_size_t),
+        ("name_end", c_size_t),
+        ("dtype", c_char * 16),
+        ("dimensions", c_size_t),
+        ("shape", c_uint64 * 64),
+        ("offsets", c_uint64 * 2),
+    ]
+
+
 class CounterRecord(ctypes.Structure):
     _fields_ = [("values", c_uint64 * 5)]
 
@@ -130,6 +141,8 @@ def _load() -> ctypes.CDLL:
         "sealed_read": [c_int, p, Range, p, p],
         "sealed_scatter": [c_int, p, p, size, p, size, p],
         "sealed_to_shared": [c_int, p, p, size, p, size, p],
+        "scan_next": [c_int, ctypes.POINTER(Scan), p, size],
+        "scan_all": [c_int, ctypes.POINTER(Scan), p, size],
         "gpu_open": [c_int, c_int, p, p],
         "cuda_text": [c_char_p, c_int],
         "slab_new": [c_int, p, size, size, p],
@@ -152,8 +165,11 @@ lib = _load()
 def call(function: Any, *arguments: object) -> None:
     """Calls a function whose last argument is its error, and raises that."""
     failure = Failure()
-    if function(*arguments, ctypes.byref(failure)) != Status.OK:
-        raise failure.exception()
+    try:
+        if function(*arguments, ctypes.byref(failure)) != Status.OK:
+            raise failure.exception()
+    finally:
+        del arguments  # Or a traceback would keep a closed file's handle.
 
 
 def span_array(spans: list[Span]) -> ctypes.Array[SpanRecord]:

@@ -1,15 +1,33 @@
 """The header of a safetensors file: its length in 8 bytes, then JSON that places each tensor."""
 
+import codecs
+import ctypes
 import json
 import math
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from ._errors import FormatError
+from ._library import Scan, lib
 from ._sealed import Sealed
 
 MOST_HEADER_BYTES = 100_000_000  # The format's own limit.
-MOST_DIMENSIONS = 64
+BLOCK_BYTES = 1 << 16
+MOST_NAME_SHOWN = 200
+
+# The values of `enum claes_scan_result`.
+TENSOR, END = 0, 1
+HEADER_FAULTS = {
+    2: "the safetensors header is not a JSON object, or is nested too deeply",
+    3: "the safetensors header's __metadata__ is not one object of strings",
+}
+TENSOR_FAULTS = {
+    4: "has no description",
+    5: "repeats a field",
+    6: "has an unknown dtype",
+    7: "has an invalid shape",
+    8: "has invalid offsets",
+}
 
 # Bits, and the name in PyTorch and in NumPy or ml_dtypes. Types under 8 bits are packed.
 DTYPES = {
@@ -36,6 +54,7 @@ DTYPES = {
     "F6_E3M2": (6, "uint8"),
     "F4": (4, "uint8"),
 }
+DTYPE_NAMES = {name.encode(): name for name in DTYPES}
 
 
 class Entry(NamedTuple):
@@ -46,62 +65,73 @@ class Entry(NamedTuple):
     shape: list[int]
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members = dict(pairs)
-    if len(members) < len(pairs):
-        raise FormatError("the safetensors header repeats a name")
-    return members
+def _fault(name: str, text: str) -> FormatError:
+    return FormatError(f"tensor {name[:MOST_NAME_SHOWN]!r} {text}")
 
 
-def _are_counts(values: object) -> bool:
-    return isinstance(values, list) and all(type(each) is int and each >= 0 for each in values)
+def _is_utf8(text: memoryview) -> bool:
+    """In blocks, as a `str` can take four times the room. The exception would carry plaintext."""
+    blocks = (text[start : start + BLOCK_BYTES] for start in range(0, len(text), BLOCK_BYTES))
+    try:
+        for _ in codecs.iterdecode(map(bytes, blocks), "utf-8"):
+            pass
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
-def _entry(name: str, fields: Any, start: int) -> Entry:
-    if not isinstance(fields, dict):
-        raise FormatError(f"tensor {name!r} has no description")
-    dtype, shape, offsets = (
-        fields.get("dtype"),
-        fields.get("shape", 0),
-        fields.get("data_offsets", 0),
-    )
-    if not isinstance(dtype, str) or dtype not in DTYPES:
-        raise FormatError(f"tensor {name!r} has an unknown dtype")
-    if not _are_counts(shape) or len(shape) > MOST_DIMENSIONS:
-        raise FormatError(f"tensor {name!r} has an invalid shape")
-    if not _are_counts(offsets) or len(offsets) != 2:
-        raise FormatError(f"tensor {name!r} has invalid offsets")
-    bits = DTYPES[dtype][0]
+def _name(text: memoryview, scan: Scan) -> str:
+    name = str(text[scan.name_start + 1 : scan.name_end - 1], "utf-8")
+    return json.loads(f'"{name}"') if "\\" in name else name
+
+
+def _entry(name: str, scan: Scan, start: int) -> Entry:
+    dtype = DTYPE_NAMES.get(scan.dtype)
+    if dtype is None:
+        raise _fault(name, "has an unknown dtype")
+    bits, shape, (begin, end) = DTYPES[dtype][0], scan.shape[: scan.dimensions], scan.offsets[:]
     # The lengths and strides of an empty tensor must not overflow either.
     if math.prod(filter(None, shape)) * max(bits, 8) >= 8 << 63:
-        raise FormatError(f"tensor {name!r} has too large a shape")
-    size = offsets[1] - offsets[0]
-    if size * 8 != math.prod(shape) * bits:
-        raise FormatError(f"the offsets of tensor {name!r} do not fit its shape and dtype")
-    return Entry(start + offsets[0], size, name, dtype, shape)
+        raise _fault(name, "has too large a shape")
+    if (end - begin) * 8 != math.prod(shape) * bits:
+        raise _fault(name, "has offsets that do not fit its shape and dtype")
+    return Entry(start + begin, end - begin, name, dtype, shape)
+
+
+def _entries(sealed: Sealed, length: int) -> Iterator[Entry]:
+    terminated = ctypes.create_string_buffer(length + 1)
+    text = memoryview(terminated).cast("B")[:length]
+    sealed.read_into(8, text)
+    if not _is_utf8(text):
+        raise FormatError("the safetensors header is not JSON in UTF-8")
+    # A first pass finds most faults before anything is built.
+    result = lib.claes_scan_all(scan := Scan(), terminated, length)
+    if result in TENSOR_FAULTS:
+        raise _fault(_name(text, scan), TENSOR_FAULTS[result])
+    if result != END:
+        raise FormatError(HEADER_FAULTS[result])
+    scan, names = Scan(), set()
+    while lib.claes_scan_next(scan, terminated, length) == TENSOR:
+        name = _name(text, scan)
+        if name in names:
+            raise _fault(name, "repeats another's name")
+        names.add(name)
+        yield _entry(name, scan, 8 + length)
 
 
 def read_header(sealed: Sealed) -> list[Entry]:
     """Returns the entries in the order of their data, which they cover exactly."""
     if sealed.size < 8:
         raise FormatError("the plaintext is too short to be a safetensors file")
-    length = int.from_bytes(sealed.read(0, 8), "little")
+    sealed.read_into(0, prefix := bytearray(8))
+    length = int.from_bytes(prefix, "little")
     if length > min(MOST_HEADER_BYTES, sealed.size - 8):
         raise FormatError("the plaintext does not begin with the length of a safetensors header")
-    text = sealed.read(8, length)
-    try:
-        header = json.loads(text.decode(), object_pairs_hook=_without_repeats)
-    except (ValueError, RecursionError):
-        header = None  # The parser's exception would carry plaintext.
-    if not isinstance(header, dict):
-        raise FormatError("the safetensors header is not a JSON object")
-    header.pop("__metadata__", None)
-
     end = 8 + length
-    entries = sorted(_entry(name, fields, end) for name, fields in header.items())
+    entries = sorted(_entries(sealed, length))
     for entry in entries:
         if entry.offset != end:
-            raise FormatError(f"tensor {entry.name!r} overlaps another, or follows a gap")
+            raise _fault(entry.name, "overlaps another, or follows a gap")
         end += entry.size
     if end != sealed.size:
         raise FormatError(f"the tensors end at byte {end}, but the plaintext has {sealed.size}")

@@ -17,24 +17,43 @@ def _close(handle: ctypes.c_void_p, fd: int, sealer: Sealer) -> None:
     os.close(fd)
 
 
+class Handle:
+    """A `claes_sealed` and its descriptor, as an argument for ctypes.
+
+    They are closed with the last reference, so never under a call, whatever other threads do.
+    """
+
+    def __init__(self, sealer: Sealer, path: StrPath, given: object) -> None:
+        self._as_parameter_ = pointer = ctypes.c_void_p()
+        with open(os.fspath(path), "rb", buffering=0) as file:
+            fd = os.dup(file.fileno())
+        close = weakref.finalize(self, _close, pointer, fd, sealer)
+        # At exit a daemon thread may still be reading.
+        close.atexit = False  # type: ignore[misc, unused-ignore]
+        try:
+            call(lib.claes_sealed_open_fd, sealer.handle, given, fd, ctypes.byref(pointer))
+        except BaseException:
+            close()
+            raise
+
+
 class Sealed:
     def __init__(
         self, sealer: Sealer, path: StrPath, key: Key | None, password: Text | None, context: Text
     ) -> None:
         self.sealer = sealer
-        self.handle = ctypes.c_void_p()
         with secret(key, password, context) as given:
-            with open(os.fspath(path), "rb", buffering=0) as file:
-                fd = os.dup(file.fileno())
-            self.close = weakref.finalize(self, _close, self.handle, fd, sealer)
-            # At exit a daemon thread may still be reading.
-            self.close.atexit = False  # type: ignore[misc, unused-ignore]
-            try:
-                call(lib.claes_sealed_open_fd, sealer.handle, given, fd, ctypes.byref(self.handle))
-            except BaseException:
-                self.close()
-                raise
+            self._handle: Handle | None = Handle(sealer, path, given)
         self.size: int = lib.claes_sealed_size(self.handle)
+
+    @property
+    def handle(self) -> Handle:
+        if (handle := self._handle) is None:
+            raise ValueError("I/O operation on closed file")
+        return handle
+
+    def close(self) -> None:
+        self._handle = None
 
     def read_into(self, offset: int, out: bytearray | memoryview) -> None:
         """Fills `out`, which is a run of bytes."""
@@ -44,8 +63,3 @@ class Sealed:
             for done in range(0, size, STEP):
                 part = Range(offset + done, min(STEP, size - done))
                 call(lib.claes_sealed_read, self.handle, part, ctypes.addressof(start) + done)
-
-    def read(self, offset: int, size: int) -> bytearray:
-        out = bytearray(size)
-        self.read_into(offset, out)
-        return out

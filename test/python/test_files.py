@@ -4,6 +4,7 @@ import ctypes
 import errno
 import io
 import os
+import pickle
 import random
 import signal
 import struct
@@ -267,6 +268,14 @@ class FileObject(Case):
         self.assertRaises(claes.DamagedError, claes.open, sealed, KEY)
         self.assertEqual(descriptors(), before)
 
+    def test_the_offset_of_damage_survives_pickling(self):
+        sealed, chunk = self.seal(noise(MIB)), HEADER + 3 * (CHUNK + TAG)
+        flip(sealed, chunk)
+        with claes.open(sealed, KEY) as file, self.assertRaises(claes.DamagedError) as caught:
+            file.read()
+        copy = pickle.loads(pickle.dumps(caught.exception))
+        self.assertEqual((copy.offset, str(copy)), (chunk, str(caught.exception)))
+
     def test_text_and_archives(self):
         archive = io.BytesIO()
         with zipfile.ZipFile(archive, "w") as writer:
@@ -322,6 +331,36 @@ for _ in range(3):
 busy.acquire()
 """)
         self.assertEqual(result.stderr, "")
+
+    def test_closing_a_file_that_other_threads_read(self):
+        self.run_with_file("""
+from concurrent.futures import ThreadPoolExecutor
+data = claes.open(path, key).read()
+def work(file, size):
+    while True:
+        file.seek(0)
+        assert file.read(size) in data
+        busy.set()
+before = os.listdir("/proc/self/fd")
+with ThreadPoolExecutor(3) as pool:
+    for size in [9, 99999, -1] * 10:
+        file, busy = claes.open(path, key), threading.Event()
+        jobs = [pool.submit(work, file, size) for _ in range(3)]
+        busy.wait()
+        file.close()
+        assert {type(job.exception()) for job in jobs} == {ValueError}
+assert os.listdir("/proc/self/fd") == before
+""")
+
+    def test_a_file_that_is_closed_under_a_call_outlives_it(self):
+        self.run_with_file("""
+from claes._library import lib
+file, read = claes.open(path, key), lib.claes_sealed_read
+data, sealed = file.read(), file._reader.raw._sealed
+lib.claes_sealed_read = lambda *arguments: sealed.close() or read(*arguments)
+file.seek(0)
+assert file.read(1 << 20) == data[: 1 << 20]
+""")
 
     def test_a_forked_child_uses_old_files_and_new(self):
         self.run_with_file("""

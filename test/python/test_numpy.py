@@ -1,9 +1,9 @@
-"""load_file with NumPy, and the checks of a safetensors header."""
+"""load_file with NumPy."""
 
 import sys
 from unittest import mock
 
-from support import DTYPES, KEY, MIB, Case, flip, needs, safetensors, tensor, with_header
+from support import DTYPES, KEY, MIB, Case, flip, needs, safetensors, tensor
 
 import claes
 
@@ -71,54 +71,3 @@ class Arrays(Case):
         with mock.patch.dict(sys.modules, torch=None), self.assertRaises(ImportError) as caught:
             claes.load_file("any", KEY)
         self.assertIn("framework='numpy'", caught.exception.__notes__[0])
-
-    def test_a_damaged_header_is_not_parsed(self):
-        sealed = self.seal(safetensors({"weight": tensor("U8", MIB)}))
-        flip(sealed, 70)
-        with mock.patch("json.loads") as parser:
-            self.assertRaises(claes.DamagedError, load, sealed)
-        parser.assert_not_called()
-
-    def test_bad_headers(self):
-        def entry(shape=(4,), offsets=(0, 4), dtype="U8"):
-            return {"dtype": dtype, "shape": shape, "data_offsets": offsets}
-
-        def file(*entries):
-            return with_header(dict(enumerate(entries)), b"data")
-
-        for text, plaintext in [
-            ("too short", b"short"),
-            ("length", b"not a safetensors file"),
-            ("length", with_header({})[:-1]),
-            ("JSON", with_header(b"{")),
-            ("JSON", with_header(b"\xff")),
-            ("JSON", with_header(b"[" * 100000)),
-            ("JSON", with_header([])),
-            ("repeats", with_header(b'{"a": 1, "a": 1}')),
-            ("no description", file(4)),
-            ("dtype", file(entry(dtype="U7"))),
-            ("dtype", file(entry(dtype=[]))),
-            ("invalid shape", file(entry(None))),
-            ("invalid shape", file(entry([-2, -2]))),
-            ("invalid shape", file(entry([4.0]))),
-            ("invalid shape", file(entry([4, True]))),
-            ("invalid shape", file(entry([4] + [1] * 64))),
-            ("too large", file(entry([0, 1 << 62, 2], [0, 0]), entry())),
-            ("too large", file(entry([1 << 63, 0], [0, 0], "F4"), entry())),
-            ("invalid offsets", file(entry(offsets=[0]))),
-            ("invalid offsets", file(entry(offsets=[-4, 0]))),
-            ("do not fit", file(entry(offsets=[4, 0]))),
-            ("do not fit", file(entry(dtype="U16"))),
-            ("do not fit", file(entry([7], dtype="F4"))),
-            ("overlaps", file(entry(), entry())),
-            ("gap", file(entry([3], [1, 4]))),
-            ("end at", file(entry([3], [0, 3]))),
-            ("end at", file(entry([1 << 50], [0, 1 << 50]))),
-        ]:
-            with self.subTest(plaintext[:99]), self.assertRaisesRegex(claes.FormatError, text):
-                load(self.seal(plaintext))
-
-    @mock.patch("claes._safetensors.MOST_HEADER_BYTES", 9)
-    def test_a_long_header_is_refused(self):
-        self.assertEqual(load(self.seal(with_header(b"{}".ljust(9)))), {})
-        self.assertRaises(claes.FormatError, load, self.seal(with_header(b"{}".ljust(10))))

@@ -216,6 +216,20 @@ class Cpu(AnyDevice, Case):
     device, found_on, alignment = "cpu", "cpu", 16
 
 
+@needs("torch")
+class Workers(Case):
+    def test_the_offset_of_damage_leaves_a_data_loader_s_worker(self):
+        sealed, chunk = self.seal(bytes(MIB)), HEADER + 3 * (CHUNK + TAG)
+        flip(sealed, chunk)
+        file = self.enterContext(claes.open(sealed, KEY))
+        loader = torch.utils.data.DataLoader(
+            [0], num_workers=1, multiprocessing_context="fork", collate_fn=lambda _: file.read()
+        )
+        with self.assertRaisesRegex(claes.DamagedError, f"(?s)worker.*{sealed}") as caught:
+            list(loader)
+        self.assertEqual(caught.exception.offset, chunk)
+
+
 @unittest.skipUnless(torch and torch.cuda.is_available(), "needs PyTorch and a CUDA GPU")
 class Gpu(AnyGpu, Case):
     found_on = "cuda:0"
