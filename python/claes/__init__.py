@@ -8,7 +8,8 @@ from ._errors import (
     FormatError,
     WrongKeyError,
 )
-from ._files import read_key, seal_file, unseal_file
+from ._files import seal_file, unseal_file
+from ._keys import read_key
 from ._load import load_file
 from ._reader import SealedFile, open
 from ._sealers import Counters, counters

@@ -122,9 +122,11 @@ class Load:
                 if result := lib.claes_slab_share(slab, piece, byref(memory)):
                     reason = lib.claes_cuda_text(result).decode()
                     return Status.NO_DEVICE, f"CUDA cannot export its memory: {reason}"
-            status = lib.claes_sealed_to_shared(
-                self.sealed.handle, spans, len(spans), shared, len(shared), byref(failure)
-            )
+            with interruptible() as interrupt:
+                arguments = spans, len(spans), shared, len(shared), interrupt.progress()
+                status = lib.claes_sealed_to_shared_watched(
+                    self.sealed.handle, *arguments, byref(failure)
+                )
         finally:
             if failure.status == Status.HUNG:
                 # The device may yet write to the slabs, so they are never used or freed.

@@ -44,11 +44,20 @@ class FallbackWarning(RuntimeWarning):
     """The host decrypts and uploads, because the GPU cannot decrypt."""
 
 
+def blame(error: OSError, path: str | os.PathLike[str]) -> None:
+    """Gives a system's error its `filename`, unless it has one."""
+    if error.errno is not None and error.filename is None:
+        error.filename = os.fspath(path)
+
+
 @contextmanager
 def naming(path: str | os.PathLike[str]) -> Iterator[None]:
-    """Begins the text of an `Error` with the name of the file that it is about."""
+    """Names the file that an `Error` or an `OSError` is about."""
     try:
         yield
     except Error as error:
         error.args = (f"{os.fsdecode(path)}: {error}",)
+        raise
+    except OSError as error:
+        blame(error, path)
         raise

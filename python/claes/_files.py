@@ -1,41 +1,36 @@
-"""Key files, and sealing from file to file."""
+"""Sealing from file to file."""
 
 import ctypes
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from . import _sealers
-from ._errors import naming
-from ._library import Key, Output, StrPath, Text, call, interruptible, lib, secret
-from ._output import writing
-
-
-def read_key(path: StrPath) -> bytes:
-    """Reads a key file as `claes keygen` writes it: 32 or 64 hex digits."""
-    name = os.fsencode(path)
-    if b"\0" in name:
-        raise ValueError("embedded null byte")
-    key, size = ctypes.create_string_buffer(32), ctypes.c_size_t()
-    try:
-        call(lib.claes_read_key, name, key, ctypes.byref(size))
-        return ctypes.string_at(key, size.value)
-    finally:
-        ctypes.memset(key, 0, len(key))
+from ._errors import blame, naming
+from ._library import TARGET_RENAME, Key, StrPath, Text, call, interruptible, lib, secret
 
 
 @contextmanager
-def _ends(source: StrPath, target: StrPath) -> Iterator[tuple[int, object]]:
-    """Gives the input's descriptor and a pointer to a `claes_seal_output`."""
-    with (
-        open(os.fspath(source), "rb", buffering=0) as file,
-        writing(os.fsdecode(target), os.fstat(file.fileno())) as fd,
-        naming(source),
-        interruptible() as interrupt,
-    ):
-        poll = ctypes.cast(lib.claes_interrupt_poll, ctypes.c_void_p)
-        output = Output(fd=fd, progress=poll, object=ctypes.addressof(interrupt))
-        yield file.fileno(), ctypes.byref(output)
+def _ends(source: StrPath, target: StrPath) -> Iterator[tuple[ctypes.c_void_p, object]]:
+    """Gives a `claes_target`, which is committed if the block succeeds, and a `claes_progress`."""
+    path, handle = os.fsencode(target), ctypes.c_void_p()
+    if b"\0" in path:
+        raise ValueError("embedded null byte")
+    with open(os.fspath(source), "rb", buffering=0) as file, naming(source):
+        try:
+            while not handle:  # While a FIFO has no reader, signals' handlers run between tries.
+                with suppress(InterruptedError):
+                    arguments = path, file.fileno(), TARGET_RENAME, ctypes.byref(handle)
+                    call(lib.claes_target_open, *arguments)
+            with interruptible() as interrupt:
+                yield handle, interrupt.progress()
+            call(lib.claes_target_commit, handle)
+        except OSError as error:
+            if not handle or lib.claes_target_facts(handle).failed:
+                blame(error, target)
+            raise
+        finally:
+            lib.claes_target_close(handle)
 
 
 def seal_file(
@@ -48,8 +43,10 @@ def seal_file(
 ) -> None:
     """Seals a file under a key or a password. A failure leaves the target as it was."""
     sealer = _sealers.get()
-    with secret(key, password, context) as given, _ends(source, target) as (fd, output):
-        call(lib.claes_seal_fd, sealer.handle, given, fd, output)
+    with secret(key, password, context) as given, _ends(source, target) as (to, progress):
+        if os.isatty(lib.claes_target_facts(to).fd):
+            raise ValueError(f"{os.fsdecode(target)} is a terminal, and a sealed file is not text")
+        call(lib.claes_seal_to, sealer.handle, given, to, progress)
 
 
 def unseal_file(
@@ -62,5 +59,5 @@ def unseal_file(
 ) -> None:
     """Unseals a file. A failure leaves the target as it was."""
     sealer = _sealers.get()
-    with secret(key, password, context) as given, _ends(source, target) as (fd, output):
-        call(lib.claes_unseal_fd, sealer.handle, given, fd, None, output)
+    with secret(key, password, context) as given, _ends(source, target) as (to, progress):
+        call(lib.claes_unseal_to, sealer.handle, given, None, to, progress)

@@ -39,6 +39,8 @@ class Status(enum.IntEnum):
 
 
 DEVICE_FAILURES = (Status.NO_DEVICE, Status.DEVICE, Status.HUNG)
+LONGEST_KEY_FILE = 4096
+TARGET_RENAME = 2
 
 
 class Failure(ctypes.Structure):
@@ -73,20 +75,26 @@ class Secret(ctypes.Structure):
     ]
 
 
-class Output(ctypes.Structure):
+class Progress(ctypes.Structure):
+    _fields_ = [("progress", c_void_p), ("object", c_void_p)]
+
+
+class TargetFacts(ctypes.Structure):
     _fields_ = [
         ("fd", c_int),
-        ("write", c_void_p),
-        ("any_order", c_bool),
-        ("progress", c_void_p),
-        ("object", c_void_p),
-        ("room", c_void_p),
-        ("room_bytes", c_size_t),
+        ("replaces_input", c_bool),
+        ("failed", c_bool),
+        ("temporary_name", c_char_p),
     ]
 
 
 class Interrupt(ctypes.Structure):
     _fields_ = [("may_go_on", ctypes.CFUNCTYPE(c_bool)), ("next_time", ctypes.c_double)]
+
+    def progress(self) -> object:
+        """Returns a pointer to a `claes_progress`, which is good while this object lives."""
+        poll = ctypes.cast(lib.claes_interrupt_poll, c_void_p)
+        return ctypes.byref(Progress(poll, ctypes.addressof(self)))
 
 
 class Range(ctypes.Structure):
@@ -132,15 +140,19 @@ def _load() -> ctypes.CDLL:
         "sealer_free": [None, p],
         "sealer_counters": [CounterRecord, p],
         "sealer_falls_back": [c_bool, p],
-        "read_key": [c_int, c_char_p, p, p, p],
-        "seal_fd": [c_int, p, p, c_int, p, p],
-        "unseal_fd": [c_int, p, p, c_int, p, p, p],
+        "parse_key": [c_int, c_char_p, p, size, p, p, p],
+        "target_open": [c_int, c_char_p, c_int, ctypes.c_uint, p, p],
+        "target_facts": [TargetFacts, p],
+        "target_commit": [c_int, p, p],
+        "target_close": [None, p],
+        "seal_to": [c_int, p, p, p, p, p],
+        "unseal_to": [c_int, p, p, p, p, p, p],
         "sealed_open_fd": [c_int, p, p, c_int, p, p],
         "sealed_close": [None, p],
         "sealed_size": [c_uint64, p],
         "sealed_read": [c_int, p, Range, p, p],
         "sealed_scatter": [c_int, p, p, size, p, size, p],
-        "sealed_to_shared": [c_int, p, p, size, p, size, p],
+        "sealed_to_shared_watched": [c_int, p, p, size, p, size, p, p],
         "scan_next": [c_int, ctypes.POINTER(Scan), p, size],
         "scan_all": [c_int, ctypes.POINTER(Scan), p, size],
         "gpu_open": [c_int, c_int, p, p],

@@ -2,6 +2,7 @@
 
 import io
 import os
+import weakref
 from typing import TYPE_CHECKING
 
 from . import _sealers
@@ -16,9 +17,8 @@ CHUNK_BYTES = 16384
 
 
 class _Raw(io.RawIOBase):
-    def __init__(self, sealed: Sealed, name: str) -> None:
-        self._sealed, self._name = sealed, name
-        self._position = 0
+    def __init__(self, sealed: Sealed, name: str, position: int) -> None:
+        self._sealed, self._name, self._position = sealed, name, position
 
     def readable(self) -> bool:
         return True
@@ -45,10 +45,6 @@ class _Raw(io.RawIOBase):
         self._position = origins[whence] + offset
         return self._position
 
-    def close(self) -> None:
-        super().close()
-        self._sealed.close()
-
 
 # It wraps a BufferedReader and is not one, because NumPy before 1.25 reads those by descriptor.
 class SealedFile(io.BufferedIOBase):
@@ -57,9 +53,12 @@ class SealedFile(io.BufferedIOBase):
     mode = "rb"
 
     def __init__(self, sealed: Sealed, name: str) -> None:
-        self._reader = io.BufferedReader(_Raw(sealed, name), CHUNK_BYTES)
-        self.size = sealed.size
-        self.name = name
+        self._sealed, self.size, self.name = sealed, sealed.size, name
+        self._start_at(0)
+        _files.add(self)
+
+    def _start_at(self, position: int) -> None:
+        self._reader = io.BufferedReader(_Raw(self._sealed, self.name, position), CHUNK_BYTES)
 
     def readable(self) -> bool:
         return True
@@ -94,6 +93,20 @@ class SealedFile(io.BufferedIOBase):
     def close(self) -> None:
         super().close()
         self._reader.close()
+        self._sealed.close()
+
+
+_files: weakref.WeakSet[SealedFile] = weakref.WeakSet()
+
+
+def _start_child() -> None:
+    """A reader's lock may be held by a thread that the child lacks. `tell` does not need it."""
+    for file in _files:
+        if not file.closed:
+            file._start_at(max(0, file.tell()))
+
+
+os.register_at_fork(after_in_child=_start_child)
 
 
 def open(

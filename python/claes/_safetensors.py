@@ -80,22 +80,25 @@ def _is_utf8(text: memoryview) -> bool:
     return True
 
 
-def _name(text: memoryview, scan: Scan) -> str:
-    name = str(text[scan.name_start + 1 : scan.name_end - 1], "utf-8")
-    return json.loads(f'"{name}"') if "\\" in name else name
+def _fault_at(text: memoryview, scan: Scan, fault: str) -> FormatError:
+    """Decodes no more of the name than is shown."""
+    start = text[scan.name_start + 1 : scan.name_end - 1][:MOST_NAME_SHOWN]
+    return _fault(str(start, "utf-8", "ignore"), fault)
 
 
-def _entry(name: str, scan: Scan, start: int) -> Entry:
+def _entry(text: memoryview, scan: Scan) -> Entry:
     dtype = DTYPE_NAMES.get(scan.dtype)
     if dtype is None:
-        raise _fault(name, "has an unknown dtype")
+        raise _fault_at(text, scan, "has an unknown dtype")
     bits, shape, (begin, end) = DTYPES[dtype][0], scan.shape[: scan.dimensions], scan.offsets[:]
     # The lengths and strides of an empty tensor must not overflow either.
     if math.prod(filter(None, shape)) * max(bits, 8) >= 8 << 63:
-        raise _fault(name, "has too large a shape")
+        raise _fault_at(text, scan, "has too large a shape")
     if (end - begin) * 8 != math.prod(shape) * bits:
-        raise _fault(name, "has offsets that do not fit its shape and dtype")
-    return Entry(start + begin, end - begin, name, dtype, shape)
+        raise _fault_at(text, scan, "has offsets that do not fit its shape and dtype")
+    quoted = str(text[scan.name_start : scan.name_end], "utf-8")
+    name = json.loads(quoted) if "\\" in quoted else quoted[1:-1]
+    return Entry(8 + len(text) + begin, end - begin, name, dtype, shape)
 
 
 def _entries(sealed: Sealed, length: int) -> Iterator[Entry]:
@@ -107,16 +110,16 @@ def _entries(sealed: Sealed, length: int) -> Iterator[Entry]:
     # A first pass finds most faults before anything is built.
     result = lib.claes_scan_all(scan := Scan(), terminated, length)
     if result in TENSOR_FAULTS:
-        raise _fault(_name(text, scan), TENSOR_FAULTS[result])
+        raise _fault_at(text, scan, TENSOR_FAULTS[result])
     if result != END:
         raise FormatError(HEADER_FAULTS[result])
     scan, names = Scan(), set()
     while lib.claes_scan_next(scan, terminated, length) == TENSOR:
-        name = _name(text, scan)
-        if name in names:
-            raise _fault(name, "repeats another's name")
-        names.add(name)
-        yield _entry(name, scan, 8 + length)
+        entry = _entry(text, scan)
+        if entry.name in names:
+            raise _fault(entry.name, "repeats another's name")
+        names.add(entry.name)
+        yield entry
 
 
 def read_header(sealed: Sealed) -> list[Entry]:

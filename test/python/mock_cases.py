@@ -12,7 +12,7 @@ from unittest import mock
 import mock_gpu
 import numpy
 from mock_gpu import fail, variable
-from support import KEY, MIB, Case, descriptors, flip, safetensors, settings, tensor
+from support import KEY, MIB, Case, ctrl_c, descriptors, flip, safetensors, settings, tensor
 
 import claes
 from claes import _cuda, _sealers
@@ -23,7 +23,7 @@ from claes._sealed import Sealed
 OUT_OF_MEMORY, UNKNOWN = 2, 999
 SIZES = 1, 255, 5 * MIB + 1, 257, MIB - 1, 3, 70001
 TENSORS = {str(size): tensor("U8", size) for size in SIZES}
-real_to_shared = lib.claes_sealed_to_shared
+real_to_shared = lib.claes_sealed_to_shared_watched
 
 
 class Capsule:
@@ -42,7 +42,7 @@ class OnMock(Case):
         super().setUp()
         self.enterContext(settings(log="off"))
         self.enterContext(mock.patch.multiple(_cuda, LEAST_SLAB_BYTES=MIB, PIECE_BYTES=2 * MIB))
-        self.device = self.enterContext(mock.patch.object(lib, "claes_sealed_to_shared"))
+        self.device = self.enterContext(mock.patch.object(lib, "claes_sealed_to_shared_watched"))
         self.device.side_effect = mock_gpu.to_shared
         self.warnings = self.enterContext(warnings.catch_warnings(record=True))
         warnings.simplefilter("always")
@@ -55,6 +55,7 @@ class OnMock(Case):
     def tearDown(self):
         self.assertEqual(mock_gpu.driver.mock_context_depth(), 0)
         self.assertEqual(variable("objects").value, self.objects)
+        self.device.reset_mock()  # Its record of calls keeps the files open.
         self.assertEqual(descriptors(), self.descriptors)
 
     def load(self, ordinal=0, consume=numpy.from_dlpack):
@@ -176,6 +177,23 @@ class OnMock(Case):
         for consume in mock.Mock(side_effect=KeyboardInterrupt), take_and_fail:
             self.assertRaises(KeyboardInterrupt, self.load, consume=consume)
         self.assertEqual(variable("dirty_releases").value, 0)
+
+    def test_ctrl_c_stops_the_device_and_wipes(self):
+        def slow_device(*arguments):
+            *_, progress, error = arguments
+            mock_gpu.to_shared(*arguments)
+            mock_gpu.driver.mock_work_until_cancelled(progress)
+            error._obj.status = Status.CANCELLED
+            return Status.CANCELLED
+
+        self.device.side_effect = slow_device
+        with ctrl_c(lambda: variable("working").value):
+            self.assertRaises(KeyboardInterrupt, self.load)
+        self.assertEqual(variable("cancellations").value, 1)
+        self.assertEqual((variable("uploads").value, variable("dirty_releases").value), (0, 0))
+        self.assertEqual(self.warnings, [])
+        self.device.side_effect = mock_gpu.to_shared
+        self.check_load()
 
     def test_a_missing_gpu_is_named(self):
         self.assertRaisesRegex(claes.DeviceError, "cuda:2", self.load, 2)

@@ -111,6 +111,25 @@ size_t mock_context_depth(void)
     return depth;
 }
 
+atomic_int mock_working, mock_cancellations;
+
+struct progress {
+    bool (*may_go_on)(void *object, uint64_t bytes);
+    void *object;
+};
+
+/* A long load by the device. It is in C, where no handler of Python's runs unless it is asked. */
+void mock_work_until_cancelled(const struct progress *progress)
+{
+    mock_working = 1;
+    for (int i = 0; progress->may_go_on(progress->object, 0); i++) {
+        REQUIRE(i < 20000);
+        usleep(1000);
+    }
+    mock_working = 0;
+    mock_cancellations++;
+}
+
 int cuInit(unsigned flags)
 {
     REQUIRE(flags == 0 && (owner == 0 || owner == getpid()));

@@ -38,7 +38,7 @@ def move_to_cpu(capsule):
     return old
 
 
-def to_shared(file, spans, span_count, buffers, buffer_count, error, then=Status.OK):
+def to_shared(file, spans, span_count, buffers, buffer_count, progress, error, then=Status.OK):
     """Does the OpenCL device's part: it writes through the exported descriptors."""
     assert len(spans) == span_count and len(buffers) == buffer_count
     assert all(span.place + span.bytes <= buffers[span.buffer].bytes for span in spans)

@@ -6,9 +6,12 @@ import json
 import math
 import os
 import random
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 import unittest
 from pathlib import Path
 from unittest import mock
@@ -88,6 +91,39 @@ def settings(**values):
             yield
         finally:
             _sealers.forget()
+
+
+@contextlib.contextmanager
+def ctrl_c(ready, handler=signal.default_int_handler, rescue=None):
+    """Sends SIGINT once `ready()`. If the block then goes on for long, it fails after `rescue()`."""
+    ended, late = threading.Event(), []
+
+    def send():
+        while not ready():
+            if ended.wait(0.002):
+                return
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        if not ended.wait(5) and rescue:
+            late.append(rescue())
+
+    old, sender = signal.signal(signal.SIGINT, handler), threading.Thread(target=send)
+    sender.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        sender.join()
+        signal.signal(signal.SIGINT, old)
+    assert not late, "Ctrl-C did not stop the call"
+
+
+def stalled():
+    """Whether the main thread uses next to no processor time for a while."""
+    clock = time.pthread_getcpuclockid(threading.main_thread().ident)
+    before = time.clock_gettime(clock)
+    time.sleep(0.05)
+    state = Path(f"/proc/self/task/{os.getpid()}/stat").read_text().rpartition(") ")[2][0]
+    return state == "S" and time.clock_gettime(clock) - before < 0.002
 
 
 def python(*arguments, **environment):

@@ -1,75 +1,20 @@
-"""Keys, whole files, the file object, and the life of the process."""
+"""seal_file and unseal_file."""
 
-import ctypes
 import errno
-import io
 import os
-import pickle
-import random
 import signal
 import struct
-import tempfile
-import threading
+import subprocess
+import sys
 import time
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from unittest import mock
 
-from support import (
-    CHUNK,
-    HEADER,
-    KEY,
-    MIB,
-    TAG,
-    Case,
-    descriptors,
-    flip,
-    needs,
-    noise,
-    python,
-    settings,
-)
+from support import CHUNK, HEADER, KEY, MIB, TAG, Case, ctrl_c, descriptors, flip, noise, stalled
 
 import claes
-from claes import _library, _output
 
-
-class Keys(Case):
-    def test_key_files_as_people_save_them(self):
-        path = self.folder / "key"
-        for key in KEY, KEY[:16]:
-            for text in key.hex(), key.hex().upper() + "\r\n", f" {key.hex(' ')}\n":
-                path.write_text(text)
-                self.assertEqual(claes.read_key(path), key)
-
-    def test_bad_key_files(self):
-        path = self.folder / "key"
-        self.assertRaises(FileNotFoundError, claes.read_key, path)
-        path.write_text(KEY.hex()[:-2])
-        self.assertRaises(ValueError, claes.read_key, path)
-        path.write_text(KEY.hex())
-        self.assertRaises(ValueError, claes.read_key, f"{path}\0.old")
-
-    def test_bad_secrets(self):
-        for error, text, secret in [
-            (ValueError, "either", {}),
-            (ValueError, "either", {"key": KEY, "password": "word"}),
-            (ValueError, "not 24", {"key": KEY[:24]}),
-            (ValueError, "not 0", {"key": b""}),
-            (TypeError, "read_key", {"key": KEY.hex()}),
-            (TypeError, "context", {"key": KEY, "context": 7}),
-        ]:
-            with self.subTest(text), self.assertRaisesRegex(error, text):
-                claes.seal_file(__file__, self.folder / "sealed", **secret)
-        self.assertEqual(os.listdir(self.folder), [])
-
-    def test_copies_of_secrets_are_wiped(self):
-        with mock.patch("ctypes.memset", wraps=ctypes.memset) as wipe:
-            for key, password in (KEY, None), (None, bytearray(b"word")):
-                with _library.secret(key, password, None):
-                    wipe.reset_mock()
-                self.assertEqual(wipe.call_args.args[0].raw, bytes(len(key or password)))
+ACL = "system.posix_acl_access"
 
 
 class WholeFiles(Case):
@@ -124,51 +69,42 @@ class WholeFiles(Case):
         self.assertEqual((self.out.read_bytes(), self.out.stat().st_mode & 0o777), (b"text", 0o640))
         self.assertTrue(link.is_symlink())
 
-    def test_a_file_system_without_unnamed_files(self):
-        with mock.patch.object(_output, "_open_unnamed", return_value=None):
-            self.test_a_failure_leaves_the_target()
-            self.test_a_file_replaces_itself_through_a_link_and_keeps_its_mode()
-
-    def test_a_killed_process_would_leave_nothing(self):
-        try:
-            os.close(os.open(self.folder, os.O_TMPFILE | os.O_WRONLY))
-        except (AttributeError, OSError) as error:
-            self.skipTest(f"no unnamed files: {error}")
-        with _output.writing(str(self.out), os.stat(__file__)):
-            self.assertEqual(os.listdir(self.folder), [])
-
-    def test_old_contents_stay_until_the_new_are_on_the_disk(self):
-        self.out.write_bytes(b"old")
-        with mock.patch("os.fsync", side_effect=OSError(errno.ENOSPC, "full")):
-            self.assertRaisesRegex(OSError, "full: .*out", claes.seal_file, __file__, self.out, KEY)
-        self.assertEqual((os.listdir(self.folder), self.out.read_bytes()), (["out"], b"old"))
-
     def test_nobody_gains_access(self):
         # The owner and user 4321 may read, and the group may not. The mode shows 0o640.
         entries = (1, 6, -1), (2, 4, 4321), (4, 0, -1), (16, 4, -1), (32, 0, -1)
         acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *each) for each in entries)
         self.out.touch()
         try:
-            os.setxattr(self.out, _output.ACL, acl)
+            os.setxattr(self.out, ACL, acl)
         except OSError as error:
             self.skipTest(f"no access control lists: {error}")
         os.setxattr(self.folder, "system.posix_acl_default", acl)
         claes.seal_file(__file__, self.out, KEY)
-        self.assertEqual(os.getxattr(self.out, _output.ACL), acl)
-        with mock.patch("os.fchown", side_effect=PermissionError):
-            claes.seal_file(__file__, self.out, KEY)
-        self.assertNotIn(_output.ACL, os.listxattr(self.out))
-        self.assertEqual(self.out.stat().st_mode & 0o777, 0o600)
+        self.assertEqual(os.getxattr(self.out, ACL), acl)
+        self.out.unlink()
+        self.out.touch()
+        os.removexattr(self.out, ACL)
+        claes.seal_file(__file__, self.out, KEY)
+        self.assertNotIn(ACL, os.listxattr(self.out))
 
     def test_an_open_descriptor_is_written_directly(self):
         sealed = self.seal(b"text")
-        with tempfile.TemporaryFile(dir=self.folder, buffering=0) as file:
-            os.pwrite(file.fileno(), b"old and longer", 0)
-            self.out.symlink_to(f"/dev/fd/{file.fileno()}")
-            claes.unseal_file(sealed, self.out, KEY)
-            self.assertRaisesRegex(ValueError, "source", claes.seal_file, self.out, self.out, KEY)
-            self.assertEqual(file.read(), b"text")
-        self.assertEqual(sorted(os.listdir(self.folder)), ["out", "plain", "sealed"])
+        for mode, wanted in ("ab", b"old and longer text"), ("r+b", b"text"):
+            self.out.write_bytes(b"old and longer ")
+            with open(self.out, mode) as file:
+                name = f"/dev/fd/{file.fileno()}"
+                claes.unseal_file(sealed, name, KEY)
+                self.assertRaisesRegex(
+                    ValueError, f"{name}.*input", claes.seal_file, name, name, KEY
+                )
+            self.assertEqual(self.out.read_bytes(), wanted)
+
+    def test_standard_output_is_used_as_it_is_open(self):
+        call = f"claes.unseal_file({str(self.seal(b'text'))!r}, '/dev/stdout', {KEY!r})"
+        program = f"import claes, os; os.write(1, b'<'); {call}; os.write(1, b'>')"
+        with open(self.out, "wb") as file:
+            subprocess.run([sys.executable, "-c", program], stdout=file, check=True)
+        self.assertEqual(self.out.read_bytes(), b"<text>")
 
     def test_bad_paths_are_named(self):
         missing = self.folder / "missing" / "file"
@@ -210,176 +146,109 @@ class WholeFiles(Case):
         self.assertEqual(self.out.read_bytes(), b"old")
         self.assertEqual(sorted(os.listdir(self.folder)), ["fifo", "out"])
 
+    def fifo(self):
+        os.mkfifo(path := self.folder / "fifo")
+        return path
 
-class FileObject(Case):
-    @mock.patch("claes._sealed.STEP", 50000)
-    def test_it_acts_as_any_binary_file(self):
-        data, chance = noise(MIB + 3), random.Random(1)
-        model = io.BytesIO(data)
-        with claes.open(self.seal(data), KEY) as file:
-            self.assertEqual(file.size, len(data))
-            for _ in range(300):
-                size = chance.choice([0, 1, 100, CHUNK, 200000, 1 << 60, -1, None])
-                method, *arguments = chance.choice(
-                    [
-                        ("read", size),
-                        ("readline", size),
-                        ("seek", chance.randrange(len(data) + 9999)),
-                        ("seek", chance.randrange(999), os.SEEK_CUR),
-                        ("seek", -chance.randrange(len(data)), os.SEEK_END),
-                    ]
-                )
-                self.assert_same(*(getattr(f, method)(*arguments) for f in (file, model)))
-                mine, theirs = bytearray(70000), bytearray(70000)
-                self.assertEqual(file.readinto(mine), model.readinto(theirs))
-                self.assert_same(mine, theirs)
-                self.assertEqual(file.tell(), model.tell())
-            self.assertRaises(ValueError, file.seek, -1)
-            self.assertRaises(io.UnsupportedOperation, file.fileno)
-            self.assertRaises(io.UnsupportedOperation, file.write, b"x")
-        self.assertRaises(ValueError, file.read, 1)
+    def test_ctrl_c_stops_a_stalled_source(self):
+        sealed, fifo = self.seal(noise(MIB)), self.fifo()
+        with ctrl_c(stalled, rescue=lambda: fifo.write_bytes(b"")):
+            self.assertRaises(KeyboardInterrupt, claes.seal_file, fifo, self.out, KEY)
+        for convert in claes.seal_file, claes.unseal_file:
+            for size in 0, 2 * CHUNK:
+                with open(fifo, "r+b", buffering=0) as pipe, ctrl_c(stalled, rescue=pipe.close):
+                    pipe.write(sealed.read_bytes()[:size])
+                    self.assertRaises(KeyboardInterrupt, convert, fifo, self.out, KEY)
+        self.assertEqual(sorted(os.listdir(self.folder)), ["fifo", "plain", "sealed"])
 
-    def test_damage_stops_only_the_reads_that_meet_it(self):
-        sealed = self.seal(noise(MIB))
-        flip(sealed, HEADER + 3 * (CHUNK + TAG))
-        with claes.open(sealed, KEY) as file:
-            for start in 3 * CHUNK - 1, 0, 5, CHUNK + 9:
-                file.seek(start)
-                self.assert_same(file.read(3 * CHUNK - start), noise(MIB)[start : 3 * CHUNK])
-                self.assertRaisesRegex(claes.DamagedError, f"^{sealed}: the file", file.read, 1)
-            file.seek(4 * CHUNK)
-            self.assert_same(file.read(), noise(MIB)[4 * CHUNK :])
-
-    def test_small_reads_decrypt_each_chunk_once(self):
-        with claes.open(self.seal(noise(3 * CHUNK)), KEY) as file:
-            for read in file.read, file.read1, file.readline:
-                file.seek(0)
-                before = claes.counters().host_bytes
-                self.assert_same(b"".join(iter(partial(read, 5000), b"")), noise(3 * CHUNK))
-                self.assertEqual(claes.counters().host_bytes - before, 3 * CHUNK)
-
-    def test_descriptors_are_closed(self):
-        sealed = self.seal(noise(MIB))
+    def test_ctrl_c_stops_a_stalled_target(self):
+        sealed, fifo = self.seal(noise(4 * MIB)), self.fifo()
         before = descriptors()
-        claes.open(sealed, KEY).close()
-        claes.open(sealed, KEY)
-        self.assertRaisesRegex(claes.WrongKeyError, f"^{sealed}: ", claes.open, sealed, KEY[:16])
-        os.truncate(sealed, MIB)
-        self.assertRaises(claes.DamagedError, claes.open, sealed, KEY)
+        for convert in claes.seal_file, claes.unseal_file:
+            with ctrl_c(stalled, rescue=fifo.read_bytes):
+                self.assertRaises(KeyboardInterrupt, convert, sealed, fifo, KEY)
+            with open(fifo, "r+b", buffering=0) as pipe, ctrl_c(stalled, rescue=pipe.close):
+                self.assertRaises(KeyboardInterrupt, convert, sealed, fifo, KEY)
         self.assertEqual(descriptors(), before)
 
-    def test_the_offset_of_damage_survives_pickling(self):
-        sealed, chunk = self.seal(noise(MIB)), HEADER + 3 * (CHUNK + TAG)
-        flip(sealed, chunk)
-        with claes.open(sealed, KEY) as file, self.assertRaises(claes.DamagedError) as caught:
-            file.read()
-        copy = pickle.loads(pickle.dumps(caught.exception))
-        self.assertEqual((copy.offset, str(copy)), (chunk, str(caught.exception)))
+    def test_a_handler_that_returns_lets_the_call_go_on(self):
+        sealed, fifo, jobs = self.seal(noise(MIB)), self.fifo(), []
+        with ThreadPoolExecutor() as pool:
+            with ctrl_c(stalled, lambda *_: jobs.append(pool.submit(fifo.read_bytes))):
+                claes.unseal_file(sealed, fifo, KEY)
+            self.assert_same(jobs[0].result(), noise(MIB))
 
-    def test_text_and_archives(self):
-        archive = io.BytesIO()
-        with zipfile.ZipFile(archive, "w") as writer:
-            writer.writestr("name", b"content")
-        with claes.open(self.seal(archive.getvalue()), KEY) as file:
-            self.assertEqual(zipfile.ZipFile(file).read("name"), b"content")
-        with io.TextIOWrapper(claes.open(self.seal(b"one\r\ntwo"), KEY), "utf-8") as text:
-            self.assertEqual(list(text), ["one\n", "two"])
+    def test_a_handler_s_own_exception_comes_out_as_it_is(self):
+        fifo = self.fifo()
 
-    @needs("numpy")
-    def test_numpy_load(self):
-        import numpy
+        def give_up(*_):
+            raise TimeoutError("late")
 
-        array = numpy.arange(300000.0).reshape(-1, 3)
-        for save, pick in (numpy.save, lambda got: got), (numpy.savez, lambda got: got["arr_0"]):
-            save(plain := io.BytesIO(), array)
-            with claes.open(self.seal(plain.getvalue()), KEY) as file:
-                numpy.testing.assert_array_equal(pick(numpy.load(file)), array)
+        with ctrl_c(stalled, give_up), self.assertRaisesRegex(TimeoutError, "^late$"):
+            claes.seal_file(__file__, fifo, KEY)
+        with open(fifo, "r+b", buffering=0) as pipe, ctrl_c(stalled, give_up, pipe.close):
+            self.assertRaisesRegex(TimeoutError, "^late$", claes.seal_file, fifo, self.out, KEY)
 
+    def test_a_new_file_is_no_more_open_than_its_source(self):
+        self.addCleanup(os.umask, os.umask(0o022))
+        sealed = self.seal(b"text")
+        for mode in 0o600, 0o640, 0o644:
+            sealed.chmod(mode)
+            claes.unseal_file(sealed, self.out, KEY)
+            self.assertEqual(self.out.stat().st_mode & 0o777, mode)
+            self.out.unlink()
 
-class Process(Case):
-    def run_with_file(self, program, **environment):
-        start = f"import claes, os, sys, threading; path, key = sys.argv[1], {KEY!r}\n"
-        result = python("-c", start + program, self.seal(noise(4 * MIB)), **environment)
-        self.assertEqual(result.returncode, 0, result.stderr)
-        return result
+    def test_a_source_that_changes(self):
+        source, fifo = self.folder / "log", self.fifo()
+        source.write_bytes(bytes(4 * MIB))
+        os.utime(source, (0, 0))
 
-    def test_counters(self):
-        with settings(route="host"):
-            self.assertEqual(claes.counters(), (0, 0, 0, 0, 0))
-            self.seal(noise(MIB))
-            self.assertEqual(claes.counters(), claes.Counters(host_bytes=MIB))
+        def drain():
+            with open(fifo, "rb") as pipe:
+                pipe.read(CHUNK)
+                flip(source, 9)
+                pipe.read()
 
-    def test_a_bad_setting_is_named(self):
-        with settings(threads="many"), self.assertRaisesRegex(ValueError, "(?i)threads"):
-            self.seal(b"")
+        with ThreadPoolExecutor() as pool, self.assertRaisesRegex(OSError, "changed") as caught:
+            pool.submit(drain)
+            claes.seal_file(source, fifo, KEY)
+        self.assertEqual(caught.exception.filename, str(source))
 
-    def test_counters_are_logged_at_exit(self):
-        for program in "claes.unseal_file(path, os.devnull, key)", "f = claes.open(path, key)":
-            result = self.run_with_file(program, CLAES_LOG="info", CLAES_ROUTE="host")
-            self.assertRegex(result.stderr, r"claes: device-bytes=0 host-bytes=\d+ device-errors=0")
+    def test_work_in_place_that_would_leave_plaintext_or_lose_lines(self):
+        self.out.write_bytes(b"text")
+        in_place = partial(claes.seal_file, self.out, self.out, KEY)
+        with open(self.out, "ab"):
+            self.assertRaisesRegex(ValueError, f"{self.out}.*writing", in_place)
+        os.link(self.out, other := self.folder / "other")
+        self.assertRaisesRegex(ValueError, f"{self.out}.*hard link", in_place)
+        self.assertEqual(self.out.read_bytes(), b"text")
+        claes.seal_file(__file__, self.out, KEY)
+        self.assertEqual((other.read_bytes(), other.stat().st_nlink), (b"text", 1))
 
-    def test_exit_during_calls(self):
-        result = self.run_with_file("""
-busy = threading.Semaphore(0)
-def work():
-    while True:
-        claes.unseal_file(path, os.devnull, key)
-        claes.open(path, key).read()
-        busy.release()
-for _ in range(3):
-    threading.Thread(target=work, daemon=True).start()
-busy.acquire()
-""")
-        self.assertEqual(result.stderr, "")
+    def test_an_empty_pipe_replaces_no_file(self):
+        reading, writing = os.pipe()
+        os.close(writing)
+        self.addCleanup(os.close, reading)
+        self.out.write_bytes(b"old")
+        with self.assertRaisesRegex(ValueError, f"(?=.*empty).*{self.out}"):
+            claes.seal_file(f"/dev/fd/{reading}", self.out, KEY)
+        self.assertEqual(self.out.read_bytes(), b"old")
 
-    def test_closing_a_file_that_other_threads_read(self):
-        self.run_with_file("""
-from concurrent.futures import ThreadPoolExecutor
-data = claes.open(path, key).read()
-def work(file, size):
-    while True:
-        file.seek(0)
-        assert file.read(size) in data
-        busy.set()
-before = os.listdir("/proc/self/fd")
-with ThreadPoolExecutor(3) as pool:
-    for size in [9, 99999, -1] * 10:
-        file, busy = claes.open(path, key), threading.Event()
-        jobs = [pool.submit(work, file, size) for _ in range(3)]
-        busy.wait()
-        file.close()
-        assert {type(job.exception()) for job in jobs} == {ValueError}
-assert os.listdir("/proc/self/fd") == before
-""")
+    def test_a_terminal_gets_no_sealed_file(self):
+        for fd in (ends := os.openpty()):
+            self.addCleanup(os.close, fd)
+        sealed, terminal = self.seal(b"text"), os.ttyname(ends[1])
+        self.assertRaisesRegex(ValueError, "terminal", claes.seal_file, sealed, terminal, KEY)
+        claes.unseal_file(sealed, terminal, KEY)
+        self.assertEqual(os.read(ends[0], 99), b"text")
 
-    def test_a_file_that_is_closed_under_a_call_outlives_it(self):
-        self.run_with_file("""
-from claes._library import lib
-file, read = claes.open(path, key), lib.claes_sealed_read
-data, sealed = file.read(), file._reader.raw._sealed
-lib.claes_sealed_read = lambda *arguments: sealed.close() or read(*arguments)
-file.seek(0)
-assert file.read(1 << 20) == data[: 1 << 20]
-""")
-
-    def test_a_forked_child_uses_old_files_and_new(self):
-        self.run_with_file("""
-file = claes.open(path, key)
-data = file.read()
-child = os.fork()
-file.seek(0)
-assert file.read() == data == claes.open(path, key).read()
-sys.exit(child and os.waitstatus_to_exitcode(os.wait()[1]))
-""")
-
-    def test_threads_share_a_sealer(self):
-        sealed = self.seal(noise(2 * MIB))
-        together = threading.Barrier(4)
-
-        def read(_):
-            with claes.open(sealed, KEY) as file:
-                together.wait()
-                return file.read()
-
-        with ThreadPoolExecutor(4) as pool:
-            self.assert_same(set(pool.map(read, range(4))), {noise(2 * MIB)})
+    def test_a_failed_read_or_write_names_its_file(self):
+        for source, target, number, name in [
+            (__file__, "/dev/full", errno.ENOSPC, "/dev/full"),
+            ("/proc/self/mem", self.out, errno.EIO, "/proc/self/mem"),
+        ]:
+            with self.assertRaises(OSError) as caught:
+                claes.seal_file(source, target, KEY)
+            self.assertEqual((caught.exception.errno, caught.exception.filename), (number, name))
+        self.assertRaisesRegex(ValueError, "null", claes.seal_file, __file__, f"{self.out}\0", KEY)
+        self.assertEqual(os.listdir(self.folder), [])

@@ -120,6 +120,7 @@ class Headers(Case):
             (None, b"{%s}" % pairs),
             (None, b"{%s" % b"".join(b'"%x": %s,' % (i, EMPTY) for i in range(MIB // 60))),
             (None, objects),
+            (None, b'{"%s": 0}' % "😀".ljust(MIB).encode()),
             (set(), b'{"__metadata__": {%s}}' % pairs),
             (set(), b'{"__metadata__": {"": "%s"}}' % "😀".ljust(MIB).encode()),
             ({"a"}, with_extra(objects)),

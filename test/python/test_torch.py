@@ -264,7 +264,8 @@ class MockGpu(AnyGpu, Case):
         import mock_gpu
 
         super().setUp()
-        from_dlpack, empty, real = torch.from_dlpack, torch.empty, _cuda.lib.claes_sealed_to_shared
+        from_dlpack, empty = torch.from_dlpack, torch.empty
+        real = _cuda.lib.claes_sealed_to_shared_watched
 
         def take(capsule):
             self.assertEqual(mock_gpu.move_to_cpu(capsule), (2, 0))
@@ -274,7 +275,7 @@ class MockGpu(AnyGpu, Case):
             return empty(*shape, device="cpu" if str(device) == "cuda:0" else device, **options)
 
         def library(function):
-            return mock.patch.object(_cuda.lib, "claes_sealed_to_shared", function)
+            return mock.patch.object(_cuda.lib, "claes_sealed_to_shared_watched", function)
 
         self.enterContext(mock.patch.multiple(torch, from_dlpack=take, empty=make))
         self.enterContext(mock.patch.multiple(torch.cuda, init=int, current_device=int))
