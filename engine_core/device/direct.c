@@ -9,16 +9,24 @@ static struct claes_pages whole_pages(const uint8_t *start, size_t bytes)
                                 ((uintptr_t)start + bytes) & ~mask};
 }
 
-static enum claes_reach hold_region(struct claes_generation *generation, const uint8_t *start,
-                                    size_t bytes, bool wait, struct claes_region **region)
+static struct claes_pages touched_pages(const uint8_t *start, size_t bytes)
+{
+    uintptr_t mask = claes_page_bytes() - 1;
+    return (struct claes_pages){(uintptr_t)start & ~mask,
+                                ((uintptr_t)start + bytes + mask) & ~mask};
+}
+
+static enum claes_reach hold_region(struct claes_generation *generation, struct claes_pages *pages,
+                                    double waiting_since, struct claes_region **region)
 {
     if (generation == NULL)
         return CLAES_PINNABLE;
-    enum claes_reach reach = claes_memory_hold(generation->context, start, bytes, region);
+    enum claes_reach reach = claes_memory_hold(generation->context, pages, waiting_since, region);
     if (reach != CLAES_PINNABLE)
         return reach;
+    bool wait = waiting_since > 0;
     claes_device_pin(generation->device, wait);
-    return wait ? claes_memory_hold(generation->context, start, bytes, region) : reach;
+    return wait ? claes_memory_hold(generation->context, pages, waiting_since, region) : reach;
 }
 
 static enum claes_reach pin(struct claes_generation *generation, struct claes_kept *range,
@@ -36,11 +44,12 @@ static void trim(struct claes_direct *direct, const struct claes_request *reques
                  const uint8_t *start, struct claes_pages pages)
 {
     size_t mask = request->algorithm->block_bytes - 1;
-    size_t head = (pages.begin - (uintptr_t)start + mask) & ~mask;
-    size_t tail = ((uintptr_t)start + request->bytes - pages.end + mask) & ~mask;
+    uintptr_t begin = (uintptr_t)start;
+    uintptr_t end = begin + request->bytes;
+    size_t head = pages.begin > begin ? (pages.begin - begin + mask) & ~mask : 0;
+    size_t tail = end > pages.end ? (end - pages.end + mask) & ~mask : 0;
     direct->head = head > direct->head ? head : direct->head;
     direct->tail = tail > direct->tail ? tail : direct->tail;
-    direct->kept = true;
 }
 
 void claes_direct_hold(struct claes_direct *direct, const struct claes_request *request,
@@ -63,27 +72,37 @@ void claes_direct_hold(struct claes_direct *direct, const struct claes_request *
     }
 
     enum claes_reach reach[2] = {CLAES_PINNED, CLAES_PINNED};
-    for (size_t i = 0; i < sides; i++)
+    struct claes_pages pages[2];
+    double waiting_since = wait ? claes_now() : 0;
+    for (size_t i = 0; i < sides; i++) {
+        pages[i] = ours[i] ? touched_pages(starts[i], bytes) : whole_pages(starts[i], bytes);
         reach[i] = ours[i]
-                       ? hold_region(generation, starts[i], bytes, wait, &direct->regions[i])
+                       ? hold_region(generation, &pages[i], waiting_since, &direct->regions[i])
                        : claes_kept_hold(keeper, generation != NULL ? generation->context : NULL,
-                                         whole_pages(starts[i], bytes), &direct->ranges[i]);
+                                         &pages[i], &direct->ranges[i]);
+    }
     for (size_t i = 0; i < sides && generation != NULL; i++) {
-        struct claes_pages pages = whole_pages(starts[i], bytes);
         if (!ours[i] && reach[i] == CLAES_PINNABLE && reach[1 - i] != CLAES_ORDINARY)
-            reach[i] = pin(generation, direct->ranges[i], pages);
+            reach[i] = pin(generation, direct->ranges[i], pages[i]);
+        if (reach[i] == CLAES_PINNED)
+            direct->sound[i] = pages[i];
     }
     direct->reach = reach[0] < reach[1] ? reach[0] : reach[1];
     for (size_t i = 0; i < sides && direct->reach == CLAES_PINNED; i++) {
-        if (!ours[i])
-            trim(direct, request, starts[i], whole_pages(starts[i], bytes));
+        trim(direct, request, starts[i], pages[i]);
+        direct->kept |= !ours[i];
+    }
+    if (direct->head + direct->tail >= bytes) {
+        direct->reach = CLAES_ORDINARY;
+        direct->kept = false;
+        direct->head = direct->tail = 0;
     }
 }
 
 void claes_direct_drop(struct claes_direct *direct)
 {
     for (size_t i = 0; i < 2; i++) {
-        claes_memory_drop(direct->regions[i]);
-        claes_kept_drop(direct->ranges[i]);
+        claes_memory_drop(direct->regions[i], direct->sound[i]);
+        claes_kept_drop(direct->ranges[i], direct->sound[i]);
     }
 }

@@ -13,10 +13,11 @@
 struct claes_direct {
     enum claes_reach reach; /* The lesser of the two. */
     bool kept;              /* A pin of them is on the program's own memory. */
-    size_t head, tail;      /* Bytes at either end that lie outside a kept pin's whole pages. */
+    size_t head, tail; /* Bytes at either end that lie outside the pages that the device may use. */
 
     struct claes_region *regions[2];
     struct claes_kept *ranges[2];
+    struct claes_pages sound[2];
 };
 
 /* `generation` is NULL while no device runs, and `keeper` where the program's own memory is not to

@@ -3,6 +3,7 @@
 #include "engine_core/base/util.h"
 #include "engine_core/device/opencl/pin.h"
 #include "engine_core/device/opencl/preflight.h"
+#include "engine_core/device/witness.h"
 #include "engine_core/process/limits.h"
 #include "engine_core/process/threads.h"
 #include "engine_core/process/watch.h"
@@ -31,6 +32,8 @@ struct claes_kept {
     struct claes_keeper *keeper; /* NULL once that has left. */
     const struct claes_cl_context *context;
     struct claes_pin *pin;
+    struct claes_witness witness;
+    bool again; /* The next pin replaces one that was in doubt, over all of its range. */
     unsigned holders;
     uint64_t uses;
     double used_at;
@@ -49,11 +52,6 @@ static double sweep_until;
 static bool overlap(struct claes_pages a, struct claes_pages b)
 {
     return a.begin < b.end && b.begin < a.end;
-}
-
-static bool contains(struct claes_pages outer, struct claes_pages inner)
-{
-    return outer.begin <= inner.begin && inner.end <= outer.end;
 }
 
 static size_t watch_of(const struct claes_kept *kept)
@@ -221,7 +219,8 @@ static struct claes_kept *find(const struct claes_keeper *keeper, struct claes_p
     struct claes_kept *best = NULL;
     for (struct claes_kept *kept = table; kept < table_end; kept++) {
         if (kept->keeper == keeper && (best == NULL || kept->state > best->state) &&
-            (kept->state == SEEN ? overlap(kept->pages, pages) : contains(kept->pages, pages)))
+            (kept->state == SEEN ? overlap(kept->pages, pages)
+                                 : claes_pages_contain(kept->pages, pages)))
             best = kept;
     }
     return best;
@@ -263,6 +262,8 @@ static enum claes_reach advance(struct claes_keeper *keeper, const struct claes_
             return CLAES_ORDINARY;
         if (!claes_watch_intact(watch_of(kept)))
             kept = NULL; /* The sweeper releases it. */
+        else if (!claes_watch_confirm(watch_of(kept), pages.begin, pages.end))
+            return CLAES_ORDINARY;
     }
     if (kept == NULL) {
         remember(keeper, pages, now);
@@ -286,16 +287,52 @@ static enum claes_reach advance(struct claes_keeper *keeper, const struct claes_
     return CLAES_ORDINARY;
 }
 
+/* Takes a range that only the caller holds back to being watched. The lock is let go meanwhile. */
+static bool unpin(struct claes_kept *kept)
+{
+    kept->state = CHANGING;
+    pthread_mutex_unlock(&lock);
+    bool released = claes_pin_free(kept->pin);
+    pthread_mutex_lock(&lock);
+    kept->state = released ? WATCHED : STUCK;
+    kept->again = true;
+    kept->context = NULL;
+    pthread_cond_broadcast(&changed);
+    return released;
+}
+
+/* What is left of a pin that the caller holds, once its witness is heard. The lock is let go
+ * meanwhile. */
+static enum claes_reach examine(struct claes_kept *kept, struct claes_pages *pages)
+{
+    struct claes_keeper *keeper = kept->keeper;
+    struct claes_witness witness = kept->witness;
+    pthread_mutex_unlock(&lock);
+    struct claes_verdict verdict =
+        claes_witness_ask(&witness, *pages, keeper->settings->route == CLAES_ROUTE_DEVICE);
+    pthread_mutex_lock(&lock);
+    if (verdict.pin_again && kept->holders == 1)
+        return unpin(kept) ? CLAES_PINNABLE : CLAES_ORDINARY;
+    if (claes_pages_bytes(verdict.sound) == 0) {
+        keeper->why_not = "the program takes page faults, and a buffer is not in huge pages";
+        return CLAES_ORDINARY;
+    }
+    *pages = verdict.sound;
+    return CLAES_PINNED;
+}
+
 enum claes_reach claes_kept_hold(struct claes_keeper *keeper,
-                                 const struct claes_cl_context *context, struct claes_pages pages,
+                                 const struct claes_cl_context *context, struct claes_pages *pages,
                                  struct claes_kept **kept)
 {
     struct claes_kept *found = NULL;
     pthread_mutex_lock(&lock);
-    enum claes_reach reach = advance(keeper, context, pages, &found);
-    *kept = reach != CLAES_ORDINARY ? found : NULL;
-    if (*kept != NULL)
+    enum claes_reach reach = advance(keeper, context, *pages, &found);
+    if (reach != CLAES_ORDINARY)
         found->holders++;
+    if (reach == CLAES_PINNED && (reach = examine(found, pages)) == CLAES_ORDINARY)
+        found->holders--;
+    *kept = reach != CLAES_ORDINARY ? found : NULL;
     pthread_mutex_unlock(&lock);
     return reach;
 }
@@ -341,9 +378,12 @@ static const char *make_room(const struct claes_kept *wanted, struct claes_pages
 static enum claes_status pin(struct claes_kept *kept, struct claes_cl_context *context,
                              struct claes_pages pages, struct claes_error *err)
 {
-    size_t bytes = pages.end - pages.begin;
     if (kept->state != WATCHED || kept->holders > 1)
         return claes_fail(err, CLAES_E_SHORTAGE, "no pin, as another update is using the buffer");
+    if (kept->again)
+        pages = kept->pages;
+    size_t bytes = claes_pages_bytes(pages);
+    kept->again = false;
     kept->state = CHANGING;
     kept->pages = pages;
     kept->context = context;
@@ -358,8 +398,10 @@ static enum claes_status pin(struct claes_kept *kept, struct claes_cl_context *c
     } else {
         why = "the driver has refused a pin";
         pthread_mutex_unlock(&lock);
+        claes_witness_begin(&kept->witness, pages, true);
         status = claes_pin_new(context, (void *)pages.begin, bytes, // NOLINT(*-int-to-ptr)
                                CLAES_PIN_BY_DRIVER_THREAD, &kept->pin, err);
+        claes_witness_end(&kept->witness);
         pthread_mutex_lock(&lock);
     }
     if (status == CLAES_OK) {
@@ -384,11 +426,12 @@ enum claes_status claes_kept_pin(struct claes_kept *kept, struct claes_cl_contex
     return status;
 }
 
-void claes_kept_drop(struct claes_kept *kept)
+void claes_kept_drop(struct claes_kept *kept, struct claes_pages sound)
 {
     if (kept == NULL)
         return;
     pthread_mutex_lock(&lock);
+    claes_witness_renew(&kept->witness, sound);
     kept->holders--;
     kept->used_at = claes_now();
     if (!claes_watch_intact(watch_of(kept)))

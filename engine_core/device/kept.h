@@ -3,12 +3,13 @@
  *     seen -> watched -> pinned        in three updates on a range
  *
  * A stale pin gives wrong bytes and no error. So a range is watched before it is pinned, is pinned
- * only inside an update on it, and is used only after the watcher has caught up. Pins must not
- * overlap, so this state is the process's. */
+ * only inside an update on it, and is used only after the watcher has caught up, and as far as
+ * its witness vouches for it. Pins must not overlap, so this state is the process's. */
 #ifndef CLAES_KEPT_H
 #define CLAES_KEPT_H
 
 #include "engine_core/device/opencl/context.h"
+#include "engine_core/process/pages.h"
 
 #include <stdatomic.h>
 
@@ -31,11 +32,6 @@ struct claes_keeper {
 
 struct claes_kept;
 
-/* Whole pages of an update's input or output. */
-struct claes_pages {
-    uintptr_t begin, end;
-};
-
 /* NULL if pins can be kept under these settings, and otherwise why not. Without `info` it answers
  * for the device that a start would most likely find. */
 const char *claes_kept_refusal(const struct claes_settings *settings,
@@ -46,9 +42,9 @@ const char *claes_kept_test(const struct claes_settings *settings,
                             const struct claes_device_info *info);
 
 /* Notes an update on `pages`. Unless they are ordinary, `*kept` is held until claes_kept_drop.
- * `context` is NULL while no device runs. */
+ * Pinned pages shrink to those that the device may use. `context` is NULL while no device runs. */
 enum claes_reach claes_kept_hold(struct claes_keeper *keeper,
-                                 const struct claes_cl_context *context, struct claes_pages pages,
+                                 const struct claes_cl_context *context, struct claes_pages *pages,
                                  struct claes_kept **kept);
 
 /* For pages that were held as pinnable. CLAES_E_SHORTAGE leaves them ordinary. */
@@ -56,8 +52,8 @@ CLAES_CHECKED enum claes_status claes_kept_pin(struct claes_kept *kept,
                                                struct claes_cl_context *context,
                                                struct claes_pages pages, struct claes_error *err);
 
-/* Takes NULL. */
-void claes_kept_drop(struct claes_kept *kept);
+/* Takes NULL. `sound` are the pages that were found or made pinned, if any. */
+void claes_kept_drop(struct claes_kept *kept, struct claes_pages sound);
 
 /* No call may be using the context. */
 void claes_kept_unpin_all(const struct claes_cl_context *context);

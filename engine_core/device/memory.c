@@ -3,6 +3,7 @@
 #include "engine_core/base/cancel.h"
 #include "engine_core/base/util.h"
 #include "engine_core/device/opencl/pin.h"
+#include "engine_core/device/witness.h"
 
 #include <openssl/crypto.h>
 #include <pthread.h>
@@ -17,12 +18,13 @@ struct claes_region {
     const struct claes_cl_context *pinned_by, *wanted_by; /* Each set while in that list. */
     LIST_ENTRY(claes_region) in_pinned, in_wanted;
     struct claes_pin *pin;
+    struct claes_witness witness;
     unsigned users;
     double retry_at; /* After a refused pin. */
     bool changing;   /* Its pin is being made or released, outside the lock. */
     bool freed;      /* The program has freed it meanwhile, so the changer unmaps it. */
-    /* The pin is to be replaced: its context has failed, or the process has forked, after which an
-     * older kernel may move pinned pages when they are written. */
+    /* The pin is to be replaced: it is in doubt, its context has failed, or the process has forked,
+     * after which an older kernel may move pinned pages when they are written. */
     bool stale;
     bool in_doubt; /* A pin could not be released, so the range is never unmapped. */
 };
@@ -43,16 +45,27 @@ static int by_address(const void *left, const void *right)
     return (uintptr_t)b->base + b->bytes <= (uintptr_t)a->base;
 }
 
-static struct claes_region *region_of(const uint8_t *start, size_t bytes)
+static struct claes_region *region_at(void *address)
 {
     struct claes_region *const *found =
-        tfind(&(struct claes_region){.base = (uint8_t *)start, .bytes = 1}, &tree, by_address);
-    return found != NULL && bytes <= (*found)->bytes - (size_t)(start - (*found)->base) ? *found
-                                                                                        : NULL;
+        tfind(&(struct claes_region){.base = address, .bytes = 1}, &tree, by_address);
+    return found != NULL ? *found : NULL;
+}
+
+static struct claes_pages pages_of(const struct claes_region *region)
+{
+    uintptr_t mask = claes_page_bytes() - 1;
+    uintptr_t begin = (uintptr_t)region->base;
+    return (struct claes_pages){begin, (begin + region->bytes + mask) & ~mask};
 }
 
 void *claes_memory_allocate(size_t bytes)
 {
+    /* The kernel aligns such a mapping, which leaves it no small pages that a fault puts in doubt.
+     */
+    size_t huge = claes_huge_page_bytes();
+    if (bytes >= 8 * huge && bytes <= SIZE_MAX - huge)
+        bytes = (bytes + huge - 1) / huge * huge;
     struct claes_region *region = OPENSSL_zalloc(sizeof *region);
     uint8_t *base = region != NULL ? claes_map(bytes) : NULL;
     if (base != NULL) {
@@ -142,7 +155,7 @@ static void wipe(uint8_t *base, size_t bytes)
 static void release(void *base)
 {
     pthread_mutex_lock(&lock);
-    struct claes_region *region = region_of(base, 1);
+    struct claes_region *region = region_at(base);
     if (region != NULL) {
         tdelete(region, &tree, by_address);
         region_count--;
@@ -196,24 +209,50 @@ bool claes_memory_overlaps(const uint8_t *start, size_t bytes)
     return found;
 }
 
-enum claes_reach claes_memory_hold(const struct claes_cl_context *context, const uint8_t *start,
-                                   size_t bytes, struct claes_region **region)
+/* What is left of a pin that the caller uses, once its witness is heard. The lock is let go
+ * meanwhile. */
+static enum claes_reach examine(const struct claes_cl_context *context, struct claes_region *region,
+                                struct claes_pages *pages, bool waiting)
 {
+    struct claes_witness witness = region->witness;
+    pthread_mutex_unlock(&lock);
+    struct claes_verdict verdict = claes_witness_ask(&witness, *pages, waiting);
+    pthread_mutex_lock(&lock);
+    bool sound = claes_pages_bytes(verdict.sound) > 0;
+    if (sound && (!verdict.pin_again || region->users > 1)) {
+        *pages = verdict.sound;
+        return CLAES_PINNED;
+    }
+    region->users--;
+    region->stale |= verdict.pin_again;
+    return verdict.pin_again ? reach(context, region) : CLAES_ORDINARY;
+}
+
+enum claes_reach claes_memory_hold(const struct claes_cl_context *context,
+                                   struct claes_pages *pages, double waiting_since,
+                                   struct claes_region **region)
+{
+    bool waiting = waiting_since > 0;
     *region = NULL;
     pthread_mutex_lock(&lock);
-    struct claes_region *found = region_of(start, bytes);
+    struct claes_region *found = region_at((void *)pages->begin); // NOLINT(*-int-to-ptr)
+    if (found != NULL && !claes_pages_contain(pages_of(found), *pages))
+        found = NULL;
     enum claes_reach result = reach(context, found);
+    if (result == CLAES_PINNED && !(waiting && found->witness.began_at > waiting_since))
+        result = examine(context, found, pages, waiting);
     pthread_mutex_unlock(&lock);
     if (result == CLAES_PINNED)
         *region = found;
     return result;
 }
 
-void claes_memory_drop(struct claes_region *region)
+void claes_memory_drop(struct claes_region *region, struct claes_pages sound)
 {
     if (region == NULL)
         return;
     pthread_mutex_lock(&lock);
+    claes_witness_renew(&region->witness, sound);
     region->users--;
     pthread_mutex_unlock(&lock);
 }
@@ -237,9 +276,11 @@ enum claes_status claes_memory_pin_wanted(struct claes_cl_context *context, stru
         region->stale = false;
         if (!region->in_doubt) {
             pthread_mutex_unlock(&lock);
+            claes_witness_begin(&region->witness, pages_of(region), false);
             if (claes_pin_new(context, region->base, region->bytes, CLAES_PIN_HERE, &pin, err) !=
                 CLAES_OK)
                 status = err->status;
+            claes_witness_end(&region->witness);
             pthread_mutex_lock(&lock);
         }
         set_pin(region, context, pin);

@@ -14,12 +14,15 @@ struct claes_region;
 bool claes_memory_overlaps(const uint8_t *start, size_t bytes);
 
 /* How `context` reaches a range. CLAES_PINNABLE puts it on the context's list for
- * claes_memory_pin_wanted, and CLAES_PINNED holds `*region` until claes_memory_drop. */
-enum claes_reach claes_memory_hold(const struct claes_cl_context *context, const uint8_t *start,
-                                   size_t bytes, struct claes_region **region);
+ * claes_memory_pin_wanted, and CLAES_PINNED holds `*region` until claes_memory_drop, and shrinks
+ * `pages` to those that the device may use. An update that waits for pins gives the time at which
+ * it began as `waiting_since`, and any other 0. */
+enum claes_reach claes_memory_hold(const struct claes_cl_context *context,
+                                   struct claes_pages *pages, double waiting_since,
+                                   struct claes_region **region);
 
-/* Takes NULL. */
-void claes_memory_drop(struct claes_region *region);
+/* Takes NULL. `sound` is what claes_memory_hold left of the pages. */
+void claes_memory_drop(struct claes_region *region, struct claes_pages sound);
 
 /* Called inside the gate. A region whose pin is refused counts as ordinary for a second. */
 CLAES_CHECKED enum claes_status claes_memory_pin_wanted(struct claes_cl_context *context,

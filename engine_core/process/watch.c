@@ -43,6 +43,12 @@ static bool still_ours(void)
            now.st_dev == identity.st_dev;
 }
 
+static void announce_loss(void)
+{
+    claes_watch_losses++;
+    claes_wake(&claes_watch_losses, 1);
+}
+
 static void lose(uint64_t begin, uint64_t end)
 {
     bool any = false;
@@ -50,10 +56,8 @@ static void lose(uint64_t begin, uint64_t end)
         if (watches[i].end > begin && watches[i].begin < end)
             any |= !atomic_exchange(&watches[i].lost, true);
     }
-    if (any) {
-        claes_watch_losses++;
-        claes_wake(&claes_watch_losses, 1);
-    }
+    if (any)
+        announce_loss();
 }
 
 static bool enrol(uintptr_t begin, uintptr_t end)
@@ -66,6 +70,39 @@ static bool enrol(uintptr_t begin, uintptr_t end)
 static void withdraw(uintptr_t begin, uintptr_t end)
 {
     (void)ioctl(events, UFFDIO_UNREGISTER, &(struct uffdio_range){begin, end - begin});
+}
+
+/* UFFDIO_CONTINUE does nothing to anonymous memory. It gives EINVAL for a range within one
+ * registered mapping and ENOENT for any other, so a range that spans several is asked in parts.
+ * Gives EINVAL if all of them are registered. */
+static int ask_registration(uintptr_t begin, uintptr_t end)
+{
+    size_t page = claes_page_bytes();
+    for (size_t bytes = end - begin; begin < end;) {
+        struct uffdio_continue request = {.range = {begin, bytes}};
+        int answer = ioctl(events, UFFDIO_CONTINUE, &request) == 0 ? 0 : errno;
+        if (answer == EINVAL) {
+            begin += bytes;
+            bytes = end - begin;
+        } else if (answer == ENOENT && bytes > page) {
+            bytes = bytes / page / 2 * page;
+        } else {
+            return answer;
+        }
+    }
+    return EINVAL;
+}
+
+bool claes_watch_confirm(size_t index, uintptr_t begin, uintptr_t end)
+{
+    int answer = ask_registration(begin, end);
+    /* Registering again changes nothing, and is refused if the range is now another's. */
+    if (answer == EINVAL && enrol(begin, end))
+        return true;
+    /* EAGAIN is for an event under way, anywhere. */
+    if (answer != EAGAIN && !atomic_exchange(&watches[index].lost, true))
+        announce_loss();
+    return false;
 }
 
 /* The thread that an event holds goes on as soon as it is read, hence `reading`. Gives false for
@@ -125,7 +162,7 @@ static bool next_area(FILE *maps, struct area *area)
 }
 
 /* Whole mappings are registered. A part would split its mapping, which mremap() then refuses. */
-static const char *enrol_around(uintptr_t begin, uintptr_t end)
+static const char *enrol_around(size_t index, uintptr_t begin, uintptr_t end)
 {
     FILE *maps = fopen("/proc/self/maps", "re");
     if (maps == NULL)
@@ -143,6 +180,12 @@ static const char *enrol_around(uintptr_t begin, uintptr_t end)
     fclose(maps);
     if (covered < end)
         return "a buffer is not private anonymous memory";
+    /* Afterwards nothing would show that another watch there had lapsed. */
+    for (size_t i = 0; i < CLAES_WATCHES; i++) {
+        if (i != index && watches[i].end > first && watches[i].begin < covered &&
+            !watches[i].lost && !claes_watch_confirm(i, watches[i].begin, watches[i].end))
+            lose(watches[i].begin, watches[i].end);
+    }
     if (!enrol(first, covered))
         return errno == EBUSY ? "the program watches a buffer with a userfaultfd of its own"
                               : "userfaultfd refuses a buffer";
@@ -161,7 +204,7 @@ const char *claes_watch_set(size_t index, uintptr_t begin, uintptr_t end)
         return "the program has closed claes's userfaultfd";
     claes_watch_narrow(index, begin, end);
     watches[index].lost = false;
-    return enrol_around(begin, end);
+    return enrol_around(index, begin, end);
 }
 
 /* An unmapped address can be used again before its event is even queued. But the kernel counts such
@@ -209,6 +252,9 @@ static bool sees(int change)
         (void)mmap(middle, page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
     await_noting();
     seen = seen && !claes_watch_intact(TEST_WATCH);
+    /* A new mapping is not registered, and one that has only lost its pages is. */
+    seen = seen && ask_registration((uintptr_t)middle, (uintptr_t)middle + page) ==
+                       (change == UFFD_EVENT_REMOVE ? EINVAL : ENOENT);
     munmap(pages, 3 * page);
     await_noting(); /* The next test is likely to get the same address. */
     claes_watch_narrow(TEST_WATCH, 0, 0);

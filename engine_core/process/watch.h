@@ -33,6 +33,11 @@ void claes_watch_narrow(size_t index, uintptr_t begin, uintptr_t end);
 CLAES_CHECKED bool claes_watch_catch_up(void);
 bool claes_watch_intact(size_t index);
 
+/* Makes the watch lost if a part of `begin` to `end` is no longer registered with the watcher,
+ * which shmat() with SHM_REMAP and another userfaultfd bring about with no event. False then, and
+ * also while that cannot be told. */
+CLAES_CHECKED bool claes_watch_confirm(size_t index, uintptr_t begin, uintptr_t end);
+
 /* Rises, and wakes its sleepers, whenever a watch stops being intact. */
 extern atomic_uint claes_watch_losses;
 

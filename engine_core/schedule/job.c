@@ -11,6 +11,8 @@
 /* What a device lane beside host lanes does on the host between two polls. */
 #define PIECE_BETWEEN_POLLS (16 * CLAES_KIB)
 
+#define END_PIECE (64 * CLAES_KIB)
+
 /* With this much in flight, a direct lane can sleep and wake before the device runs dry. */
 #define ENOUGH_TO_SLEEP (8 * CLAES_MIB)
 
@@ -90,13 +92,27 @@ static bool run_host_piece(struct lane *lane, size_t bytes)
     return true;
 }
 
-static void run_ragged_end(struct lane *lane, size_t offset, size_t bytes)
+static bool run_piece_of(struct lane *lane, size_t offset, size_t bytes, atomic_size_t *claimed)
 {
-    if (bytes == 0)
-        return;
-    struct claes_piece piece = claes_piece_of(lane->job->request, offset, bytes);
+    if (atomic_load_explicit(claimed, memory_order_relaxed) >= bytes)
+        return false;
+    size_t at = atomic_fetch_add_explicit(claimed, END_PIECE, memory_order_relaxed);
+    if (at >= bytes)
+        return false;
+    struct claes_piece piece =
+        claes_piece_of(lane->job->request, offset + at, claes_min(END_PIECE, bytes - at));
     piece.request->mode->on_host(&piece, false);
     finish(lane, &piece);
+    return true;
+}
+
+/* Does some of the head or the tail. They can be megabytes, so device lanes fill waits with them.
+ */
+static bool run_end_piece(struct lane *lane)
+{
+    struct claes_job *job = lane->job;
+    return run_piece_of(lane, 0, job->head, &job->head_claimed) ||
+           run_piece_of(lane, job->request->bytes - job->tail, job->tail, &job->tail_claimed);
 }
 
 /* Pieces shrink towards the end, so that all lanes stop together. */
@@ -324,7 +340,7 @@ static void run_device_lane(struct lane *lane, bool must_have_a_slot)
             if (flight->piece.bytes == 0 && lane->starting)
                 progress |= start_piece(lane, flight);
         }
-        if (progress ||
+        if (progress || run_end_piece(lane) ||
             (lane->job->plan.host_lanes > 0 && run_host_piece(lane, PIECE_BETWEEN_POLLS)))
             progress_at = claes_now();
         else
@@ -342,6 +358,8 @@ static void run_lane(void *argument, unsigned number)
     double began = timed ? claes_now() : 0;
     if (number < job->plan.device_lanes)
         run_device_lane(&lane, job->forced && number == 0);
+    while (run_end_piece(&lane))
+        continue;
     if (!job->forced)
         run_host_lane(&lane);
     if (timed && lane.done_bytes > 0)
@@ -367,10 +385,6 @@ enum claes_status claes_job_run(struct claes_job *job, struct claes_pool *pool,
         *plan = (struct claes_plan){.host_lanes = claes_pool_share(pool)};
         claes_pool_run(pool, plan->host_lanes, false, run_lane, job);
     }
-    struct lane ends = {.job = job};
-    run_ragged_end(&ends, 0, job->head);
-    run_ragged_end(&ends, job->request->bytes - job->tail, job->tail);
-    job->done_bytes += ends.done_bytes;
     for (size_t i = 0; i < job->shared_page_count; i++)
         claes_memory_replace_page(job->shared_pages[i]);
     job->seconds = claes_now() - job->began;

@@ -29,6 +29,7 @@ struct claes_job {
     uint8_t *shared_pages[2 * CLAES_MOST_DEPTH]; /* That hung downloads cover in part. */
     size_t shared_page_count;
     atomic_size_t done_bytes;
+    atomic_size_t head_claimed, tail_claimed;
     _Alignas(64) atomic_size_t claimed;
 };
 

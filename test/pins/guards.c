@@ -2,6 +2,7 @@
 #include "provider/claes.h"
 #include "test/pins/rig.h"
 
+#include <errno.h>
 #include <linux/userfaultfd.h>
 #include <poll.h>
 #include <pthread.h>
@@ -11,6 +12,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
@@ -18,6 +20,17 @@
 static _Atomic enum mishap { NONE, HELD_BEFORE_READING, HELD_AFTER_READING, MISSES_IT } mishap;
 static atomic_uint events_to_spare;
 static atomic_bool held, let_go, let_go_at_registration;
+
+/* The guards for changes that raise no event would stand in for those that are tested here. So
+ * claes sees no page fault and, while a mishap is afoot, finds every range registered. */
+static atomic_bool all_registered;
+
+__attribute__((visibility("default"))) int getrusage(__rusage_who_t who, struct rusage *usage)
+{
+    int result = (int)syscall(SYS_getrusage, who, usage);
+    usage->ru_minflt = usage->ru_majflt = 0;
+    return result;
+}
 
 static bool befalls(enum mishap which)
 {
@@ -46,6 +59,10 @@ __attribute__((visibility("default"))) int ioctl(int fd, unsigned long request, 
     va_start(arguments, request);
     void *argument = va_arg(arguments, void *);
     va_end(arguments);
+    if (request == UFFDIO_CONTINUE && all_registered) {
+        errno = EINVAL;
+        return -1;
+    }
     if (request == UFFDIO_REGISTER && let_go_at_registration && held) {
         let_go = true;
         usleep(50000);
@@ -82,7 +99,9 @@ static void expect_pin_unused(struct rig *rig, const uint8_t *old_input)
 {
     memcpy(rig->in, old_input, BYTES);
     rig->in[BYTES / 3] ^= 1;
+    all_registered = true;
     CHECK_EQUAL(rig_update(rig), 0);
+    all_registered = false;
     CHECK_EQUAL(mishap, NONE);
     let_go = true;
     rig_pin(rig);
@@ -150,9 +169,12 @@ static void event_missed(void)
         map_over((output ? rig.out : rig.in) + BYTES / 2, PAGE);
         for (double start = seconds_now(); mishap != NONE; usleep(100))
             check_patience(start);
+        (output ? rig.out : rig.in)[BYTES / 2] = 0;
+        all_registered = true;
         for (double start = seconds_now(); test_counters(&rig.claes).device_errors == 0;
              check_patience(start))
             CHECK(rig_update(&rig) < BYTES);
+        all_registered = false;
         CHECK(was_logged("a wrong page"));
         rig_close(&rig);
     }

@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -45,20 +44,6 @@ static void stop_dropping_and_unmap(void)
     stop = true;
     CHECK(pthread_join(dropper, NULL) == 0);
     CHECK(munmap(rig.in, BYTES + PAGE) == 0 && munmap(rig.out, BYTES) == 0);
-}
-
-/* Claes's userfaultfd, or -1. */
-static int watch_descriptor(void)
-{
-    for (int descriptor = 0; descriptor < 1024; descriptor++) {
-        char path[32];
-        char target[64] = "";
-        snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
-        if (readlink(path, target, sizeof target - 1) > 0 &&
-            strstr(target, "[userfaultfd]") != NULL)
-            return descriptor;
-    }
-    return -1;
 }
 
 static void replace_input_page(void)

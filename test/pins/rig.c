@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -110,6 +111,19 @@ void expect_staging(struct rig *rig)
     CHECK_EQUAL(test_counters(&rig->claes).device_bytes - before, 4 * rig->bytes);
     CHECK(!layer_is_pinned(rig->in) && !layer_is_pinned(rig->out));
     expect_layer();
+}
+
+int watch_descriptor(void)
+{
+    for (int descriptor = 0; descriptor < 1024; descriptor++) {
+        char path[32];
+        char target[64] = "";
+        snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+        if (readlink(path, target, sizeof target - 1) > 0 &&
+            strstr(target, "[userfaultfd]") != NULL)
+            return descriptor;
+    }
+    return -1;
 }
 
 int watch_as_program(const uint8_t *start, size_t bytes)

@@ -53,6 +53,9 @@ void expect_staging(struct rig *rig);
 /* Registers a range with a new userfaultfd, and gives that; or -1 if another one has the range. */
 int watch_as_program(const uint8_t *start, size_t bytes);
 
+/* Claes's userfaultfd, or -1. */
+int watch_descriptor(void);
+
 /* Private anonymous memory with random contents. */
 uint8_t *map_random(size_t bytes);
 

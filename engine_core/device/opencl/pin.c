@@ -6,6 +6,7 @@
 #include "engine_core/device/opencl/pin.h"
 
 #include "engine_core/device/opencl/inside.h"
+#include "engine_core/process/pages.h"
 
 #include <openssl/crypto.h>
 
@@ -48,6 +49,8 @@ static bool create(struct claes_command *command)
     if (info->intel && !info->shares_memory)
         flags |= FORCE_HOST_MEMORY_INTEL;
 
+    /* The pages that this faults in are the new pin's or the driver's, and no other pin's. */
+    uint64_t excuse = claes_excuse_begin();
     cl_int rc;
     pin->buffer = claes_cl.clCreateBuffer(pin->context->handle, flags, pin->bytes, pin->base, &rc);
     if (pin->buffer == NULL)
@@ -55,6 +58,7 @@ static bool create(struct claes_command *command)
             &command->error, "clCreateBuffer, to pin host memory,", info->name, rc);
     else if ((info->amd || info->intel) && map(pin, &command->error) != CLAES_OK)
         (void)claes_cl.clReleaseMemObject(pin->buffer);
+    claes_excuse_end(excuse);
     return true;
 }
 
