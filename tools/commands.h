@@ -11,6 +11,7 @@ int claes_doctor_command(int argc, char **argv);
 int claes_enc_command(int argc, char **argv);
 int claes_keygen_command(int argc, char **argv);
 int claes_predict_command(int argc, char **argv);
+int claes_reseal_command(int argc, char **argv);
 int claes_run_command(int argc, char **argv);
 int claes_seal_command(int argc, char **argv);
 int claes_unseal_command(int argc, char **argv);

@@ -1,6 +1,7 @@
 /* The `claes` command: picks a subcommand and runs it. */
 #include "tools/commands.h"
 #include "tools/common/messages.h"
+#include "tools/io/arguments.h"
 
 #include <errno.h>
 #include <openssl/crypto.h>
@@ -11,17 +12,23 @@ static const struct command {
     const char *name;
     const char *summary;
     int (*run)(int argc, char **argv);
+    enum { PLAIN, HAS_SECRETS } arguments;
 } commands[] = {
-    {"run", "Run a program under the configuration in force plus claes", claes_run_command},
-    {"config", "Print that configuration", claes_config_command},
-    {"doctor", "Check that OpenSSL really uses claes, and say why not", claes_doctor_command},
-    {"devices", "List the OpenCL platforms and devices", claes_devices_command},
-    {"keygen", "Write a random key for sealed files", claes_keygen_command},
-    {"seal", "Encrypt a file so that any change to it is noticed", claes_seal_command},
-    {"unseal", "Check and decrypt a sealed file, or a range of it", claes_unseal_command},
-    {"enc", "Encrypt or decrypt a file, in the format of `openssl enc`", claes_enc_command},
-    {"bench", "Measure claes beside OpenSSL's default provider", claes_bench_command},
-    {"predict", "Calibrate, and predict the time by size and route", claes_predict_command},
+    {"run", "Run a program under the configuration in force plus claes", claes_run_command, PLAIN},
+    {"config", "Print that configuration", claes_config_command, PLAIN},
+    {"doctor", "Check that OpenSSL really uses claes, and say why not", claes_doctor_command,
+     PLAIN},
+    {"devices", "List the OpenCL platforms and devices", claes_devices_command, PLAIN},
+    {"keygen", "Write a random key for sealed files", claes_keygen_command, PLAIN},
+    {"seal", "Encrypt a file so that any change to it is noticed", claes_seal_command, HAS_SECRETS},
+    {"unseal", "Check and decrypt a sealed file, or a range of it", claes_unseal_command,
+     HAS_SECRETS},
+    {"reseal", "Change a sealed file's key, password or context", claes_reseal_command,
+     HAS_SECRETS},
+    {"enc", "Encrypt or decrypt a file, in the format of `openssl enc`", claes_enc_command,
+     HAS_SECRETS},
+    {"bench", "Measure claes beside OpenSSL's default provider", claes_bench_command, PLAIN},
+    {"predict", "Calibrate, and predict the time by size and route", claes_predict_command, PLAIN},
 };
 enum { COMMANDS = sizeof commands / sizeof commands[0] };
 
@@ -41,7 +48,9 @@ static int run_command(int argc, char **argv)
     for (size_t i = 0; i < COMMANDS; i++) {
         if (strcmp(argv[0], commands[i].name) == 0) {
             claes_set_command(commands[i].name);
-            return commands[i].run(argc, argv);
+            return commands[i].arguments == HAS_SECRETS
+                       ? io_run_with_secrets(commands[i].run, argc, argv)
+                       : commands[i].run(argc, argv);
         }
     }
     return claes_usage_error("there is no command or option '%s'", argv[0]);

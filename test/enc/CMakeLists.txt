@@ -5,7 +5,7 @@ foreach(suite format.Sizes format.Keys format.Gost format.Magma format.SaltLengt
               ciphers.Every ciphers.Split ciphers.OneMessage ciphers.Names
               flags.Base64 flags.Others flags.AwkwardFiles
               usage.Flags usage.Settings usage.Terminal
-              files.Streams files.Replacement files.InMemory files.Attributes files.OtherUser
+              files.Streams files.Replacement files.Attributes files.OtherUser
               files.Devices failures.Failures failures.NamedTemporary failures.FullDisk
               failures.FullExt4)
   string(REPLACE "." "-" name "enc-${suite}")

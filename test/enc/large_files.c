@@ -1,10 +1,12 @@
 /* Reads and writes sparse files past 2 GiB and 4 GiB, in the current folder. It is linked with the
  * file handling of `claes enc` and nothing else, so that it builds without a 32-bit libcrypto. */
 #include "engine_core/base/util.h"
+#include "seal/seal.h"
 #include "tools/common/messages.h"
-#include "tools/io/output.h"
+#include "tools/io/input.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <openssl/crypto.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,6 +38,23 @@ double claes_now(void)
     return 0;
 }
 
+void claes_make_printable(char *text)
+{
+    (void)text;
+}
+
+void *CRYPTO_malloc(size_t num, const char *file, int line)
+{
+    (void)file, (void)line;
+    return malloc(num);
+}
+
+void CRYPTO_free(void *ptr, const char *file, int line)
+{
+    (void)file, (void)line;
+    free(ptr);
+}
+
 void OPENSSL_cleanse(void *ptr, size_t len)
 {
     memset(ptr, 0, len);
@@ -64,13 +83,16 @@ ssize_t sendfile(int out_fd, int in_fd, off_t *offset, size_t count)
 /* Makes the file "large", which has the mark at the start of its last chunk but one. */
 static void writes(uint64_t size)
 {
-    struct io_output output;
+    struct claes_target *target = NULL;
 
-    CHECK(io_output_open(&output, "large", &(struct io_input){0}));
-    CHECK(ftruncate(output.fd, (off_t)size) == 0);
-    CHECK(io_output_fill(&output, mark, sizeof mark, (off_t)(size - 2ULL * CHUNK_BYTES)));
-    CHECK(io_output_commit(&output));
-    io_output_close(&output);
+    CHECK(claes_target_open("large", -1, 0, &target, NULL) == CLAES_SEAL_OK);
+    int fd = claes_target_facts(target).fd;
+    CHECK(ftruncate(fd, (off_t)size) == 0);
+    CHECK(lseek(fd, (off_t)(size - 2ULL * CHUNK_BYTES), SEEK_SET) > 0);
+    CHECK(claes_target_write(target, mark, sizeof mark, NULL) == CLAES_SEAL_OK);
+    CHECK(claes_target_finish(target, size, NULL) == CLAES_SEAL_OK);
+    CHECK(claes_target_commit(target, NULL) == CLAES_SEAL_OK);
+    claes_target_close(target);
 }
 
 static void reads(uint64_t size)

@@ -58,7 +58,7 @@ class Failures(Case):
             child.stdout.read(1)
             os.truncate("in", left)
             log = child.communicate()[1]
-            self.assertEqual((child.returncode, log.count(b"was truncated")), (1, 1), log)
+            self.assertEqual((child.returncode, log.count(b"while it was being read")), (1, 1), log)
 
     def start_writing(self, out, number, handler):
         def set_handler():
@@ -103,7 +103,8 @@ class NamedTemporary(Failures):
             self.skipTest("ThreadSanitizer holds a handler back while its thread waits for a mutex")
         super().test_signals()
 
-    def test_the_temporary_file_is_private(self):
+    def test_the_temporary_file_is_as_private_as_the_old_one(self):
+        os.chmod("out", 0o600)
         self.start_writing("out", signal.SIGINT, signal.SIG_DFL)
         self.assertEqual([path.stat().st_mode & 0o777 for path in Path().glob(".claes*")], [0o600])
 
@@ -119,7 +120,6 @@ class FullDisk(Case):
         os.mkdir("disk")
         if not succeeds(*self.on_small_disk("true")):
             self.skipTest("cannot mount a file system here")
-        self.env["CLAES_THREADS"] = "4"  # Enough for writing through mappings.
         # The smaller input fits once, and fails only when it is copied over the linked file.
         for size in (3 * CHUNK, 600 << 10):
             Path("in").write_bytes(bytes(size))

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import signal
 import stat
 import struct
 from pathlib import Path
@@ -46,14 +45,6 @@ class Streams(FileCase):
     def test_a_file_without_a_size(self):
         flags = [*CTR, "-in", "/proc/version"]
         self.same(self.claes(*flags), self.openssl(*flags))
-
-    def test_a_file_that_grows(self):
-        Path("in").write_bytes(bytes(12 * CHUNK))
-        child = self.start(*CTR, "-in", "in")
-        first = os.read(child.stdout.fileno(), 1)
-        with open("in", "ab") as source:
-            source.write(b"more")
-        self.same(first + child.communicate()[0], self.openssl(*CTR, "-in", "in"))
 
     def test_a_fifo_stays(self):
         os.mkfifo("fifo")
@@ -106,9 +97,7 @@ class Replacement(FileCase):
         plain = data(2 * CHUNK + 1)
         Path("in").write_bytes(plain)
         os.symlink("in", "soft")
-        for out in ("in", "soft", "hard"):
-            if out == "hard":
-                os.link("in", "hard")
+        for out in ("in", "soft"):
             flags = ["-aes-128-ecb", *PASSWORD, "-in", "in"]
             self.claes(*flags, "-out", out)
             self.same(self.openssl(*flags, "-d"), plain)
@@ -134,35 +123,6 @@ class Replacement(FileCase):
         self.claes(*flags, "-k", "wrong133", "-e", "-S", salt)
         self.claes(*flags, "-k", "right", "-d", "-S", salt)
         self.same(Path("in").read_bytes(), data(100))
-
-
-class InMemory(Case):
-    """Files on tmpfs are written through mappings, by several threads."""
-
-    parent_folder = "/dev/shm"
-
-    def setUp(self):
-        if not os.access("/dev/shm", os.W_OK) or shutil.disk_usage("/dev/shm").free < 7 * CHUNK:
-            self.skipTest("there is no room in /dev/shm")
-        super().setUp()
-        self.env["CLAES_THREADS"] = "4"
-
-    def test_with_and_without_a_header(self):
-        self.cross(["-aes-128-ecb", *PASSWORD], data(3 * CHUNK + 17), pipes=False)
-        self.cross(CTR, data(2 * CHUNK), pipes=False)
-        self.cross(CTR, data(CHUNK + CHUNK // 2 + 1), pipes=False)
-
-    def test_few_cores_use_no_mapping(self):
-        """Mappings show by their handler for SIGBUS."""
-        for name in ("ASAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS"):
-            self.env[name] = self.env.get(name, "") + ":handle_sigbus=0"
-        for threads, mapped in (("3", 0), ("4", 1)):
-            self.env["CLAES_THREADS"] = threads
-            child = self.start("-camellia-128-ctr", *PASSWORD, "-out", "out")
-            child.stdin.write(bytes(CHUNK // 2))  # More than the pipe holds, so the workers run.
-            status = Path(f"/proc/{child.pid}/status").read_text()
-            caught = int(status.split("SigCgt:")[1].split()[0], 16)
-            self.assertEqual(caught >> (signal.SIGBUS - 1) & 1, mapped)
 
 
 class Attributes(FileCase):

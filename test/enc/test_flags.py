@@ -55,8 +55,6 @@ class Others(Case):
             Path("word").write_bytes(line)
             self.same(self.openssl(*flags, "-kfile", "word"), self.claes(*flags, "-kfile", "word"))
         self.assertIn("first 127 bytes", self.log)
-        for both in (["-k", "x", "-kfile", "word"], ["-kfile", "word", "-k", "x"]):
-            self.same(self.claes(*flags, *both), self.openssl(*flags, *both))
         Path("word").write_bytes(b"\r\n")
         self.refused(1, "no password", *flags, "-kfile", "word")
         self.refused(1, "No such file", *flags, "-kfile", "absent")

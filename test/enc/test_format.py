@@ -51,9 +51,7 @@ class Keys(Case):
             ["-k", "secret", "-S", "0011223344556677"],
             ["-k", "secret", "-pbkdf2", "-salt"],
             ["-k", "secret", "-iter", "020", "-pbkdf2"],
-            ["-k", "wins", *PASSWORD],
             ["--k=a=b", "--iter=3"],
-            ["-iter", "2", "-pass", "pass:"],
             ["-iter", "2", "-pass", "env:WORD"],
             ["-iter", "2", "-pass", "file:word"],
             [*PASSWORD, "-md", "SHA512"],
@@ -74,10 +72,8 @@ class Keys(Case):
         flags = ["-aes-128-ctr", "-iter", "2", "-nosalt", "-pass", "file:word"]
         for line, warning in (
             (b"no line end", ""),
-            (b"\n", ""),
             (b"windows\r\n", "CRLF"),
             (b"x" * 2000, "first 1023 bytes"),
-            (b"ab\0cd\n", "first 2 bytes"),
         ):
             Path("word").write_bytes(line)
             expected = self.openssl(*flags, input=data(17))

@@ -25,7 +25,7 @@ class Flags(Case):
             (2, "-in needs a value", [*CTR, "-in"]),
             (2, "-d takes no value", [*CTR, "-d=1"]),
             (2, "needs -iv", ["-aes-256-ctr", "-K", KEY]),
-            (2, "-K needs hexadecimal", [*CTR, "-K", "0x12"]),
+            (2, "-K needs hexadecimal", ["-aes-256-ecb", "-K", "0x12"]),
             (2, "-iter needs a number", [*CTR, "-iter", "0"]),
             (2, "-iter needs a number", [*CTR, "-iter", "9999999999"]),
             (2, "-saltlen needs a number", [*CTR, "-saltlen", "8x"]),
@@ -41,7 +41,7 @@ class Flags(Case):
             (1, "No such file", [*CTR, "-out", ""]),
         ):
             with self.subTest(flags=flags):
-                self.refused(status, message, "-out", "out", *flags)
+                self.refused(status, message, *([] if "-out" in flags else ["-out", "out"]), *flags)
 
     def test_the_input_is_not_taken_for_the_password(self):
         Path("in").write_text("first\nsecond\n")
@@ -54,16 +54,8 @@ class Flags(Case):
             (2, ["-K", "hunter2"]),
             (2, ["--password=hunter2"]),
         ):
-            self.claes(*CTR, *flags, status=status)
+            self.claes("-aes-256-ecb", *flags, status=status)
             self.assertNotIn("hunter2", self.log)
-
-    def test_secrets_leave_the_command_line(self):
-        child = self.start(*CTR, *PASSWORD)
-        self.assertEqual(child.stdout.read(8), b"Salted__")
-        line = Path(f"/proc/{child.pid}/cmdline").read_text()
-        self.assertIn("-pass", line)
-        self.assertNotIn("secret", line)
-        self.assertNotIn(KEY, line)
 
     def test_cipher_in_capitals(self):
         self.cross(["-AES-256-CTR", *PASSWORD], data(17))
@@ -102,6 +94,16 @@ class Terminal(TerminalCase):
         child = self.start_on_terminal(*flags, "-d")
         self.answer("decryption password:", b"hunter2")
         self.same(child.communicate(ours)[0], data(17))
+
+    def test_a_typo_does_not_garble_the_only_copy(self):
+        flags = ["-aes-128-ctr", "-iter", "2", "-in", "in", "-out", "in"]
+        Path("in").write_bytes(data(17))
+        self.claes(*flags, "-k", "hunter2")
+        before = self.snapshot()
+        child = self.start_on_terminal(*flags, "-d")
+        self.answer("decryption password:", b"hunetr2")
+        self.answer("Verifying", b"hunter2")
+        self.assertEqual((child.wait(), self.snapshot()), (1, before))
 
     def test_passwords_that_differ(self):
         child = self.start_on_terminal("-aes-128-ecb", "-pbkdf2", "-out", "out")

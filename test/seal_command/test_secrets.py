@@ -24,23 +24,22 @@ class Keygen(SealCase):
     def test_nothing_is_overwritten(self):
         os.symlink("absent", "link")
         for name in ("key", "link"):
-            self.refused(1, f"{name} exists", "keygen", "-out", name)
+            self.refused(1, f"{name}: File exists", "keygen", "-out", name)
 
     def test_failures_leave_nothing(self):
         def limit():
             resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))
 
         self.refused(1, "cannot write new", "keygen", "-out", "new", preexec_fn=limit)
-        self.refused(1, "cannot create no/key", "keygen", "-out", "no/key")
+        self.refused(1, "No such file", "keygen", "-out", "no/key")
         self.refused(2, "128 or 256", "keygen", "-bits", "192", "-out", "new")
         self.refused(2, "with -out", "keygen", "new")
 
-    def test_a_readable_file_draws_a_warning(self):
-        for mode, warned in ((0o644, True), (0o600, False)):
-            with open("new", "wb") as out:
-                os.chmod("new", mode)
-                self.claes("keygen", stdout=out)
-            self.assertEqual("other users" in self.log, warned)
+    def test_the_shell_s_file_is_made_private(self):
+        with open("new", "wb") as out:
+            os.chmod("new", 0o664)
+            self.claes("keygen", stdout=out)
+        self.assertEqual((stat.S_IMODE(os.stat("new").st_mode), self.log), (0o600, ""))
 
 
 class Keys(SealCase):
@@ -86,11 +85,12 @@ class Keys(SealCase):
 
     def test_a_key_from_a_pipe(self):
         Path("in").write_bytes(PLAIN)
-        flags = ["seal", "-key", "/dev/stdin"]
-        self.same(self.unseal(self.claes(*flags, "-in", "in", input=KEY.encode())), PLAIN)
-        self.refused(1, "cannot both come from", *flags, "-out", "out", input=KEY.encode())
-        with open("key") as source:
-            self.refused(1, "cannot both come from", *flags, "-out", "out", stdin=source)
+        for name in ("-", "/dev/stdin"):
+            flags = ["seal", "-key", name]
+            self.same(self.unseal(self.claes(*flags, "-in", "in", input=KEY.encode())), PLAIN)
+            self.refused(1, "cannot both come from", *flags, "-out", "out", input=KEY.encode())
+            with open("key") as source:
+                self.refused(1, "cannot both come from", *flags, "-out", "out", stdin=source)
 
     def test_wrong_command_lines(self):
         self.refused(2, "not both", "seal", *WITH_KEY, "-pass", "pass:x")
@@ -125,10 +125,10 @@ class Passwords(SealCase):
         self.refused(1, "no terminal", "seal", "-out", "out", input=b"row\nrow\nmore\n")
 
     def test_lines_that_would_be_weak_or_cut(self):
-        self.refused(1, "password is empty", "seal", "-pass", "pass:", "-out", "out")
+        self.refused(1, "empty password", "seal", "-pass", "pass:", "-out", "out")
         for line, message in (
             (b"\r\n", "no password"),
-            (b"a\0b\n", "must be text"),
+            (b"ab\0c\n", "must be text"),
             (b"a" * 1024, "at most 1023"),
             (b"a" * 1023 + b"\rb", "at most 1023"),
         ):

@@ -1,8 +1,6 @@
 """Pipes, files and ranges."""
 
 import os
-import resource
-import shutil
 import signal
 from pathlib import Path
 
@@ -63,7 +61,7 @@ class Streams(SealCase):
         os.truncate("in", len(LARGE) - 1)
         log = child.communicate()[1]
         self.assertEqual(child.returncode, 1, log)
-        self.assertIn(b"shrunk", log)
+        self.assertIn(b"while it was being read", log)
 
     def test_a_signal_leaves_the_output(self):
         Path("out").write_text("precious")
@@ -107,7 +105,8 @@ class Ranges(SealCase):
         self.refused(2, "is for `claes unseal`", "seal", *flags, "0:1")
         for text in (f"{len(PLAIN)}:1", f"1:{len(PLAIN)}", "1G:1"):
             self.refused(1, "past the end", "unseal", *flags, text)
-        self.refused(1, "all but the range", "unseal", *flags, "0:1", "-out", "./in")
+        in_place = ["unseal", *WITH_KEY, "-in", "in", "-out", "./in", "-range", "0:1"]
+        self.refused(1, "by a part of it", *in_place)
 
     def test_only_the_chunks_read_are_checked(self):
         damaged = bytearray(self.sealed)
@@ -117,36 +116,6 @@ class Ranges(SealCase):
         self.same(self.claes(*flags, "0:32K"), PLAIN[: 2 * CHUNK])
         self.same(self.claes(*flags, "48K:1M"), PLAIN[3 * CHUNK :][: 1 << 20])
         self.refused(1, "damaged", *flags, "40K:1", "-out", "out")
-
-
-class InMemory(SealCase):
-    """A file on tmpfs is written in any order. placing.c has the mappings."""
-
-    parent_folder = "/dev/shm"
-
-    def setUp(self):
-        if not os.access("/dev/shm", os.W_OK) or shutil.disk_usage("/dev/shm").free < 60 << 20:
-            self.skipTest("there is no room in /dev/shm")
-        super().setUp()
-        Path("in").write_bytes(LARGE)
-
-    def test_few_threads_and_many(self):
-        for threads in ("2", "16"):
-            self.env["CLAES_THREADS"] = threads
-            self.claes("seal", *WITH_KEY, "-in", "in", "-out", "out")
-            self.same(self.unseal(Path("out").read_bytes()), LARGE)
-            self.claes("unseal", *WITH_KEY, "-in", "out", "-out", "part", "-range", "5:9M")
-            self.same(Path("part").read_bytes(), LARGE[5:][: 9 << 20])
-            self.claes("unseal", *WITH_KEY, "-in", "out", "-out", "out")
-            self.same(Path("out").read_bytes(), LARGE)
-
-    def test_a_size_limit(self):
-        def limit():
-            resource.setrlimit(resource.RLIMIT_FSIZE, (len(LARGE), len(LARGE)))
-
-        self.env["CLAES_THREADS"] = "16"
-        flags = ["seal", *WITH_KEY, "-in", "in", "-out", "in"]
-        self.refused(1, "File too large", *flags, preexec_fn=limit)
 
 
 class FullDisk(SealCase):

@@ -16,7 +16,7 @@ struct decoder {
 };
 
 struct enc_base64_encoder {
-    struct io_output *output;
+    struct enc_output *output;
     EVP_ENCODE_CTX *context;
     bool one_line;
     uint8_t text[EVP_ENCODE_LENGTH(PIECE_BYTES)];
@@ -92,7 +92,7 @@ void enc_base64_decoder_free(struct io_filter *decoder)
     OPENSSL_clear_free(decoder, sizeof(struct decoder));
 }
 
-struct enc_base64_encoder *enc_base64_encoder_new(struct io_output *output, bool one_line)
+struct enc_base64_encoder *enc_base64_encoder_new(struct enc_output *output, bool one_line)
 {
     struct enc_base64_encoder *encoder = OPENSSL_malloc(sizeof *encoder);
 
@@ -123,8 +123,8 @@ static size_t join_lines(uint8_t *text, size_t bytes)
 
 static bool write_text(struct enc_base64_encoder *encoder, size_t bytes)
 {
-    return io_output_write(encoder->output, encoder->text,
-                           encoder->one_line ? join_lines(encoder->text, bytes) : bytes);
+    return enc_output_write(encoder->output, encoder->text,
+                            encoder->one_line ? join_lines(encoder->text, bytes) : bytes);
 }
 
 bool enc_base64_write(struct enc_base64_encoder *encoder, const uint8_t *data, size_t bytes)

@@ -7,6 +7,7 @@
 #include <openssl/err.h>
 #include <openssl/evp.h>
 #include <openssl/provider.h>
+#include <sched.h>
 #include <string.h>
 
 static bool load(struct enc_catalog *catalog, const char *name)
@@ -27,10 +28,44 @@ static bool only_wraps(const struct enc_options *options)
     return known != NULL && EVP_CIPHER_get_mode(known) == EVP_CIPH_WRAP_MODE;
 }
 
+/* Copying and base64 are no cryptography, and a FIPS provider has no cipher NULL. */
+static const char *why_fips(const struct enc_options *options, char path[PATH_MAX])
+{
+    struct claes_config config;
+
+    if (options->cipher == NULL && !options->list)
+        return NULL;
+    claes_config_read(&config, NULL);
+    const char *fips = claes_config_policy(&config, config.init_section).fips;
+    memcpy(path, config.path, PATH_MAX);
+    claes_config_free(&config);
+    ERR_clear_error();
+    return fips;
+}
+
+static bool load_configured(struct enc_catalog *catalog, const char *path)
+{
+    catalog->configured = OSSL_LIB_CTX_new();
+    if (catalog->configured == NULL || OSSL_LIB_CTX_load_config(catalog->configured, path) <= 0) {
+        claes_openssl_error("cannot load the FIPS configuration of %s", path);
+        return false;
+    }
+    catalog->former_default = OSSL_LIB_CTX_set0_default(catalog->configured);
+    return true;
+}
+
 bool enc_catalog_open(struct enc_catalog *catalog, const struct enc_options *options)
 {
-    *catalog = (struct enc_catalog){.properties = "?provider=claes"};
-    if (only_wraps(options)) {
+    char path[PATH_MAX];
+
+    *catalog =
+        (struct enc_catalog){.properties = "?provider=claes", .fips = why_fips(options, path)};
+    if (catalog->fips != NULL) {
+        /* A fetch's query adds to the configured properties, where new defaults would drop them. */
+        catalog->properties = options->properties;
+        if (!load_configured(catalog, path))
+            return false;
+    } else if (only_wraps(options)) {
         catalog->properties = NULL;
         if (!load(catalog, "default")) {
             claes_openssl_error("cannot load the default provider");
@@ -55,7 +90,7 @@ bool enc_catalog_open(struct enc_catalog *catalog, const struct enc_options *opt
             return false;
         }
     }
-    if (options->properties != NULL) {
+    if (options->properties != NULL && catalog->fips == NULL) {
         catalog->properties = NULL;
         if (!EVP_set_default_properties(NULL, options->properties)) {
             claes_openssl_error("cannot use -propquery %s", options->properties);
@@ -72,6 +107,16 @@ void enc_catalog_close(struct enc_catalog *catalog)
     if (catalog->former_default != NULL)
         OSSL_LIB_CTX_set0_default(catalog->former_default);
     claes_builtin_unload(&catalog->claes);
+    OSSL_LIB_CTX_free(catalog->configured);
+}
+
+unsigned enc_catalog_cores(const struct enc_catalog *catalog)
+{
+    cpu_set_t cores;
+
+    if (catalog->claes.engine != NULL)
+        return claes_engine_threads(catalog->claes.engine);
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (unsigned)CPU_COUNT(&cores) : 1;
 }
 
 /* Loads the legacy provider if openssl would have it from its configuration. This is put off until
@@ -80,7 +125,7 @@ static bool load_configured_legacy(struct enc_catalog *catalog)
 {
     struct claes_config config;
 
-    if (OSSL_PROVIDER_available(NULL, "legacy"))
+    if (catalog->fips != NULL || OSSL_PROVIDER_available(NULL, "legacy"))
         return false;
     claes_config_read(&config, NULL);
     const CONF_VALUE *line = claes_config_provider(&config, config.init_section, "legacy");
@@ -110,7 +155,11 @@ EVP_CIPHER *enc_catalog_cipher(struct enc_catalog *catalog, const char *name)
         cipher = EVP_CIPHER_fetch(NULL, usual, catalog->properties);
     ERR_clear_error();
 
-    if (cipher == NULL && known == NULL)
+    if (cipher == NULL && catalog->fips != NULL)
+        claes_usage_error("no configured provider has a cipher -%s under the FIPS policy (%s); "
+                          "-list has those that it allows",
+                          name, catalog->fips);
+    else if (cipher == NULL && known == NULL)
         claes_usage_error("-%s is not one of claes's flags or ciphers; -list has the ciphers",
                           name);
     else if (cipher == NULL)
@@ -135,7 +184,10 @@ EVP_MD *enc_catalog_digest(struct enc_catalog *catalog, const char *name)
         digest = EVP_MD_fetch(NULL, usual, NULL);
     ERR_clear_error();
 
-    if (digest == NULL && known != NULL)
+    if (digest == NULL && catalog->fips != NULL)
+        claes_complain("no configured provider has -md %s under the FIPS policy (%s)", name,
+                       catalog->fips);
+    else if (digest == NULL && known != NULL)
         claes_complain("no provider in use has -md %s; old digests need -provider legacy", name);
     else if (digest == NULL || EVP_MD_get_size(digest) <= 0)
         claes_complain("-md %s is not a digest that can derive a key; try sha256 or sha512", name);
@@ -147,6 +199,7 @@ EVP_MD *enc_catalog_digest(struct enc_catalog *catalog, const char *name)
 
 struct names {
     STACK_OF(OPENSSL_STRING) * all;
+    const struct enc_catalog *catalog;
     bool failed;
 };
 
@@ -167,9 +220,22 @@ static void add_name(const char *name, void *argument)
     }
 }
 
-static void add_cipher(EVP_CIPHER *cipher, void *names)
+/* OpenSSL lists a provider's ciphers whatever the properties allow. */
+static bool is_allowed(const EVP_CIPHER *cipher, const struct enc_catalog *catalog)
 {
-    if (why_refused(cipher) == NULL)
+    if (catalog->fips == NULL)
+        return true;
+    EVP_CIPHER *fetched = EVP_CIPHER_fetch(NULL, EVP_CIPHER_get0_name(cipher), catalog->properties);
+    bool allowed = fetched != NULL;
+    EVP_CIPHER_free(fetched);
+    return allowed;
+}
+
+static void add_cipher(EVP_CIPHER *cipher, void *argument)
+{
+    struct names *names = argument;
+
+    if (why_refused(cipher) == NULL && is_allowed(cipher, names->catalog))
         EVP_CIPHER_names_do_all(cipher, add_name, names);
 }
 
@@ -180,7 +246,7 @@ static int compare_names(const char *const *a, const char *const *b)
 
 bool enc_catalog_list(struct enc_catalog *catalog)
 {
-    struct names names = {.all = sk_OPENSSL_STRING_new(compare_names)};
+    struct names names = {.all = sk_OPENSSL_STRING_new(compare_names), .catalog = catalog};
     const char *previous = "";
     unsigned shown = 0;
 

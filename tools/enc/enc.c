@@ -1,6 +1,7 @@
 /* `claes enc`: files in the format of `openssl enc`, at the speed of the whole machine. */
 #include "tools/common/format.h"
 #include "tools/common/messages.h"
+#include "tools/enc/catalog.h"
 #include "tools/enc/message.h"
 #include "tools/enc/pipeline.h"
 
@@ -36,7 +37,7 @@ static void show_lost_salt(const struct enc_options *options, const struct enc_h
                    salt);
 }
 
-static bool write_result(struct enc_job *job, struct claes_engine *engine)
+static bool write_result(struct enc_job *job, unsigned cores)
 {
     const struct enc_options *options = job->options;
     const struct enc_header *header = &job->keys.header;
@@ -46,35 +47,67 @@ static bool write_result(struct enc_job *job, struct claes_engine *engine)
         return false;
     bool ok =
         (options->decrypt || enc_job_write(job, header->bytes, header->length)) &&
-        (enc_is_one_message(job->cipher) ? enc_message_run(job) : enc_pipeline_run(job, engine)) &&
+        (enc_is_one_message(job->cipher) ? enc_message_run(job) : enc_pipeline_run(job, cores)) &&
         (job->encoder == NULL || enc_base64_finish(job->encoder));
     enc_base64_encoder_free(job->encoder);
     return ok;
 }
 
-static bool convert(struct enc_job *job, struct enc_catalog *catalog)
+static bool are_files_apart(const struct enc_options *options)
+{
+    const struct io_secret_file file = io_password_file(&options->password);
+    bool is_binary = options->cipher != NULL && !options->decrypt && !options->base64;
+
+    return (options->seed_to == NULL || io_spares_secrets(options->seed_to, &file, 1)) &&
+           ((options->cipher != NULL && options->only_print_keys) ||
+            (io_spares_secrets(options->out, &file, 1) &&
+             (!is_binary || io_spares_terminal(options->out, "name a file with -out, or add -a"))));
+}
+
+static bool get_password(struct enc_job *job, struct enc_catalog *catalog)
 {
     const struct enc_options *options = job->options;
 
-    if (options->cipher != NULL) {
-        if (!enc_keys_make(&job->keys, options, catalog, job->cipher, &job->input) ||
-            ((options->print_keys || options->only_print_keys) &&
-             !enc_keys_print(&job->keys, options, job->cipher)))
-            return false;
-        if (options->only_print_keys)
-            return true;
-    }
-    if (!fits_one_iv(job->cipher, &job->input))
-        return false;
+    if (options->cipher == NULL || !enc_options_use_password(options))
+        return true;
+    job->digest = enc_catalog_digest(catalog, options->digest ? options->digest : "sha256");
+    return job->digest != NULL &&
+           enc_password_get(&job->password, options, job->cipher, &job->input);
+}
 
-    bool ok = io_output_open(&job->output, options->out, &job->input) &&
-              write_result(job, catalog->claes.engine) && io_output_commit(&job->output);
-    if (ok && job->output.replaces_input)
+static bool make_keys(struct enc_job *job)
+{
+    const struct enc_options *options = job->options;
+
+    if (options->cipher == NULL)
+        return true;
+    return enc_keys_make(&job->keys, options, job->password.text, job->digest, job->cipher,
+                         &job->input) &&
+           (!(options->print_keys || options->only_print_keys) ||
+            enc_keys_print(&job->keys, options, job->cipher));
+}
+
+static bool convert(struct enc_job *job, unsigned cores)
+{
+    const struct enc_options *options = job->options;
+    struct claes_seal_error error;
+
+    if (options->cipher != NULL && options->only_print_keys)
+        return make_keys(job);
+
+    /* The target notices changes to the input from here on, so it comes before the header. */
+    struct claes_target *target = io_target_open(options->out, job->input.fd, 0);
+    job->output.target = target;
+    bool ok = target != NULL && make_keys(job) && fits_one_iv(job->cipher, &job->input) &&
+              write_result(job, cores) &&
+              io_succeeded(claes_target_finish(target, job->input.bytes_read, &error), &error) &&
+              io_target_commit(target);
+    if (ok && claes_target_facts(target).replaces_input)
         show_lost_salt(options, &job->keys.header);
     if (ok && options->verbose)
         fprintf(stderr, "bytes read   : %8" PRIu64 "\nbytes written: %8" PRIu64 "\n",
                 job->input.bytes_read, job->output.bytes_written);
-    io_output_close(&job->output);
+    claes_target_close(target);
     return ok;
 }
 
@@ -88,7 +121,9 @@ static bool run_job(const struct enc_options *options, struct enc_catalog *catal
         io_input_set_filter(&job.input, enc_base64_decoder_new());
         ok = job.input.filter != NULL;
     }
-    ok = ok && convert(&job, catalog);
+    ok = ok && get_password(&job, catalog) && convert(&job, enc_catalog_cores(catalog));
+    io_password_wipe(&job.password);
+    EVP_MD_free(job.digest);
     OPENSSL_cleanse(&job.keys, sizeof job.keys);
     enc_base64_decoder_free(job.input.filter);
     io_input_close(&job.input);
@@ -98,8 +133,12 @@ static bool run_job(const struct enc_options *options, struct enc_catalog *catal
 /* -rand and -writerand. */
 static bool exchange_seeds(const struct enc_options *options)
 {
-    for (char *rest = options->seed_from; rest != NULL;) {
-        const char *path = strsep(&rest, ":");
+    for (const char *rest = options->seed_from; rest != NULL;) {
+        const char *end = strchrnul(rest, ':');
+        char path[PATH_MAX + 1];
+
+        snprintf(path, sizeof path, "%.*s", (int)(end - rest), rest);
+        rest = *end == ':' ? end + 1 : NULL;
         if (RAND_load_file(path, -1) < 0) {
             claes_openssl_error("cannot read -rand %s", path);
             return false;
@@ -140,8 +179,10 @@ static int run(const struct enc_options *options, struct enc_catalog *catalog)
         enc_options_check(options, EVP_CIPHER_get0_name(cipher),
                           EVP_CIPHER_get_iv_length(cipher) > 0 &&
                               EVP_CIPHER_get_mode(cipher) != EVP_CIPH_WRAP_MODE))
-        status = exchange_seeds(options) && run_job(options, catalog, cipher) ? CLAES_EXIT_OK
-                                                                              : CLAES_EXIT_FAILED;
+        status =
+            are_files_apart(options) && exchange_seeds(options) && run_job(options, catalog, cipher)
+                ? CLAES_EXIT_OK
+                : CLAES_EXIT_FAILED;
     EVP_CIPHER_free(cipher);
     return status;
 }

@@ -8,9 +8,11 @@
 struct enc_job {
     const struct enc_options *options;
     const EVP_CIPHER *cipher;
+    EVP_MD *digest; /* These two are empty where no password is used. */
+    struct io_password password;
     struct enc_keys keys;
     struct io_input input;
-    struct io_output output;
+    struct enc_output output;
     struct enc_base64_encoder *encoder; /* NULL where the output is binary. */
 };
 
@@ -19,7 +21,7 @@ CLAES_CHECKED static inline bool enc_job_write(struct enc_job *job, const uint8_
                                                size_t bytes)
 {
     return job->encoder != NULL ? enc_base64_write(job->encoder, data, bytes)
-                                : io_output_write(&job->output, data, bytes);
+                                : enc_output_write(&job->output, data, bytes);
 }
 
 #endif

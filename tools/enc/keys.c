@@ -1,7 +1,9 @@
 #include "tools/enc/keys.h"
 
 #include "tools/common/messages.h"
+#include "tools/io/password_flaws.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <openssl/rand.h>
 #include <string.h>
@@ -10,9 +12,9 @@
 static const char magic[ENC_MAGIC_BYTES + 1] = "Salted__";
 static const char magic_in_base64[] = "U2FsdGVkX1";
 
-/* Fills `bytes` from checked digits, and wipes them from the command line. openssl accepts any
- * number of digits, so files made with the wrong number exist and must open. */
-static void take_hex(const char *flag, char *digits, uint8_t *bytes, size_t length)
+/* Fills `bytes` from checked digits. openssl accepts any number of them, so files made with the
+ * wrong number exist and must open. */
+static void take_hex(const char *flag, const char *digits, uint8_t *bytes, size_t length)
 {
     size_t count = strlen(digits);
 
@@ -22,7 +24,6 @@ static void take_hex(const char *flag, char *digits, uint8_t *bytes, size_t leng
     memset(bytes, 0, length);
     for (size_t i = 0; i < count && i < 2 * length; i++)
         bytes[i / 2] |= (uint8_t)(OPENSSL_hexchar2int((unsigned char)digits[i]) << (i % 2 ? 0 : 4));
-    OPENSSL_cleanse(digits, count);
 }
 
 /* Refuses to decrypt what could only give garbage. `salt` is that of -S, or NULL. */
@@ -119,29 +120,54 @@ static bool derive(struct enc_keys *keys, const struct enc_options *options,
     return ok;
 }
 
-static bool from_password(struct enc_keys *keys, const struct enc_options *options,
-                          struct enc_catalog *catalog, const EVP_CIPHER *cipher,
-                          struct io_input *input)
+/* The format often cannot tell a wrong password, so what nobody can see is pointed out at once.
+ * The password has no flaw, so it is not empty. */
+static void warn_of_unseen(const struct io_password *password)
 {
-    EVP_MD *digest = enc_catalog_digest(catalog, options->digest ? options->digest : "sha256");
-    char purpose[96];
+    const char *text = io_after_mark(password->text);
+    size_t length = strlen(text);
 
-    if (digest == NULL)
-        return false;
-    snprintf(purpose, sizeof purpose, "%s %s", EVP_CIPHER_get0_name(cipher),
-             options->decrypt ? "decryption" : "encryption");
-    char *password = io_password_get(&options->password, purpose, !options->decrypt);
-    bool ok = password != NULL && choose_salt(&keys->header, options, input) &&
-              derive(keys, options, cipher, digest, password);
-
-    if (password != NULL)
-        OPENSSL_clear_free(password, strlen(password));
-    EVP_MD_free(digest);
-    return ok;
+    if (text != password->text)
+        claes_warn("%s starts with a byte order mark; as in openssl, it is part of the password",
+                   password->origin);
+    if (text[length - 1] == '\r')
+        claes_warn("%s has a CRLF line end; as in openssl, the CR is part of the password",
+                   password->origin);
+    else if (isspace((unsigned char)text[0]) || isspace((unsigned char)text[length - 1]))
+        claes_warn("%s has a space at an end; as in openssl, it is part of the password",
+                   password->origin);
 }
 
-bool enc_keys_make(struct enc_keys *keys, const struct enc_options *options,
-                   struct enc_catalog *catalog, const EVP_CIPHER *cipher, struct io_input *input)
+bool enc_password_get(struct io_password *password, const struct enc_options *options,
+                      const EVP_CIPHER *cipher, const struct io_input *input)
+{
+    /* Only who knows a wrong password can undo its work on the input, so a typo must not pass. */
+    bool confirm = !options->decrypt || io_input_is_at(input, options->out);
+    char purpose[96];
+
+    snprintf(purpose, sizeof purpose, "%s %s", EVP_CIPHER_get0_name(cipher),
+             options->decrypt ? "decryption" : "encryption");
+    if (!io_password_get(password, &options->password, purpose, confirm) ||
+        !io_password_accept(password, !options->decrypt))
+        return false;
+    if (password->flaw == NULL)
+        warn_of_unseen(password);
+    return true;
+}
+
+const char *enc_password_remark(const struct io_password *password)
+{
+    if (password->text == NULL || password->flaw != NULL)
+        return "";
+    for (const char *letter = io_after_mark(password->text); *letter != '\0'; letter++) {
+        if (!isascii(*letter))
+            return ". The password has non-ASCII letters, which have several Unicode forms";
+    }
+    return "";
+}
+
+bool enc_keys_make(struct enc_keys *keys, const struct enc_options *options, const char *password,
+                   const EVP_MD *digest, const EVP_CIPHER *cipher, struct io_input *input)
 {
     size_t key_bytes = (size_t)EVP_CIPHER_get_key_length(cipher);
     size_t iv_bytes = (size_t)EVP_CIPHER_get_iv_length(cipher);
@@ -151,8 +177,9 @@ bool enc_keys_make(struct enc_keys *keys, const struct enc_options *options,
         claes_complain("the key or IV of %s is too long", EVP_CIPHER_get0_name(cipher));
         return false;
     }
-    if (enc_options_use_password(options) ? !from_password(keys, options, catalog, cipher, input)
-                                          : !check_start(input, options, NULL, false))
+    if (password != NULL ? !choose_salt(&keys->header, options, input) ||
+                               !derive(keys, options, cipher, digest, password)
+                         : !check_start(input, options, NULL, false))
         return false;
     if (options->key != NULL)
         take_hex("-K", options->key, keys->key, key_bytes);

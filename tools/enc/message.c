@@ -66,8 +66,8 @@ static void explain_failure(const struct enc_job *job, size_t bytes)
         claes_complain("%s needs at least one block, and %s has %zu bytes", cipher, name, bytes);
     else if (job->options->decrypt)
         claes_complain("bad decrypt: %s fails the check of %s. It is damaged, or the password, key "
-                       "or IV is wrong",
-                       name, cipher);
+                       "or IV is wrong%s",
+                       name, cipher, enc_password_remark(&job->password));
     else
         claes_complain("%s cannot wrap the %zu bytes of %s: it needs two or more whole 8-byte "
                        "blocks. -id-aes256-wrap-pad takes any length",

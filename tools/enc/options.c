@@ -1,6 +1,7 @@
 #include "tools/enc/options.h"
 
 #include "tools/common/messages.h"
+#include "tools/io/arguments.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -13,7 +14,7 @@ enum { STANDARD_ITERATIONS = 10000, STANDARD_SALT_BYTES = 8 };
 struct flag {
     const char *name;
     bool *set, *clear;
-    char **text;
+    const char **text;
     int *number;
     bool kilo; /* The number may end in k, and may be 0. */
 };
@@ -67,12 +68,10 @@ void enc_print_help(void)
            STANDARD_ITERATIONS, ENC_MAX_SALT, STANDARD_SALT_BYTES);
 }
 
-static bool store_value(const struct flag *flag, char *value)
+static bool store_value(const struct flag *flag, const char *value)
 {
-    if (flag->text != NULL) {
-        *flag->text = value;
-        return true;
-    }
+    if (flag->text != NULL)
+        return io_store_once(flag->name, flag->text, value);
     char *end = NULL;
     long long number = strtoll(value, &end, 0); /* openssl reads 0x10 and 020 as 16 too. */
     int least = flag->kilo ? 0 : 1;
@@ -86,11 +85,13 @@ static bool store_value(const struct flag *flag, char *value)
                           value);
         return false;
     }
+    if (*flag->number != 0 && *flag->number != number)
+        return io_refuse_repeat(flag->name);
     *flag->number = (int)number;
     return true;
 }
 
-static bool add_provider(struct enc_options *options, char *name)
+static bool add_provider(struct enc_options *options, const char *name)
 {
     if (options->provider_count == ENC_MOST_PROVIDERS) {
         claes_usage_error("-provider can be given %d times at most", ENC_MOST_PROVIDERS);
@@ -120,7 +121,7 @@ static bool add_cipher(struct enc_options *options, const char *name)
  * abbreviations, and so would read some of openssl's other flags as ours. */
 static bool take_flag(struct enc_options *options, int argc, char **argv, int *at)
 {
-    char *provider = NULL;
+    const char *provider = NULL;
     const struct flag flags[] = {
         {"e", .clear = &options->decrypt},
         {"d", .set = &options->decrypt},
@@ -171,8 +172,6 @@ static bool take_flag(struct enc_options *options, int argc, char **argv, int *a
             claes_usage_error("-%s needs a value", name);
             return false;
         }
-        if (flag->text == &options->password.file) /* The later of -k and -kfile holds. */
-            options->password.text = NULL;
         return store_value(flag, value != NULL ? value : argv[*at]) &&
                (provider == NULL || add_provider(options, provider));
     }
@@ -192,8 +191,12 @@ static bool take_flag(struct enc_options *options, int argc, char **argv, int *a
     return value == NULL;
 }
 
-static bool check_hex(const char *flag, const char *digits)
+static bool check_hex(const char *flag, const char *digits, bool decrypt)
 {
+    if (digits != NULL && *digits == '\0' && !decrypt) { /* An unset variable, as a rule. */
+        claes_usage_error("%s is empty, and would stand for zeros; give its hex digits", flag);
+        return false;
+    }
     if (digits == NULL || digits[strspn(digits, "0123456789abcdefABCDEF")] == '\0')
         return true;
     claes_usage_error("%s needs hexadecimal digits only, with no 0x, spaces or colons", flag);
@@ -226,16 +229,25 @@ static bool refuse_stray_argument(int at)
     return false;
 }
 
-static bool names_password(const struct enc_options *options)
+static int count_passwords(const struct enc_options *options)
 {
     const struct io_password_flags *flags = &options->password;
 
-    return flags->text != NULL || flags->file != NULL || flags->source != NULL;
+    return (flags->text != NULL) + (flags->file != NULL) + (flags->source != NULL);
+}
+
+/* openssl would copy the plaintext without a word. */
+static bool lacks_cipher(const struct enc_options *options)
+{
+    bool has_secret = count_passwords(options) > 0 || options->key != NULL || options->pbkdf2 ||
+                      options->iterations != 0;
+
+    return options->cipher == NULL && !options->no_cipher && (has_secret || !options->base64);
 }
 
 bool enc_options_use_password(const struct enc_options *options)
 {
-    return options->key == NULL || names_password(options);
+    return options->key == NULL || count_passwords(options) > 0;
 }
 
 bool enc_options_parse(struct enc_options *options, int argc, char **argv)
@@ -254,16 +266,18 @@ bool enc_options_parse(struct enc_options *options, int argc, char **argv)
     if (options->help || options->list)
         return true;
 
-    /* openssl would copy the plaintext without a word. */
-    if (options->cipher == NULL && !options->no_cipher &&
-        (names_password(options) || options->key != NULL || options->pbkdf2 ||
-         options->iterations != 0)) {
+    if (count_passwords(options) > 1) {
+        claes_usage_error("give one of -k, -kfile and -pass: only one password can be used");
+        return false;
+    }
+    if (lacks_cipher(options)) {
         claes_usage_error("name a cipher, such as -aes-256-ctr, or give -none to use none");
         return false;
     }
     settle_derivation(options);
-    return check_hex("-K", options->key) && check_hex("-iv", options->iv) &&
-           check_hex("-S", options->salt);
+    return check_hex("-K", options->key, options->decrypt) &&
+           check_hex("-iv", options->iv, options->decrypt) &&
+           check_hex("-S", options->salt, options->decrypt);
 }
 
 bool enc_options_check(const struct enc_options *options, const char *cipher, bool needs_iv)

@@ -14,15 +14,15 @@ struct enc_options {
     /* Any flag that is not known may be a cipher: only the providers can tell. */
     const char *cipher, *second_cipher;
     int stray_argument; /* The index of a word that follows such a flag and is none, or 0. */
-    char *providers[ENC_MOST_PROVIDERS];
+    const char *providers[ENC_MOST_PROVIDERS];
     size_t provider_count;
-    char *provider_path, *properties;
-    char *in, *out;
-    char *key, *iv, *salt; /* Hexadecimal digits. */
+    const char *provider_path, *properties;
+    const char *in, *out;
+    const char *key, *iv, *salt; /* Hexadecimal digits. */
     struct io_password_flags password;
-    char *digest;
-    char *seed_from, *seed_to; /* -rand and -writerand. */
-    int iterations;            /* Of PBKDF2. */
+    const char *digest;
+    const char *seed_from, *seed_to; /* -rand and -writerand. */
+    int iterations;                  /* Of PBKDF2. */
     int salt_bytes;
     int buffer_bytes; /* 0 where claes chooses. */
     bool pbkdf2;

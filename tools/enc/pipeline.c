@@ -1,6 +1,6 @@
 /* Each worker owns one buffer and carries a chunk through three stages: read, cipher, write. Reads
  * of a file run side by side, since one thread cannot copy out of the page cache as fast as claes
- * encrypts, and so do writes to a file in memory. All else is done in the order of the chunks. So
+ * encrypts. All else is done in the order of the chunks. So
  * one EVP context sees the whole stream in large updates, which claes's provider spreads over the
  * device and the cores. Where one of OpenSSL's ciphers can be split, only the IV is passed on in
  * order, and each chunk gets a context of its own. */
@@ -104,8 +104,8 @@ static void explain_bad_end(const struct enc_job *job, size_t last_bytes)
             name, block);
     else
         claes_complain("bad decrypt: the padding of %s is wrong. Check the password or key, and "
-                       "that -pbkdf2, -iter, -md and -nopad are as they were for encryption",
-                       name);
+                       "that -pbkdf2, -iter, -md and -nopad are as they were for encryption%s",
+                       name, enc_password_remark(&job->password));
 }
 
 /* Works in place. Padding is on for the last chunk only: decryption would otherwise hold a block
@@ -179,7 +179,6 @@ static bool carry(struct pipeline *pipeline, const struct io_chunk *chunk, uint6
 {
     struct enc_job *job = pipeline->job;
     size_t bytes = 0;
-    off_t unwritten_at = -1;
 
     if (!io_input_fetch(&job->input, chunk, &pipeline->failed))
         return false;
@@ -189,13 +188,11 @@ static bool carry(struct pipeline *pipeline, const struct io_chunk *chunk, uint6
                                                                                &bytes))
         return false;
 
-    if (!await_turn(pipeline, &pipeline->written, index) ||
-        !(job->encoder != NULL ? enc_base64_write(job->encoder, chunk->data, bytes)
-                               : io_output_claim(&job->output, chunk->data, bytes, &unwritten_at)))
+    if (!await_turn(pipeline, &pipeline->written, index) || !enc_job_write(job, chunk->data, bytes))
         return false;
     io_progress_add(&pipeline->progress, chunk->bytes);
     pass_turn(pipeline, &pipeline->written);
-    return io_output_fill(&job->output, chunk->data, bytes, unwritten_at);
+    return true;
 }
 
 /* Carries chunks of `room` bytes until the input ends, or `is_enough` says so after one of them.
@@ -268,7 +265,6 @@ static void run_workers(struct pipeline *pipeline, uint64_t bytes, unsigned core
 
     if (bytes != 0 && bytes / pipeline->chunk_bytes < workers)
         workers = (size_t)(bytes / pipeline->chunk_bytes + 1);
-    io_output_share(&pipeline->job->output, claes_min(cores, workers));
     while (started + 1 < workers && pthread_create(&threads[started], NULL, work, pipeline) == 0)
         started++;
     work(pipeline);
@@ -276,7 +272,7 @@ static void run_workers(struct pipeline *pipeline, uint64_t bytes, unsigned core
         pthread_join(threads[--started], NULL);
 }
 
-bool enc_pipeline_run(struct enc_job *job, struct claes_engine *engine)
+bool enc_pipeline_run(struct enc_job *job, unsigned cores)
 {
     const OSSL_PROVIDER *provider = EVP_CIPHER_get0_provider(job->cipher);
     struct pipeline pipeline = {
@@ -296,14 +292,15 @@ bool enc_pipeline_run(struct enc_job *job, struct claes_engine *engine)
         (pipeline.context = start_cipher(&pipeline, job->keys.iv)) == NULL)
         return false;
     memcpy(pipeline.iv, job->keys.iv, sizeof pipeline.iv);
-    io_progress_start(&pipeline.progress, bytes, job->input.fd, job->output.fd);
+    io_progress_start(&pipeline.progress, bytes, job->input.fd,
+                      claes_target_facts(job->output.target).fd);
 
     /* These start on one thread with a small buffer. Most streams are short, and end there too. */
     pipeline.started = claes_now();
     if (bytes <= LEAST_CHUNK_BYTES || is_serial(&pipeline))
         carry_chunks(&pipeline, LEAST_CHUNK_BYTES, workers_would_pay);
     if (!pipeline.ended && !pipeline.failed)
-        run_workers(&pipeline, bytes, claes_engine_threads(engine));
+        run_workers(&pipeline, bytes, cores);
     EVP_CIPHER_CTX_free(pipeline.context);
     OPENSSL_cleanse(pipeline.iv, sizeof pipeline.iv);
 

@@ -4,7 +4,7 @@
 
 #include "tools/enc/job.h"
 
-/* `engine` knows how many cores may be used. On failure it has told the user why. */
-CLAES_CHECKED bool enc_pipeline_run(struct enc_job *job, struct claes_engine *engine);
+/* On failure it has told the user why. */
+CLAES_CHECKED bool enc_pipeline_run(struct enc_job *job, unsigned cores);
 
 #endif

@@ -22,13 +22,6 @@ static bool unreadable(const struct io_input *input, int error)
     return false;
 }
 
-static bool truncated(const struct io_input *input)
-{
-    claes_complain("%s was truncated while it was being read; try again when nothing writes to it",
-                   input->name);
-    return false;
-}
-
 void io_reserve_standard_streams(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
@@ -37,10 +30,20 @@ void io_reserve_standard_streams(void)
     }
 }
 
+bool io_is_named(const char *path)
+{
+    return path != NULL && strcmp(path, "-") != 0;
+}
+
+bool io_is_same_file(const struct stat *one, const struct stat *other)
+{
+    return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
+}
+
 bool io_input_open(struct io_input *input, const char *path)
 {
     *input = (struct io_input){.fd = STDIN_FILENO, .name = "standard input"};
-    if (path != NULL && strcmp(path, "-") != 0) {
+    if (io_is_named(path)) {
         input->name = path;
         input->fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     }
@@ -61,6 +64,14 @@ void io_input_close(struct io_input *input)
     if (input->fd > STDIN_FILENO)
         close(input->fd);
     OPENSSL_cleanse(input->held, sizeof input->held);
+}
+
+bool io_input_is_at(const struct io_input *input, const char *path)
+{
+    struct stat status;
+
+    return io_is_named(path) && stat(path, &status) == 0 &&
+           io_is_same_file(&status, &input->status);
 }
 
 uint64_t io_input_remaining(const struct io_input *input)
@@ -158,20 +169,12 @@ bool io_input_peek(struct io_input *input, uint8_t *start, size_t bytes, size_t 
     return true;
 }
 
-static bool has_shrunk(const struct io_input *input)
-{
-    struct stat now;
-
-    return S_ISREG(input->status.st_mode) && fstat(input->fd, &now) == 0 &&
-           now.st_size < input->status.st_size;
-}
-
 bool io_input_claim(struct io_input *input, struct io_chunk *chunk, size_t room,
                     const atomic_bool *stop)
 {
     *chunk = (struct io_chunk){.data = chunk->data, .unread_at = -1};
 
-    /* The end of a file is read as a pipe is, because the file may have grown by then. */
+    /* The end of a file is read as a pipe is, to find the last chunk. */
     if (input->held_bytes == 0 && io_input_remaining(input) > room) {
         off_t end = lseek(input->fd, (off_t)room, SEEK_CUR);
         if (end < 0)
@@ -185,7 +188,7 @@ bool io_input_claim(struct io_input *input, struct io_chunk *chunk, size_t room,
     if (!fill(input, chunk, room, stop))
         return false;
     if (chunk->last)
-        return !has_shrunk(input) || truncated(input);
+        return true;
     input->held_bytes = (chunk->bytes - 1) % CLAES_MAX_BLOCK + 1;
     chunk->bytes -= input->held_bytes;
     memcpy(input->held, chunk->data + chunk->bytes, input->held_bytes);
@@ -200,7 +203,12 @@ bool io_input_fetch(const struct io_input *input, const struct io_chunk *chunk, 
         if (got <= 0) {
             if (atomic_exchange(stop, true))
                 return false;
-            return got == 0 ? truncated(input) : unreadable(input, errno);
+            if (got < 0)
+                return unreadable(input, errno);
+            claes_complain(
+                "%s changed while it was being read; try again when nothing writes to it",
+                input->name);
+            return false;
         }
         done += (size_t)got;
     }

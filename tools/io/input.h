@@ -46,9 +46,16 @@ struct io_chunk {
  * stand-ins are open the wrong way, so using one still fails. */
 void io_reserve_standard_streams(void);
 
-/* NULL and "-" are standard input. */
+/* NULL and "-" stand for standard input or output. */
+bool io_is_named(const char *path);
+
+bool io_is_same_file(const struct stat *one, const struct stat *other);
+
 CLAES_CHECKED bool io_input_open(struct io_input *input, const char *path);
 void io_input_close(struct io_input *input);
+
+/* Whether `path` names the input. */
+bool io_input_is_at(const struct io_input *input, const char *path);
 
 /* Before anything is read. From then on the input is a stream. `filter` stays the caller's. */
 void io_input_set_filter(struct io_input *input, struct io_filter *filter);

@@ -1,13 +1,13 @@
 /* `claes keygen`: a random key, as one line of hex. */
 #include "tools/common/messages.h"
-#include "tools/io/output.h"
+#include "tools/io/arguments.h"
+#include "tools/io/input.h"
+#include "tools/io/target.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <getopt.h>
 #include <openssl/crypto.h>
 #include <openssl/rand.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -22,8 +22,9 @@ static const char help[] =
     "  -out FILE  Write a new FILE that only you can read (default: standard output).\n"
     "             An existing file is never overwritten\n";
 
-static bool write_key(struct io_output *output, size_t key_bytes)
+static bool write_key(struct claes_target *target, size_t key_bytes)
 {
+    struct claes_seal_error error;
     uint8_t key[MOST_KEY_BYTES];
     char line[2 * MOST_KEY_BYTES + 1];
     bool ok = RAND_priv_bytes(key, (int)key_bytes) == 1 &&
@@ -32,43 +33,34 @@ static bool write_key(struct io_output *output, size_t key_bytes)
     if (!ok)
         claes_openssl_error("cannot make a random key");
     line[2 * key_bytes] = '\n';
-    ok = ok && io_output_write(output, (const uint8_t *)line, 2 * key_bytes + 1);
+    ok = ok && io_succeeded(claes_target_write(target, line, 2 * key_bytes + 1, &error), &error) &&
+         io_succeeded(claes_target_finish(target, 0, &error), &error);
     OPENSSL_cleanse(key, sizeof key);
     OPENSSL_cleanse(line, sizeof line);
     return ok;
 }
 
-static bool to_standard_output(size_t key_bytes)
+/* The shell's > makes a file that the umask leaves open to others. */
+static void make_standard_output_private(void)
 {
-    struct io_output output = {.fd = STDOUT_FILENO, .name = "standard output"};
     struct stat status;
 
-    if (fstat(output.fd, &status) == 0 && S_ISREG(status.st_mode) &&
-        (status.st_mode & (S_IRGRP | S_IROTH)) != 0)
-        claes_warn("other users may read the key's file; -out FILE makes a private one");
-    return write_key(&output, key_bytes);
+    if (fstat(STDOUT_FILENO, &status) == 0 && S_ISREG(status.st_mode) &&
+        (status.st_mode & (S_IRWXG | S_IRWXO)) != 0 &&
+        fchmod(STDOUT_FILENO, status.st_mode & S_IRWXU) != 0)
+        claes_warn("other users may read the key's file, whose mode cannot be changed: %s",
+                   strerror(errno));
 }
 
-static bool to_new_file(const char *path, size_t key_bytes)
+static bool make_key(const char *path, size_t key_bytes)
 {
-    struct io_output output = {.fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600),
-                               .name = path};
+    if (!io_is_named(path))
+        make_standard_output_private();
+    struct claes_target *target =
+        io_target_open(path, -1, io_is_named(path) ? CLAES_TARGET_SECRET : 0);
+    bool ok = target != NULL && write_key(target, key_bytes) && io_target_commit(target);
 
-    if (output.fd < 0) {
-        if (errno == EEXIST)
-            claes_complain("%s exists, and is not overwritten; choose another name", path);
-        else
-            claes_complain("cannot create %s: %s", path, strerror(errno));
-        return false;
-    }
-    bool ok = write_key(&output, key_bytes);
-    if (ok && fsync(output.fd) != 0) {
-        claes_complain("cannot write %s: %s", path, strerror(errno));
-        ok = false;
-    }
-    close(output.fd);
-    if (!ok)
-        unlink(path);
+    claes_target_close(target);
     return ok;
 }
 
@@ -80,16 +72,18 @@ int claes_keygen_command(int argc, char **argv)
         {.name = "help", .val = 'h'},
         {0},
     };
-    const char *bits = "256";
-    const char *path = "-";
+    const char *bits = NULL;
+    const char *path = NULL;
 
     for (int flag; (flag = getopt_long_only(argc, argv, "+:", flags, NULL)) != -1;) {
         switch (flag) {
         case 'b':
-            bits = optarg;
+            if (!io_store_once("bits", &bits, optarg))
+                return CLAES_EXIT_USAGE;
             break;
         case 'o':
-            path = optarg;
+            if (!io_store_once("out", &path, optarg))
+                return CLAES_EXIT_USAGE;
             break;
         case 'h':
             fputs(help, stdout);
@@ -100,12 +94,10 @@ int claes_keygen_command(int argc, char **argv)
     }
     if (optind < argc)
         return claes_usage_error("unexpected argument '%s': name the file with -out", argv[optind]);
-    if (strcmp(bits, "128") != 0 && strcmp(bits, "256") != 0)
+    if (bits != NULL && strcmp(bits, "128") != 0 && strcmp(bits, "256") != 0)
         return claes_usage_error("-bits needs 128 or 256, not '%s'", bits);
 
-    size_t key_bytes = strcmp(bits, "128") == 0 ? 16 : 32;
+    size_t key_bytes = bits != NULL && strcmp(bits, "128") == 0 ? 16 : 32;
     io_reserve_standard_streams();
-    signal(SIGXFSZ, SIG_IGN); /* A file size limit then shows as an error. */
-    bool ok = strcmp(path, "-") == 0 ? to_standard_output(key_bytes) : to_new_file(path, key_bytes);
-    return ok ? CLAES_EXIT_OK : CLAES_EXIT_FAILED;
+    return make_key(path, key_bytes) ? CLAES_EXIT_OK : CLAES_EXIT_FAILED;
 }

@@ -2,18 +2,41 @@
 
 #include "engine_core/settings.h"
 #include "tools/common/messages.h"
+#include "tools/io/arguments.h"
 
 #include <getopt.h>
 #include <stdio.h>
 #include <string.h>
 
-void seal_print_help(bool unseal)
+static const char reseal_help[] =
+    "Usage: claes reseal [-key FILE | -pass SOURCE] [-newkey FILE | -newpass SOURCE] -in FILE\n"
+    "                    [-out FILE] [OPTION...]\n\n"
+    "Encrypts a sealed file afresh under another key, password or context. It succeeds whole or\n"
+    "changes nothing, and writes no plaintext.\n\n"
+    "  -key FILE, -pass SOURCE, -context TEXT\n"
+    "                 What opens the file now, as for `claes unseal`\n"
+    "  -newkey FILE, -newpass SOURCE, -newcontext TEXT\n"
+    "                 What will open it. What is not given anew stays; with none of the three,\n"
+    "                 the terminal asks for a new password\n"
+    "  -in FILE       The sealed file\n"
+    "  -out FILE      Write FILE (default: replace the input)\n\n"
+    "Exit status: 0 on success, 1 on failure, 2 for a wrong command line.\n\n"
+    "Example:\n"
+    "  claes keygen -out new.key\n"
+    "  claes reseal -key old.key -newkey new.key -in backup.sealed\n";
+
+void seal_print_help(enum seal_action action)
 {
+    bool unseal = action == SEAL_UNSEAL;
     const char *command = unseal ? "unseal" : "seal";
 
+    if (action == SEAL_RESEAL) {
+        fputs(reseal_help, stdout);
+        return;
+    }
     printf(
         "Usage: claes %s [-key FILE | -pass SOURCE] [-in FILE] [-out FILE] [OPTION...]\n\n%s\n\n"
-        "  -key FILE      A key from `claes keygen`: 32 or 64 hex digits\n"
+        "  -key FILE      A key from `claes keygen`: 32 or 64 hex digits. - is standard input\n"
         "  -pass SOURCE   A password: pass:TEXT, env:VARIABLE, file:PATH, fd:NUMBER or stdin.\n"
         "                 With neither -key nor -pass, the terminal asks for one\n"
         "  -context TEXT  Text that must be the same for sealing and unsealing. It is not stored\n"
@@ -56,7 +79,7 @@ static bool parse_range(struct seal_options *options, const char *text)
 {
     const char *colon = strchr(text, ':');
 
-    if (!options->unseal) {
+    if (options->action != SEAL_UNSEAL) {
         claes_usage_error("-range is for `claes unseal`");
         return false;
     }
@@ -70,61 +93,91 @@ static bool parse_range(struct seal_options *options, const char *text)
     return options->has_range;
 }
 
-bool seal_options_parse(struct seal_options *options, bool unseal, int argc, char **argv)
+static bool check_secrets(const struct seal_options *options)
 {
-    static const struct option flags[] = {
-        {.name = "key", .has_arg = required_argument, .val = 'k'},
-        {.name = "k", .has_arg = optional_argument, .val = 'K'},
-        {.name = "K", .has_arg = optional_argument, .val = 'K'},
-        {.name = "pass", .has_arg = required_argument, .val = 'p'},
-        {.name = "context", .has_arg = required_argument, .val = 'c'},
-        {.name = "in", .has_arg = required_argument, .val = 'i'},
-        {.name = "out", .has_arg = required_argument, .val = 'o'},
-        {.name = "range", .has_arg = required_argument, .val = 'r'},
-        {.name = "help", .val = 'h'},
-        {0},
-    };
+    const struct seal_secret_flags *old = &options->secret;
+    const struct seal_secret_flags *new = &options->new_secret;
 
-    *options = (struct seal_options){.unseal = unseal, .password.strict = true};
-    for (int flag; (flag = getopt_long_only(argc, argv, "+:", flags, NULL)) != -1;) {
-        switch (flag) {
-        case 'k':
-            options->key_file = optarg;
-            break;
-        case 'K': /* Taken as short for -key, its secret would be shown as a file's name. */
-            claes_usage_error("-k and -K are for `claes enc`: give -key FILE or -pass SOURCE");
-            return false;
-        case 'p':
-            options->password.source = optarg;
-            break;
-        case 'c':
-            options->context = optarg;
-            break;
-        case 'i':
-            options->in = optarg;
-            break;
-        case 'o':
-            options->out = optarg;
-            break;
-        case 'r':
-            if (!parse_range(options, optarg))
-                return false;
-            break;
-        case 'h':
-            options->help = true;
-            return true;
-        default:
-            claes_option_error(flag, argv);
-            return false;
-        }
-    }
-    if (optind < argc) /* It is not shown, as it may be half of an unquoted password. */
-        claes_usage_error("argument %d is not a flag: name files with -in and -out, and quote "
-                          "values that hold spaces",
-                          optind);
-    else if (options->key_file != NULL && options->password.source != NULL)
+    if (old->key_file != NULL && old->password.source != NULL)
         claes_usage_error("give -key or -pass, not both");
+    else if (options->action != SEAL_RESEAL &&
+             (new->key_file != NULL || new->password.source != NULL || new->context != NULL))
+        claes_usage_error("-newkey, -newpass and -newcontext are for `claes reseal`");
+    else if (new->key_file != NULL &&new->password.source != NULL)
+        claes_usage_error("give -newkey or -newpass, not both");
     else
         return true;
     return false;
+}
+
+static bool settle_output(struct seal_options *options)
+{
+    if (options->action != SEAL_RESEAL || options->out != NULL)
+        return true;
+    options->out = options->in;
+    if (!io_is_named(options->in))
+        claes_usage_error("name the sealed file with -in, or give -out for the result");
+    return io_is_named(options->in);
+}
+
+bool seal_options_parse(struct seal_options *options, enum seal_action action, int argc,
+                        char **argv)
+{
+    /* Distinct values, or getopt would take a short form that fits several for the first. */
+    enum { KEY = 1, PASS, CONTEXT, NEW_KEY, NEW_PASS, NEW_CONTEXT, IN, OUT, RANGE };
+    static const struct option flags[] = {
+        {.name = "key", .has_arg = required_argument, .val = KEY},
+        {.name = "pass", .has_arg = required_argument, .val = PASS},
+        {.name = "context", .has_arg = required_argument, .val = CONTEXT},
+        {.name = "newkey", .has_arg = required_argument, .val = NEW_KEY},
+        {.name = "newpass", .has_arg = required_argument, .val = NEW_PASS},
+        {.name = "newcontext", .has_arg = required_argument, .val = NEW_CONTEXT},
+        {.name = "in", .has_arg = required_argument, .val = IN},
+        {.name = "out", .has_arg = required_argument, .val = OUT},
+        {.name = "range", .has_arg = required_argument, .val = RANGE},
+        {.name = "k", .has_arg = optional_argument, .val = 'k'},
+        {.name = "K", .has_arg = optional_argument, .val = 'k'},
+        {.name = "help", .val = 'h'},
+        {0},
+    };
+    const char *range = NULL;
+    const char **const slots[] = {
+        [KEY] = &options->secret.key_file,
+        [PASS] = &options->secret.password.source,
+        [CONTEXT] = &options->secret.context,
+        [NEW_KEY] = &options->new_secret.key_file,
+        [NEW_PASS] = &options->new_secret.password.source,
+        [NEW_CONTEXT] = &options->new_secret.context,
+        [IN] = &options->in,
+        [OUT] = &options->out,
+        [RANGE] = &range,
+    };
+
+    *options = (struct seal_options){.action = action,
+                                     .secret.password = {.strict = true},
+                                     .new_secret.password = {.strict = true, .is_new = true}};
+    for (int flag, at = 0; (flag = getopt_long_only(argc, argv, "+:", flags, &at)) != -1;) {
+        if (flag == 'h') {
+            options->help = true;
+            return true;
+        }
+        if (flag == 'k') { /* Taken as short for -key, its secret would be shown as a name. */
+            claes_usage_error("-k and -K are for `claes enc`: give -key FILE or -pass SOURCE");
+            return false;
+        }
+        if (flag > RANGE) {
+            claes_option_error(flag, argv);
+            return false;
+        }
+        if (!io_store_once(flags[at].name, slots[flag], optarg))
+            return false;
+    }
+    if (optind < argc) { /* It is not shown, as it may be half of an unquoted password. */
+        claes_usage_error("argument %d is not a flag: name files with -in and -out, and quote "
+                          "values that hold spaces",
+                          optind);
+        return false;
+    }
+    return (range == NULL || parse_range(options, range)) && check_secrets(options) &&
+           settle_output(options);
 }

@@ -1,4 +1,4 @@
-/* The command lines of `claes seal` and `claes unseal`. */
+/* The command lines of `claes seal`, `unseal` and `reseal`. */
 #ifndef CLAES_SEAL_OPTIONS_H
 #define CLAES_SEAL_OPTIONS_H
 
@@ -6,22 +6,28 @@
 #include "seal/seal.h"
 #include "tools/io/password.h"
 
-/* The texts point into argv, and are NULL where the flag is absent. */
-struct seal_options {
-    bool unseal;
-    const char *in, *out;
+enum seal_action { SEAL_SEAL, SEAL_UNSEAL, SEAL_RESEAL };
+
+struct seal_secret_flags {
     const char *key_file;
     struct io_password_flags password;
     const char *context;
+};
+
+/* The texts point into argv, and are NULL where the flag is absent. */
+struct seal_options {
+    enum seal_action action;
+    const char *in, *out; /* To reseal in place, `out` is `in`. */
+    struct seal_secret_flags secret, new_secret;
     struct claes_seal_range range;
     bool has_range;
     bool help; /* If it is set, the rest is unchecked. */
 };
 
 /* On failure it has told the user why. */
-CLAES_CHECKED bool seal_options_parse(struct seal_options *options, bool unseal, int argc,
-                                      char **argv);
+CLAES_CHECKED bool seal_options_parse(struct seal_options *options, enum seal_action action,
+                                      int argc, char **argv);
 
-void seal_print_help(bool unseal);
+void seal_print_help(enum seal_action action);
 
 #endif

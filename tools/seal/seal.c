@@ -1,183 +1,200 @@
-/* `claes seal` and `claes unseal`: libclaes between the input and the output of `claes enc`. */
+/* `claes seal`, `unseal` and `reseal`: libclaes, with secrets from flags or the terminal. */
+#include "engine_core/base/util.h"
+#include "tools/common/config.h"
 #include "tools/common/messages.h"
-#include "tools/io/output.h"
 #include "tools/io/progress.h"
+#include "tools/io/target.h"
 #include "tools/seal/options.h"
 
-#include <errno.h>
 #include <openssl/crypto.h>
-#include <signal.h>
+#include <openssl/err.h>
 #include <string.h>
-#include <unistd.h>
+
+/* `given` points into the other two, or into those of the secret that stays. */
+struct secret {
+    struct claes_secret given;
+    uint8_t key[32];
+    struct io_password password;
+};
 
 struct job {
     const struct seal_options *options;
     struct claes_sealer *sealer;
-    uint8_t key[32];
-    char *password;
-    struct claes_secret secret;
+    struct secret secret, new_secret;
     struct io_input input;
-    struct io_output output;
-    bool any_order;
     struct io_progress progress;
 };
 
-static bool is_same_file(const struct stat *one, const struct stat *other)
+/* The command loads no configuration, so libclaes cannot see the policy by itself. */
+static bool is_allowed(void)
 {
-    return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
+    struct claes_config config;
+
+    claes_config_read(&config, NULL);
+    const char *fips = claes_config_policy(&config, config.init_section).fips;
+    if (fips != NULL)
+        claes_complain("%s asks for FIPS (%s), and sealed files are not FIPS-validated. Where the "
+                       "policy allows an exception, run the command with OPENSSL_CONF=/dev/null",
+                       config.path, fips);
+    claes_config_free(&config);
+    ERR_clear_error();
+    return fips == NULL;
 }
 
-/* Refuses what would lose data: to write over the secret's file, to seal what is left of the input
- * once the key has been read from it, or to replace a whole sealed file by a part. */
 static bool are_files_apart(const struct job *job)
 {
     const struct seal_options *options = job->options;
-    const struct stat *in = &job->input.status;
-    bool keyed = options->key_file != NULL;
-    bool named = options->out != NULL && strcmp(options->out, "-") != 0;
-    const char *out_name = named ? options->out : "standard output";
-    struct stat secret;
-    struct stat out;
-    bool from_file = keyed ? stat(options->key_file, &secret) == 0
-                           : io_password_stat(&options->password, &secret);
-    bool to_file = (named ? stat(options->out, &out) : fstat(STDOUT_FILENO, &out)) == 0 &&
-                   S_ISREG(out.st_mode);
+    const struct io_secret_file files[] = {
+        io_key_file(options->secret.key_file),
+        io_password_file(&options->secret.password),
+        io_key_file(options->new_secret.key_file),
+        io_password_file(&options->new_secret.password),
+    };
 
-    if (from_file && to_file && is_same_file(&secret, &out))
-        claes_complain("%s is the %s file; write the result to another", out_name,
-                       keyed ? "key" : "password");
-    else if (from_file && keyed && !S_ISCHR(secret.st_mode) && is_same_file(&secret, in))
-        claes_complain("the key and the data cannot both come from %s; name the data with -in",
-                       job->input.name);
-    else if (options->has_range && to_file && is_same_file(in, &out))
-        claes_complain("%s is also the input, and would lose all but the range; write to another "
-                       "file",
-                       out_name);
-    else
-        return true;
-    return false;
+    return io_spares_secrets(options->out, files, CLAES_COUNT_OF(files)) &&
+           io_keys_stand_alone(&job->input, files, CLAES_COUNT_OF(files)) &&
+           (options->action == SEAL_UNSEAL ||
+            io_spares_terminal(options->out, "name a file with -out, or use > or |"));
 }
 
-static bool get_secret(struct job *job)
+static void set_context(struct claes_secret *secret, const char *context)
 {
-    const struct seal_options *options = job->options;
-    struct claes_secret *secret = &job->secret;
+    secret->context = context;
+    secret->context_bytes = context != NULL ? strlen(context) : 0;
+}
+
+static bool get_secret(struct secret *secret, const struct seal_secret_flags *flags,
+                       const char *purpose, bool seals)
+{
+    struct claes_secret *given = &secret->given;
     struct claes_seal_error error;
 
-    secret->context = options->context;
-    secret->context_bytes = options->context != NULL ? strlen(options->context) : 0;
-    if (options->key_file != NULL) {
-        secret->key = job->key;
-        if (claes_read_key(options->key_file, job->key, &secret->key_bytes, &error) ==
-            CLAES_SEAL_OK)
-            return true;
-        claes_complain("%s", error.text);
-        return false;
+    set_context(given, flags->context);
+    if (flags->key_file != NULL) {
+        given->key = secret->key;
+        return io_succeeded(claes_read_key(io_key_file(flags->key_file).path, secret->key,
+                                           &given->key_bytes, &error),
+                            &error);
     }
-    job->password = io_password_get(&options->password, options->unseal ? "unsealing" : "sealing",
-                                    !options->unseal);
-    if (job->password == NULL)
+    if (!io_password_get(&secret->password, &flags->password, purpose, seals))
         return false;
-    secret->password = job->password;
-    secret->password_bytes = strlen(job->password);
-    if (secret->password_bytes == 0)
-        claes_complain("the password is empty");
-    return secret->password_bytes != 0;
+    given->password = secret->password.text;
+    given->password_bytes = strlen(secret->password.text);
+    /* Nothing was ever sealed under the empty password. */
+    return io_password_accept(&secret->password, seals || given->password_bytes == 0);
 }
 
-/* The library's threads block SIGPIPE, which should end the command when its reader has gone. */
-static bool write_in_order(struct io_output *output, const struct iovec *parts, size_t count)
+/* What is not given anew stays. With nothing new at all, the terminal asks for a password. */
+static bool get_new_secret(struct job *job)
 {
-    sigset_t broken_pipe;
-    sigset_t before;
+    const struct seal_secret_flags *flags = &job->options->new_secret;
+    struct secret *secret = &job->new_secret;
+    bool ok = false;
 
-    sigemptyset(&broken_pipe);
-    sigaddset(&broken_pipe, SIGPIPE);
-    pthread_sigmask(SIG_UNBLOCK, &broken_pipe, &before);
-    bool ok = io_output_write_parts(output, parts, count);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (flags->context != NULL && flags->key_file == NULL && flags->password.source == NULL) {
+        secret->given = job->secret.given;
+        ok = io_password_accept(&job->secret.password, true);
+    } else {
+        ok = get_secret(secret, flags, "new", true);
+    }
+    set_context(&secret->given,
+                flags->context != NULL ? flags->context : job->options->secret.context);
     return ok;
 }
 
-static int write_parts(void *object, size_t buffer, uint64_t place, const struct iovec *parts,
-                       size_t count)
+static bool get_secrets(struct job *job)
 {
-    struct job *job = object;
-    bool ok = job->any_order ? io_output_place(&job->output, parts, count, place)
-                             : write_in_order(&job->output, parts, count);
+    static const char *const purposes[] = {
+        [SEAL_SEAL] = "sealing", [SEAL_UNSEAL] = "unsealing", [SEAL_RESEAL] = "old"};
+    enum seal_action action = job->options->action;
 
-    (void)buffer;
-    return ok ? 0 : EIO; /* The output has told the real cause. */
+    return get_secret(&job->secret, &job->options->secret, purposes[action], action == SEAL_SEAL) &&
+           (action != SEAL_RESEAL || get_new_secret(job));
+}
+
+static void wipe_secret(struct secret *secret)
+{
+    OPENSSL_cleanse(secret->key, sizeof secret->key);
+    io_password_wipe(&secret->password);
 }
 
 static bool show_progress(void *object, uint64_t bytes)
 {
-    struct io_progress *progress = &((struct job *)object)->progress;
+    struct io_progress *progress = object;
 
     io_progress_add(progress, bytes - progress->done);
     return true;
 }
 
-static bool convert(struct job *job)
+static bool convert(struct job *job, struct claes_target *target)
 {
     const struct seal_options *options = job->options;
     const struct claes_seal_range *range = options->has_range ? &options->range : NULL;
-    struct io_progress *progress = &job->progress;
+    const struct claes_secret *secret = &job->secret.given;
+    struct io_progress *bar = &job->progress;
+    const struct claes_progress progress = {.progress = show_progress, .object = bar};
     struct claes_seal_error error;
-
-    job->any_order = io_output_can_place(&job->output);
-    const struct claes_seal_output out = {.fd = -1,
-                                          .write = write_parts,
-                                          .any_order = job->any_order,
-                                          .progress = show_progress,
-                                          .object = job};
+    enum claes_seal_status status;
 
     /* A sealed file's size stands in for its plaintext's, which is a thousandth less. */
-    io_progress_start(progress, range != NULL ? range->bytes : io_input_remaining(&job->input),
-                      job->input.fd, job->output.fd);
-    if ((options->unseal
-             ? claes_unseal_fd(job->sealer, &job->secret, job->input.fd, range, &out, &error)
-             : claes_seal_fd(job->sealer, &job->secret, job->input.fd, &out, &error)) !=
-        CLAES_SEAL_OK) {
-        if (!job->output.failed)
-            claes_complain("%s: %s", job->input.name, error.text);
+    io_progress_start(bar, range != NULL ? range->bytes : io_input_remaining(&job->input),
+                      job->input.fd, claes_target_facts(target).fd);
+    if (options->action == SEAL_SEAL)
+        status = claes_seal_to(job->sealer, secret, target, &progress, &error);
+    else if (options->action == SEAL_UNSEAL)
+        status = claes_unseal_to(job->sealer, secret, range, target, &progress, &error);
+    else
+        status =
+            claes_reseal_to(job->sealer, secret, &job->new_secret.given, target, &progress, &error);
+
+    if (claes_target_facts(target).failed)
+        return io_succeeded(status, &error);
+    if (status != CLAES_SEAL_OK) {
+        claes_complain("%s: %s", job->input.name, error.text);
         return false;
     }
-    if (progress->total != 0)
-        progress->total = progress->done;
-    io_progress_finish(progress);
+    if (bar->total != 0)
+        bar->total = bar->done;
+    io_progress_finish(bar);
     return true;
 }
 
 static bool write_result(struct job *job)
 {
-    bool ok = io_output_open(&job->output, job->options->out, &job->input) && convert(job) &&
-              io_output_commit(&job->output);
+    const struct seal_options *options = job->options;
+    /* A copy over another file could stop halfway. Over the input, renaming would leave the old
+     * secret in force under the other hard links, so there the library's refusal stands. */
+    bool renames = options->action == SEAL_RESEAL && !io_input_is_at(&job->input, options->out);
+    struct claes_target *target =
+        io_target_open(options->out, job->input.fd, renames ? CLAES_TARGET_RENAME : 0);
+    bool ok = target != NULL && convert(job, target) && io_target_commit(target);
 
-    io_output_close(&job->output);
+    claes_target_close(target);
     return ok;
 }
 
-static int run(bool unseal, int argc, char **argv)
+static int run(enum seal_action action, int argc, char **argv)
 {
     struct seal_options options;
     struct job job = {.options = &options};
     struct claes_seal_error error;
 
-    if (!seal_options_parse(&options, unseal, argc, argv))
+    if (!seal_options_parse(&options, action, argc, argv))
         return CLAES_EXIT_USAGE;
     if (options.help) {
-        seal_print_help(unseal);
+        seal_print_help(action);
         return CLAES_EXIT_OK;
     }
     io_reserve_standard_streams();
+    if (!is_allowed())
+        return CLAES_EXIT_FAILED;
     if (claes_sealer_new(&job.sealer, &error) != CLAES_SEAL_OK)
         return claes_complain("%s", error.text);
 
-    bool ok = io_input_open(&job.input, options.in) && are_files_apart(&job) && get_secret(&job) &&
+    bool ok = io_input_open(&job.input, options.in) && are_files_apart(&job) && get_secrets(&job) &&
               write_result(&job);
-    OPENSSL_cleanse(job.key, sizeof job.key);
-    OPENSSL_clear_free(job.password, job.secret.password_bytes);
+    wipe_secret(&job.secret);
+    wipe_secret(&job.new_secret);
     io_input_close(&job.input);
     claes_sealer_free(job.sealer);
     return ok ? CLAES_EXIT_OK : CLAES_EXIT_FAILED;
@@ -185,10 +202,15 @@ static int run(bool unseal, int argc, char **argv)
 
 int claes_seal_command(int argc, char **argv)
 {
-    return run(false, argc, argv);
+    return run(SEAL_SEAL, argc, argv);
 }
 
 int claes_unseal_command(int argc, char **argv)
 {
-    return run(true, argc, argv);
+    return run(SEAL_UNSEAL, argc, argv);
+}
+
+int claes_reseal_command(int argc, char **argv)
+{
+    return run(SEAL_RESEAL, argc, argv);
 }

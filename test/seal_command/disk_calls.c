@@ -1,0 +1,43 @@
+/* Preloaded, this reports on standard error the calls that put a file on the disk, as lines of
+ * "disk: CALL". */
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#pragma GCC visibility push(default)
+
+static void report(const char *call)
+{
+    dprintf(STDERR_FILENO, "disk: %s\n", call);
+}
+
+int fsync(int fd)
+{
+    struct stat status;
+
+    if (fstat(fd, &status) != 0)
+        return -1;
+    report(S_ISDIR(status.st_mode) ? "folder" : "data");
+    return (int)syscall(SYS_fsync, fd);
+}
+
+int linkat(int fromfd, const char *from, int tofd, const char *to, int flags)
+{
+    report("name");
+    return (int)syscall(SYS_linkat, fromfd, from, tofd, to, flags);
+}
+
+int renameat2(int oldfd, const char *old, int newfd, const char *new, unsigned flags)
+{
+    report("name");
+    return (int)syscall(SYS_renameat2, oldfd, old, newfd, new, flags);
+}
+
+int sync_file_range(int fd, off64_t offset, off64_t count, unsigned flags)
+{
+    (void)fd, (void)offset, (void)count, (void)flags;
+    report("early");
+    return 0;
+}
