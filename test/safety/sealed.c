@@ -348,11 +348,9 @@ static void a_stream_ends_at_the_limit(void)
         struct claes_reader reader = claes_reader_of_memory(plain, BYTES);
         struct claes_error err;
         size_t written = 0;
-        struct claes_series series = {.key = secret.key,
-                                      .key_bytes = 16,
-                                      .nonce = plain,
+        struct claes_series series = {.to = &(struct claes_chunk_key){.key_bytes = 16},
                                       .most_messages = most,
-                                      .sealing = true,
+                                      .pulse = &(struct claes_pulse){0},
                                       .source = claes_reader_source(&reader),
                                       .sink = {.write = count_bytes, .object = &written}};
         series.source.bytes = CLAES_UNKNOWN_BYTES;
