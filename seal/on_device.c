@@ -118,13 +118,13 @@ enum claes_seal_status claes_sealed_to_shared(struct claes_sealed *file,
                                               size_t buffer_count, struct claes_seal_error *error)
 {
     return claes_sealed_to_shared_watched(file, spans, span_count, buffers, buffer_count,
-                                          &(struct claes_progress){0}, error);
+                                          &(struct claes_seal_progress){0}, error);
 }
 
 enum claes_seal_status
 claes_sealed_to_shared_watched(struct claes_sealed *file, const struct claes_seal_span spans[],
                                size_t span_count, const struct claes_shared_memory buffers[],
-                               size_t buffer_count, const struct claes_progress *progress,
+                               size_t buffer_count, const struct claes_seal_progress *progress,
                                struct claes_seal_error *error)
 {
     const struct claes_sealer *sealer = file->message.sealer;

@@ -174,7 +174,7 @@ struct claes_target_facts {
 struct claes_target_facts claes_target_facts(const struct claes_target *target);
 
 /* As the members of struct claes_seal_output that have these names. */
-struct claes_progress {
+struct claes_seal_progress {
     bool (*progress)(void *object, uint64_t bytes);
     void *object;
 };
@@ -183,16 +183,16 @@ struct claes_progress {
  * may be NULL. */
 enum claes_seal_status claes_seal_to(struct claes_sealer *sealer, const struct claes_secret *secret,
                                      struct claes_target *target,
-                                     const struct claes_progress *progress,
+                                     const struct claes_seal_progress *progress,
                                      struct claes_seal_error *error);
 enum claes_seal_status
 claes_unseal_to(struct claes_sealer *sealer, const struct claes_secret *secret,
                 const struct claes_seal_range *range, struct claes_target *target,
-                const struct claes_progress *progress, struct claes_seal_error *error);
+                const struct claes_seal_progress *progress, struct claes_seal_error *error);
 enum claes_seal_status
 claes_reseal_to(struct claes_sealer *sealer, const struct claes_secret *secret,
                 const struct claes_secret *new_secret, struct claes_target *target,
-                const struct claes_progress *progress, struct claes_seal_error *error);
+                const struct claes_seal_progress *progress, struct claes_seal_error *error);
 
 /* For other contents: these two append bytes, and finish. Finishing waits for the disk. It fails if
  * the input file has changed, or if a pipe that gave no `input_bytes` would replace a file. */

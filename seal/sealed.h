@@ -13,14 +13,14 @@ struct claes_span_end {
     const struct claes_seal_output *out;
     const struct claes_device_buffer *buffers; /* If given, spans must fit their `bytes`. */
     size_t buffer_count;
-    struct claes_progress progress; /* For `buffers`. */
+    struct claes_seal_progress progress; /* For `buffers`. */
 };
 
 /* For the Python package. */
 __attribute__((visibility("default"))) enum claes_seal_status
 claes_sealed_to_shared_watched(struct claes_sealed *file, const struct claes_seal_span spans[],
                                size_t span_count, const struct claes_shared_memory buffers[],
-                               size_t buffer_count, const struct claes_progress *progress,
+                               size_t buffer_count, const struct claes_seal_progress *progress,
                                struct claes_seal_error *error);
 
 /* Finds all that is CLAES_SEAL_INVALID, so that after any later failure the spans can be wiped. */

@@ -201,7 +201,7 @@ enum claes_seal_status claes_unseal_fd(struct claes_sealer *sealer,
 
 static enum claes_seal_status convert_to(struct claes_sealer *sealer, struct conversion job,
                                          struct claes_target *target,
-                                         const struct claes_progress *progress,
+                                         const struct claes_seal_progress *progress,
                                          struct claes_seal_error *error)
 {
     struct claes_writer writer;
@@ -218,7 +218,7 @@ static enum claes_seal_status convert_to(struct claes_sealer *sealer, struct con
 
 enum claes_seal_status claes_seal_to(struct claes_sealer *sealer, const struct claes_secret *secret,
                                      struct claes_target *target,
-                                     const struct claes_progress *progress,
+                                     const struct claes_seal_progress *progress,
                                      struct claes_seal_error *error)
 {
     return convert_to(sealer, (struct conversion){.seals = true, .to = secret}, target, progress,
@@ -228,7 +228,7 @@ enum claes_seal_status claes_seal_to(struct claes_sealer *sealer, const struct c
 enum claes_seal_status
 claes_unseal_to(struct claes_sealer *sealer, const struct claes_secret *secret,
                 const struct claes_seal_range *range, struct claes_target *target,
-                const struct claes_progress *progress, struct claes_seal_error *error)
+                const struct claes_seal_progress *progress, struct claes_seal_error *error)
 {
     struct conversion job = {.unseals = true, .from = secret, .range = range};
     if (range != NULL && target->replaces_input)
@@ -241,7 +241,7 @@ claes_unseal_to(struct claes_sealer *sealer, const struct claes_secret *secret,
 enum claes_seal_status
 claes_reseal_to(struct claes_sealer *sealer, const struct claes_secret *secret,
                 const struct claes_secret *new_secret, struct claes_target *target,
-                const struct claes_progress *progress, struct claes_seal_error *error)
+                const struct claes_seal_progress *progress, struct claes_seal_error *error)
 {
     struct conversion job = {.unseals = true, .seals = true, .from = secret, .to = new_secret};
     return convert_to(sealer, job, target, progress, error);

@@ -55,7 +55,7 @@ enum claes_seal_status claes_writer_open(struct claes_writer *writer,
 }
 
 void claes_writer_open_target(struct claes_writer *writer, struct claes_target *target,
-                              const struct claes_progress *progress)
+                              const struct claes_seal_progress *progress)
 {
     *writer = (struct claes_writer){.target = target, .descriptor = target->out};
     writer->descriptor.pulse = &writer->pulse;

@@ -21,7 +21,7 @@ CLAES_CHECKED enum claes_seal_status claes_writer_open(struct claes_writer *writ
                                                        const struct claes_seal_output *out,
                                                        struct claes_seal_error *error);
 void claes_writer_open_target(struct claes_writer *writer, struct claes_target *target,
-                              const struct claes_progress *progress);
+                              const struct claes_seal_progress *progress);
 
 CLAES_CHECKED enum claes_seal_status claes_writer_put_header(struct claes_writer *writer,
                                                              uint8_t *header, size_t bytes,

@@ -34,7 +34,7 @@ static bool holds(const char *name, const void *data, size_t bytes)
 /* Either secret may be NULL, for plaintext on that side. It closes `in`. */
 static enum claes_seal_status convert(const struct claes_secret *from, int in,
                                       const struct claes_secret *to, const char *out,
-                                      const struct claes_progress *progress)
+                                      const struct claes_seal_progress *progress)
 {
     struct claes_target *target = NULL;
     enum claes_seal_status status = claes_target_open(out, in, 0, &target, &rig_error);
@@ -127,7 +127,8 @@ static void test_changes(void)
         enum change change = kind;
         struct stat status;
         int in = put("f", text, sizeof text, 0644);
-        EXPECT(convert(NULL, in, &rig_key_256, "f", &(struct claes_progress){change_file, &change}),
+        EXPECT(convert(NULL, in, &rig_key_256, "f",
+                       &(struct claes_seal_progress){change_file, &change}),
                SYSTEM);
         SAYS("while it was being read");
         CHECK(rig_error.system_error == ESTALE && stat("f", &status) == 0);
@@ -186,7 +187,7 @@ static void test_stalls(size_t batch)
         int ends[2];
         uint64_t last = UINT64_MAX;
         CHECK((sockets ? socketpair(AF_UNIX, SOCK_STREAM, 0, ends) : pipe(ends)) == 0);
-        struct claes_progress progress = {give_up_when_stalled, &last};
+        struct claes_seal_progress progress = {give_up_when_stalled, &last};
         EXPECT(convert(&rig_key_256, dup(ends[0]), NULL, "g", &progress), CANCELLED);
         EXPECT(convert(NULL, dup(ends[0]), &rig_key_256, "g", &progress), CANCELLED);
 

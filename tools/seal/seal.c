@@ -132,7 +132,7 @@ static bool convert(struct job *job, struct claes_target *target)
     const struct claes_seal_range *range = options->has_range ? &options->range : NULL;
     const struct claes_secret *secret = &job->secret.given;
     struct io_progress *bar = &job->progress;
-    const struct claes_progress progress = {.progress = show_progress, .object = bar};
+    const struct claes_seal_progress progress = {.progress = show_progress, .object = bar};
     struct claes_seal_error error;
     enum claes_seal_status status;
 
