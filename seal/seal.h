@@ -201,7 +201,8 @@ enum claes_seal_status claes_target_write(struct claes_target *target, const voi
 enum claes_seal_status claes_target_finish(struct claes_target *target, uint64_t input_bytes,
                                            struct claes_seal_error *error);
 
-/* Gives a finished target its name. After a success, data and name are on the disk. */
+/* Gives a finished target its name. After a success, data and name are on the disk. If only the
+ * name's sync fails, the result stays in place, and the error's text says so. */
 enum claes_seal_status claes_target_commit(struct claes_target *target,
                                            struct claes_seal_error *error);
 

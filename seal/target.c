@@ -23,6 +23,8 @@ enum claes_seal_status claes_target_unwritable(struct claes_target *target, int 
     enum claes_seal_status status = claes_cannot(error, "write", target->name, failure);
     if (failure == ENOSPC || failure == EDQUOT || failure == EFBIG)
         claes_add(error, ". Make room for the whole result, or write it elsewhere");
+    if (failure == EEXIST && (target->flags & CLAES_TARGET_SECRET) != 0)
+        claes_add(error, ". A secret replaces no file; choose another name");
     target->failed = true;
     return status;
 }
@@ -40,7 +42,8 @@ static enum claes_seal_status refuse_copy(struct claes_target *target,
 {
     return refuse(target,
                   "is also the input, and cannot be replaced in one step: it has other hard "
-                  "links, is another user's, or is a mount point. Write the result to another name",
+                  "links, is another user's or group's, or is a mount point. Write the result to "
+                  "another name",
                   error);
 }
 
@@ -159,10 +162,9 @@ static enum claes_seal_status open_replacement(struct claes_target *target, char
         &target->file, folder, name, private ? 0600 : claes_mode_within(target->input.fd, folder));
     if (failure != 0) {
         enum claes_seal_status status = claes_cannot(error, "create a file in", folder, failure);
-        if (target->replaces) /* The shell's > would empty an input before it is read. */
-            claes_add(error, target->replaces_input
-                                 ? ". Write the result to another folder"
-                                 : ". To write straight over the old file, use > in place of -out");
+        if (target->replaces)
+            claes_add(error, ". A file is replaced by way of a new one beside it; allow that, or "
+                             "write the result to another folder");
         target->failed = true;
         return status;
     }
@@ -282,11 +284,12 @@ static enum claes_seal_status put_in_place(struct claes_target *target,
         return refuse_copy(target, error);
     if (unmovable && target->replaces && (target->flags & CLAES_TARGET_RENAME) == 0)
         failure = claes_replacement_copy(file, target->old, &kept);
-    if (failure == 0)
-        failure = claes_replacement_sync_name(file);
-    if (failure == 0)
+    bool placed = failure == 0;
+    if (placed && (failure = claes_replacement_sync_name(file)) == 0)
         return CLAES_SEAL_OK;
     enum claes_seal_status status = claes_target_unwritable(target, failure, error);
+    if (placed)
+        claes_add(error, ". The name now holds the result, but a crash may undo that");
     if (kept)
         claes_add(error, ". The complete result is in %s", target->hidden_path);
     return status;

@@ -172,9 +172,8 @@ class OtherUser(FileCase):
     def test_a_read_only_folder(self):
         os.chmod("out", 0o666)
         os.chmod(".", 0o755)
-        self.refused(1, "use > in place of -out", *CTR, "-out", "out", **self.as_nobody)
-        self.refused(1, "another folder", *CTR, "-in", "out", "-out", "out", **self.as_nobody)
-        self.assertNotIn(">", self.log)
+        for source in ("in", "out"):
+            self.refused(1, "another folder", *CTR, "-in", source, "-out", "out", **self.as_nobody)
 
 
 class Devices(FileCase):

@@ -1,7 +1,11 @@
 /* Preloaded, this reports on standard error the calls that put a file on the disk, as lines of
- * "disk: CALL". */
+ * "disk: CALL". The one that DISK_FAILS names fails: data, folder or owner. */
+#include <errno.h>
 #include <fcntl.h>
+#include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -13,14 +17,30 @@ static void report(const char *call)
     dprintf(STDERR_FILENO, "disk: %s\n", call);
 }
 
+static bool fails(const char *call, int failure)
+{
+    const char *chosen = getenv("DISK_FAILS");
+
+    if (chosen == NULL || strcmp(chosen, call) != 0)
+        return false;
+    errno = failure;
+    return true;
+}
+
+int fchown(int fd, uid_t owner, gid_t group)
+{
+    return fails("owner", EPERM) ? -1 : fchownat(fd, "", owner, group, AT_EMPTY_PATH);
+}
+
 int fsync(int fd)
 {
     struct stat status;
 
     if (fstat(fd, &status) != 0)
         return -1;
-    report(S_ISDIR(status.st_mode) ? "folder" : "data");
-    return (int)syscall(SYS_fsync, fd);
+    const char *call = S_ISDIR(status.st_mode) ? "folder" : "data";
+    report(call);
+    return fails(call, EIO) ? -1 : (int)syscall(SYS_fsync, fd);
 }
 
 int linkat(int fromfd, const char *from, int tofd, const char *to, int flags)

@@ -25,6 +25,7 @@ class Keygen(SealCase):
         os.symlink("absent", "link")
         for name in ("key", "link"):
             self.refused(1, f"{name}: File exists", "keygen", "-out", name)
+            self.assertIn("choose another name", self.log)
 
     def test_failures_leave_nothing(self):
         def limit():

@@ -5,7 +5,7 @@ import re
 import stat
 from pathlib import Path
 
-from harness import BUILD, CTR, IV, KEY, data, wait_until
+from harness import BUILD, CTR, IV, KEY, data, succeeds, wait_until
 from sealing import WITH_KEY, SealCase
 
 PLAIN = data(3 << 20)  # More than a pipe holds.
@@ -24,11 +24,14 @@ class TargetCase(SealCase):
 
 
 class Durable(TargetCase):
-    def calls(self, *flags):
+    def disk(self, fails=""):
         preload = (
             f"{os.environ.get('CLAES_TEST_PRELOAD', '')} {BUILD}/test/seal_command/disk_calls.so"
         )
-        self.claes(*flags, env=self.env | {"LD_PRELOAD": preload})
+        return self.env | {"LD_PRELOAD": preload, "DISK_FAILS": fails}
+
+    def calls(self, *flags):
+        self.claes(*flags, env=self.disk())
         return " ".join(re.findall(r"^disk: (\w+)", self.log, re.M))
 
     def test_data_then_name_then_folder(self):
@@ -43,6 +46,44 @@ class Durable(TargetCase):
         os.truncate("in", 17 << 20)
         for command in (ENC, SEAL):
             self.assertRegex(self.calls(*command, "-in", "in", "-out", "out"), r"\A(early )+data")
+
+    def test_a_failed_sync_of_the_data_changes_nothing(self):
+        env = self.disk("data")
+        self.refused(1, "Input/output error", "keygen", "-out", "new", env=env)
+        for command in (ENC, SEAL, UNSEAL, RESEAL):
+            for out in ("new", "in"):
+                self.refused(1, "Input/output error", *command, "-in", "in", "-out", out, env=env)
+
+    def test_a_failed_sync_of_the_name_says_what_the_file_holds(self):
+        self.claes(*RESEAL, "-in", "in", env=self.disk("folder"), status=1)
+        self.assertIn("Input/output error. The name now holds the result", self.log)
+        self.same(self.claes(*UNSEAL, "-context", "new", "-in", "in"), PLAIN)
+
+    def test_a_group_that_cannot_be_kept_gains_nothing(self):
+        env = self.disk("owner")
+        Path("out").touch()
+        for mode, renamed in ((0o640, 0o600), (0o604, 0o600), (0o664, 0o644)):
+            os.chmod("out", mode)
+            before = os.stat("out")
+            self.claes(*UNSEAL, "-in", "in", "-out", "out", env=env)  # It is copied over.
+            self.assertEqual(os.stat("out")[:2], (before.st_mode, before.st_ino))
+            self.same(Path("out").read_bytes(), PLAIN)
+            self.claes(*RESEAL, "-in", "in", "-out", "out", env=env)
+            self.assertEqual(stat.S_IMODE(os.stat("out").st_mode), renamed)
+        self.refused(1, "another user's or group's", *SEAL, "-in", "in", "-out", "in", env=env)
+
+    def test_a_file_system_without_unnamed_files(self):
+        without = BUILD / "test/enc/without_tmpfile"
+        if not succeeds(without, "true"):
+            self.skipTest("no seccomp here")
+        self.claes_command = [without, *self.claes_command]
+        self.refused(1, "wrong key", *UNSEAL, "-context", "other", "-in", "in", "-out", "in")
+        self.claes("keygen", "-out", "new.key")
+        self.claes("reseal", *WITH_KEY, "-newkey", "new.key", "-in", "in")
+        self.claes("unseal", "-key", "new.key", "-in", "in", "-out", "out")
+        self.same(Path("out").read_bytes(), PLAIN)
+        self.assertEqual(stat.S_IMODE(os.stat("new.key").st_mode), 0o600)
+        self.assertEqual(list(Path().glob(".claes*")), [])
 
 
 class Outputs(TargetCase):
