@@ -70,6 +70,15 @@ class Reseal(ResealCase):
         os.truncate("file", os.stat("file").st_size - 1)
         self.refused(1, "damaged", *self.reseal, *NEW_KEY)
 
+    def test_a_redirection_is_not_left_empty(self):
+        with open("out", "wb") as out:
+            self.refused(2, "would stay empty", *self.reseal, *NEW_KEY, stdout=out)
+            self.claes(*self.reseal, *NEW_KEY, "-out", "-", stdout=out)
+        self.opens("-key", "new.key", "-context", "old", name="out")
+        for log in (">>log", ">log 2>&1"):
+            flags = [*self.claes_command, *self.reseal, "-newkey", "key"]
+            self.execute(["sh", "-c", f'"$@" {log}', "sh", *flags])
+
     def test_wrong_command_lines(self):
         self.refused(2, "not both", *self.reseal, *NEW_KEY, "-newpass", "pass:x")
         self.refused(2, "with -in", "reseal", *WITH_KEY, *NEW_KEY)

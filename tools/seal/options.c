@@ -4,9 +4,11 @@
 #include "tools/common/messages.h"
 #include "tools/io/arguments.h"
 
+#include <fcntl.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 static const char reseal_help[] =
     "Usage: claes reseal [-key FILE | -pass SOURCE] [-newkey FILE | -newpass SOURCE] -in FILE\n"
@@ -110,6 +112,16 @@ static bool check_secrets(const struct seal_options *options)
     return false;
 }
 
+/* As after >FILE. A log is appended to, or takes standard error too. */
+static bool awaits_result(void)
+{
+    struct stat out, log;
+
+    return fstat(STDOUT_FILENO, &out) == 0 && S_ISREG(out.st_mode) && out.st_size == 0 &&
+           (fcntl(STDOUT_FILENO, F_GETFL) & O_APPEND) == 0 &&
+           !(fstat(STDERR_FILENO, &log) == 0 && io_is_same_file(&out, &log));
+}
+
 static bool settle_output(struct seal_options *options)
 {
     if (options->action != SEAL_RESEAL || options->out != NULL)
@@ -117,7 +129,12 @@ static bool settle_output(struct seal_options *options)
     options->out = options->in;
     if (!io_is_named(options->in))
         claes_usage_error("name the sealed file with -in, or give -out for the result");
-    return io_is_named(options->in);
+    else if (awaits_result())
+        claes_usage_error("without -out the input is replaced, and the file after > would stay "
+                          "empty; name the result with -out");
+    else
+        return true;
+    return false;
 }
 
 bool seal_options_parse(struct seal_options *options, enum seal_action action, int argc,
