@@ -172,6 +172,9 @@ enum claes_seal_status claes_header_make(const struct claes_secret *secret, uint
         return claes_refuse(error, CLAES_SEAL_INVALID,
                             "the password is the -----BEGIN line of a PEM file, which is public. "
                             "Make a key with `claes keygen`");
+    if (own != 0 && claes_is_blank(secret->password, secret->password_bytes))
+        return claes_refuse(error, CLAES_SEAL_INVALID,
+                            "the password is blank, which is as good as an empty one");
     /* A salt that comes twice repeats every nonce. A generator in the process would give it again
      * in a copy of the process that has the same id, such as a restored snapshot. */
     if (getentropy(salts, sizeof salts) != 0)

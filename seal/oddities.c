@@ -64,6 +64,15 @@ bool claes_is_armor_line(const void *password, size_t bytes)
     return STARTS_WITH(text, bytes, "-----BEGIN ") && (end == NULL || end == text + bytes - 1);
 }
 
+bool claes_is_blank(const void *password, size_t bytes)
+{
+    const uint8_t *text = password;
+    size_t at = has_byte_order_mark(text, bytes) ? 3 : 0;
+    while (at < bytes && (text[at] == ' ' || (text[at] >= '\t' && text[at] <= '\r')))
+        at++;
+    return at == bytes;
+}
+
 bool claes_is_utf16(const uint8_t *text, size_t bytes)
 {
     return STARTS_WITH(text, bytes, "\xff\xfe") || STARTS_WITH(text, bytes, "\xfe\xff") ||

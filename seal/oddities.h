@@ -11,6 +11,9 @@ const char *claes_other_kind(const uint8_t *start, size_t bytes);
 /* Whether a password is the first line of a key or certificate in PEM, which is public. */
 bool claes_is_armor_line(const void *password, size_t bytes);
 
+/* Whether a password is only white space, as read from a file that has none. */
+bool claes_is_blank(const void *password, size_t bytes);
+
 bool claes_is_utf16(const uint8_t *text, size_t bytes);
 
 /* Adds to the error what about the password or context may have been spelled otherwise before. */

@@ -165,6 +165,9 @@ static void test_refusals(void)
     struct claes_secret armor = {.password = "-----BEGIN PRIVATE KEY-----", .password_bytes = 27};
     EXPECT(convert(NULL, open("f", O_RDONLY), &armor, "g", NULL), INVALID);
     SAYS("public");
+    struct claes_secret blank = {.password = "\xef\xbb\xbf \r\n", .password_bytes = 6};
+    EXPECT(convert(NULL, open("f", O_RDONLY), &blank, "g", NULL), INVALID);
+    SAYS("blank");
 
     CHECK(EVP_default_properties_enable_fips(NULL, 1));
     EXPECT(convert(NULL, open("f", O_RDONLY), &rig_key_256, "g", NULL), INVALID);
