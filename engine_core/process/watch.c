@@ -3,6 +3,7 @@
 #include "engine_core/process/watch.h"
 
 #include "engine_core/base/util.h"
+#include "engine_core/process/private_child.h"
 #include "engine_core/process/threads.h"
 
 #include <errno.h>
@@ -14,6 +15,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
@@ -272,6 +274,24 @@ static bool kernel_is_recent(void)
     return major > 5 || (major == 5 && strtol(minor + 1, NULL, 10) >= 19);
 }
 
+static int new_userfaultfd(void)
+{
+    return (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
+}
+
+static void try_userfaultfd(void)
+{
+    (void)new_userfaultfd();
+}
+
+/* A death is logged by the kernel, and filters stay, so one is enough. */
+static bool filter_may_kill(void)
+{
+    static bool fatal;
+    fatal = fatal || (prctl(PR_GET_SECCOMP) > 0 && !claes_child_survives(try_userfaultfd));
+    return fatal;
+}
+
 static const char *open_events(void)
 {
     struct uffdio_api api = {.api = UFFD_API,
@@ -282,7 +302,9 @@ static const char *open_events(void)
         return "the process is in a sandbox";
     if (!kernel_is_recent())
         return "the kernel is older than Linux 5.19";
-    events = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
+    if (filter_may_kill())
+        return "userfaultfd is refused, as the seccomp filter may kill for it";
+    events = new_userfaultfd();
     if (events < 0)
         return "userfaultfd is refused, as container runtimes do by default";
     /* Its protection keeps it apart from the program's mappings. */

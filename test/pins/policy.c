@@ -3,9 +3,13 @@
 
 #include <errno.h>
 #include <linux/seccomp.h>
+#include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 static void unmap_buffers(const struct rig *rig)
 {
@@ -120,15 +124,53 @@ static void watched_by_the_program(void)
     CHECK_EQUAL(watch_as_program(rig.in, BYTES), -1);
 }
 
-static void userfaultfd_refused(void)
+static void expect_staging_under_filter(uint32_t verdict)
 {
     static const uint32_t refused[] = {SYS_userfaultfd};
 
-    confine(refused, COUNT(refused), SECCOMP_RET_ERRNO | EPERM, SECCOMP_RET_ALLOW);
+    confine(refused, COUNT(refused), verdict, SECCOMP_RET_ALLOW);
     struct rig rig = rig_open("AES-128-CTR", "");
     expect_staging(&rig);
     rig_close(&rig);
     CHECK_EQUAL(logged_lines(), 0);
+    CHECK(waitpid(-1, NULL, WNOHANG | __WALL) < 0 && errno == ECHILD);
+}
+
+static void userfaultfd_refused(void)
+{
+    expect_staging_under_filter(SECCOMP_RET_ERRNO | EPERM);
+}
+
+/* A core dump of the child that tries the call would hold all of the program's memory. */
+static void userfaultfd_kills(void)
+{
+    char folder[] = "/tmp/claes-cores-XXXXXX";
+    struct rlimit core, after;
+
+    CHECK(getrlimit(RLIMIT_CORE, &core) == 0);
+    core.rlim_cur = core.rlim_max;
+    CHECK(setrlimit(RLIMIT_CORE, &core) == 0 && mkdtemp(folder) != NULL && chdir(folder) == 0);
+    expect_staging_under_filter(SECCOMP_RET_KILL_PROCESS);
+    CHECK(chdir("/") == 0 && rmdir(folder) == 0);
+    CHECK(getrlimit(RLIMIT_CORE, &after) == 0 && after.rlim_cur == core.rlim_cur);
+}
+
+static void userfaultfd_traps(void)
+{
+    CHECK(signal(SIGSYS, _exit) != SIG_ERR);
+    expect_staging_under_filter(SECCOMP_RET_TRAP);
+    CHECK(signal(SIGSYS, SIG_DFL) == _exit);
+}
+
+static void filter_allows_userfaultfd(void)
+{
+    static const uint32_t fatal[] = {SYS_reboot};
+
+    prepare_for_pins();
+    confine(fatal, COUNT(fatal), SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
+    struct rig rig = rig_open("AES-128-CTR", "");
+    CHECK_EQUAL(rig_pin(&rig), BYTES);
+    rig_close(&rig);
 }
 
 static void turned_off(void)
@@ -265,6 +307,9 @@ int main(int argc, char **argv)
         {"files-and-shared-memory", files_and_shared_memory},
         {"watched-by-the-program", watched_by_the_program},
         {"userfaultfd-refused", userfaultfd_refused},
+        {"userfaultfd-kills", userfaultfd_kills},
+        {"userfaultfd-traps", userfaultfd_traps},
+        {"filter-allows-userfaultfd", filter_allows_userfaultfd},
         {"turned-off", turned_off},
         {"in-place-only-under-always", in_place_only_under_always},
         {"least-used-go-first", least_used_go_first},
