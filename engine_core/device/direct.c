@@ -92,6 +92,9 @@ void claes_direct_hold(struct claes_direct *direct, const struct claes_request *
         trim(direct, request, starts[i], pages[i]);
         direct->kept |= !ours[i];
     }
+    /* A page that the output shares with other data could not be taken from a hung download. */
+    if (direct->reach == CLAES_PINNED)
+        trim(direct, request, request->out, whole_pages(request->out, bytes));
     if (direct->head + direct->tail >= bytes) {
         direct->reach = CLAES_ORDINARY;
         direct->kept = false;

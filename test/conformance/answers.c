@@ -69,7 +69,7 @@ static void check_answer(const struct rig *rig, const struct answer *answer, boo
     test_stream_update(&stream, rig->in[memory], rig->out[memory], bytes);
     test_stream_close(&stream);
     CHECK_BYTES(rig->out[memory], want, bytes);
-    rig_check_counted(rig, before, bytes);
+    rig_check_counted(rig, before, rig->out[memory], bytes);
 }
 
 int main(int argc, char **argv)

@@ -47,7 +47,7 @@ static void check_size(const struct rig *rig, const struct message *message, siz
     if (!in_place)
         CHECK_BYTES(in, message->plain, bytes);
     if (bytes == produced)
-        rig_check_counted(rig, before, bytes);
+        rig_check_counted(rig, before, out, bytes);
 }
 
 static void check_round(const struct rig *rig, const struct message *message, size_t edge,

@@ -27,8 +27,10 @@ static void pass(const struct rig *rig, bool encrypt, uint8_t *in, uint8_t *out,
     struct test_counters after = test_counters(&rig->claes);
     uint64_t by_device = after.device_bytes - before.device_bytes;
     CHECK_EQUAL(by_device + after.host_bytes - before.host_bytes, bytes);
+    size_t blocks = bytes - bytes % GCM_BLOCK - GCM_BLOCK;
     if (rig->arrangement->worker == WORKER_DEVICE)
-        CHECK_EQUAL(by_device, bytes - bytes % GCM_BLOCK - GCM_BLOCK);
+        CHECK(by_device <= blocks &&
+              blocks - by_device <= rig_ragged_bytes(rig, out + GCM_BLOCK, blocks));
 }
 
 int main(int argc, char **argv)

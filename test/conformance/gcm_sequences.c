@@ -69,8 +69,15 @@ static void feed_text(struct run *run, uint8_t *text, size_t bytes)
 
     /* The host finishes the open block and begins the last. */
     size_t ends = 2 * (GCM_BLOCK - 1);
+    /* Those blocks may have taken either end of the rest into another page. */
+    size_t ragged = 0;
+    for (size_t lead = 0; lead < GCM_BLOCK && lead < bytes; lead++) {
+        size_t rest = (bytes - lead) / GCM_BLOCK * GCM_BLOCK;
+        size_t most = rig_ragged_bytes(&run->rig, places[place] + lead, rest);
+        ragged = most > ragged ? most : ragged;
+    }
     if (arrangement->worker == WORKER_DEVICE && place < 3 && bytes >= arrangement->threshold + ends)
-        CHECK(test_counters(&run->rig.claes).device_bytes - before >= bytes - ends);
+        CHECK(test_counters(&run->rig.claes).device_bytes - before + ragged >= bytes - ends);
 }
 
 static void feed(struct run *run, enum part part)

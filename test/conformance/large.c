@@ -13,9 +13,10 @@ static void check_large(const struct rig *rig, struct test_keying keying, enum m
 
     struct test_counters before = test_counters(&rig->claes);
     struct test_stream stream = test_stream_open(&rig->claes, keying);
-    test_stream_update(&stream, in, in_place ? in : rig->out[memory] + 3 * offset, bytes);
+    uint8_t *out = in_place ? in : rig->out[memory] + 3 * offset;
+    test_stream_update(&stream, in, out, bytes);
     test_stream_close(&stream);
-    rig_check_counted(rig, before, bytes);
+    rig_check_counted(rig, before, out, bytes);
 }
 
 int main(int argc, char **argv)

@@ -4,6 +4,7 @@
 #include "provider/claes.h"
 
 #include <string.h>
+#include <unistd.h>
 
 static uint8_t *allocate(const OSSL_PROVIDER *provider, size_t bytes)
 {
@@ -25,7 +26,9 @@ static void check_usable(const struct test_claes *claes, uint8_t *in, uint8_t *o
     for (int turn = 0; turn < 3; turn++)
         test_stream_update(&stream, in, out, bytes);
     test_stream_close(&stream);
-    CHECK_EQUAL(test_counters(claes).device_bytes - before.device_bytes, 3 * bytes);
+    /* The host does a partial page. */
+    size_t whole_pages = bytes - bytes % (size_t)sysconf(_SC_PAGESIZE);
+    CHECK_EQUAL(test_counters(claes).device_bytes - before.device_bytes, 3 * whole_pages);
 }
 
 static void check_allocations(const OSSL_PROVIDER *provider)

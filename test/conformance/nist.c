@@ -50,7 +50,7 @@ static void check_record(const struct rig *rig, const struct record *record, boo
     test_stream_close(&stream);
     CHECK_BYTES(out, in + BLOCK, bytes - answer_bytes);
     CHECK_BYTES(out + bytes - answer_bytes, record->text[record->keying.encrypt], answer_bytes);
-    rig_check_counted(rig, before, bytes);
+    rig_check_counted(rig, before, out, bytes);
 }
 
 static void read_key(struct test_keying *keying, const char *hex)

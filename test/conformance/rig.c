@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define HOST_ALONE "route = host\nthreads = 1\noffload_threshold = 4K\nhost = "
 #define ALL_ON_DEVICE                                                                              \
@@ -105,7 +106,19 @@ void rig_close(struct rig *rig)
     test_unload(&rig->claes);
 }
 
-void rig_check_counted(const struct rig *rig, struct test_counters before, size_t bytes)
+size_t rig_ragged_bytes(const struct rig *rig, const uint8_t *out, size_t bytes)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    uintptr_t at = (uintptr_t)out;
+    size_t head = (0 - at) % page, tail = (at + bytes) % page;
+    bool ours = at - (uintptr_t)rig->in[MEMORY_CLAES] < rig->capacity ||
+                at - (uintptr_t)rig->out[MEMORY_CLAES] < rig->capacity;
+    return ours && head + tail < bytes ? (head + 15) / 16 * 16 + (tail + 15) / 16 * 16 + page + 16
+                                       : 0;
+}
+
+void rig_check_counted(const struct rig *rig, struct test_counters before, const uint8_t *out,
+                       size_t bytes)
 {
     struct test_counters after = test_counters(&rig->claes);
     uint64_t by_device = after.device_bytes - before.device_bytes;
@@ -114,7 +127,7 @@ void rig_check_counted(const struct rig *rig, struct test_counters before, size_
     if (rig->arrangement->worker == WORKER_HOST || bytes < rig->arrangement->threshold)
         CHECK_EQUAL(by_host, bytes);
     else if (rig->arrangement->worker == WORKER_DEVICE)
-        CHECK_EQUAL(by_device, bytes);
+        CHECK(by_host <= rig_ragged_bytes(rig, out, bytes));
 }
 
 char *find_vectors(const char *name)

@@ -40,7 +40,13 @@ void rig_close(struct rig *rig);
 
 /* Checks that, since `before`, one freed context gave `bytes` to the worker that the arrangement
  * demands, in one update. */
-void rig_check_counted(const struct rig *rig, struct test_counters before, size_t bytes);
+void rig_check_counted(const struct rig *rig, struct test_counters before, const uint8_t *out,
+                       size_t bytes);
+
+/* The most that a device leaves to the host because of where an output lies: in the rig's claes.h
+ * memory, the blocks that touch its partial pages, and the page in which a carry of the counter
+ * may divide the update. */
+size_t rig_ragged_bytes(const struct rig *rig, const uint8_t *out, size_t bytes);
 
 /* The path of the file `name`, from anywhere under the folder CLAES_TEST_VECTORS, or NULL. Skips
  * the test where that variable is not set. Release with free(). */

@@ -121,7 +121,7 @@ static void check_limits(const struct rig *rig)
         CHECK(!unit(&twin, false, data, other, LIMIT + 1));
         CHECK(!unit(&twin, true, data, other, LIMIT + BLOCK));
         CHECK(unit(&twin, false, data, other, LIMIT));
-        rig_check_counted(rig, before, LIMIT);
+        rig_check_counted(rig, before, other, LIMIT);
         CHECK(unit(&twin, false, data, data, LIMIT - 1));
         twin_free(&twin);
     }

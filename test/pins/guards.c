@@ -274,6 +274,34 @@ static void late_download_on_shared_pages(void)
     expect_no_late_write(1000, 2);
 }
 
+/* The update begins and ends in mid-page, and the program has the rest of those pages. */
+static void late_download_into_claes_memory(void)
+{
+    enum { SKEW = 1008, ROOM = 2 * BYTES };
+    static uint8_t want[ROOM];
+
+    prepare_for_timeouts();
+    struct rig rig = rig_open("AES-128-ECB", "chunk_size = 256K\ndevice_timeout = 1");
+    uint8_t *memory = claes_alloc(rig.claes.provider, ROOM);
+    rig.in = claes_alloc(rig.claes.provider, BYTES);
+    CHECK(memory != NULL && rig.in != NULL);
+    rig.out = memory + SKEW;
+    rig_pin(&rig);
+    memset(memory, 0x5c, ROOM);
+    memset(want, 0x5c, ROOM);
+    layer_arm((struct layer_fault){LAYER_STALL, LAYER_READ, 1});
+    CHECK_EQUAL(rig_update(&rig), 0);
+    CHECK(layer_fired());
+    CHECK_EQUAL(test_counters(&rig.claes).device_errors, 1);
+
+    memset(rig.out, 0x5c, BYTES);
+    layer_disarm();
+    CHECK_BYTES(memory, want, ROOM);
+    claes_free(rig.in);
+    claes_free(memory);
+    rig_close(&rig);
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
@@ -285,6 +313,7 @@ int main(int argc, char **argv)
         {"own-memory-avoids-stale-pins", own_memory_avoids_stale_pins},
         {"late-download", late_download},
         {"late-download-on-shared-pages", late_download_on_shared_pages},
+        {"late-download-into-claes-memory", late_download_into_claes_memory},
     };
     test_device();
     return run_cases(argc, argv, cases, COUNT(cases));
