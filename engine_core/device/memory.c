@@ -64,7 +64,7 @@ void *claes_memory_allocate(size_t bytes)
     /* The kernel aligns such a mapping, which leaves it no small pages that a fault puts in doubt.
      */
     size_t huge = claes_huge_page_bytes();
-    if (bytes >= 8 * huge && bytes <= SIZE_MAX - huge)
+    if (bytes >= huge && bytes <= SIZE_MAX - huge)
         bytes = (bytes + huge - 1) / huge * huge;
     struct claes_region *region = OPENSSL_zalloc(sizeof *region);
     uint8_t *base = region != NULL ? claes_map(bytes) : NULL;
