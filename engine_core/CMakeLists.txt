@@ -10,7 +10,7 @@ add_custom_command(OUTPUT ${kernel_header}
   COMMENT "Embedding the kernels" VERBATIM)
 
 file(GLOB sources CONFIGURE_DEPENDS
-     *.c schedule/*.c device/*.c device/opencl/*.c modes/*.c process/*.c base/*.c)
+     *.c series/*.c schedule/*.c device/*.c device/opencl/*.c modes/*.c process/*.c base/*.c)
 add_library(claes_core STATIC ${sources} ${kernel_header})
 target_include_directories(claes_core PRIVATE ${PROJECT_BINARY_DIR}/generated)
 target_include_directories(claes_core SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})

@@ -2,7 +2,7 @@
 #include "engine_core/engine.h"
 
 #include "engine_core/base/util.h"
-#include "engine_core/modes/messages.h"
+#include "engine_core/modes/chunks.h"
 #include "engine_core/process/gate.h"
 #include "engine_core/schedule/calibrate.h"
 #include "engine_core/schedule/scheduler.h"
@@ -94,8 +94,8 @@ enum claes_status claes_engine_time_bus(struct claes_engine *engine, size_t byte
     struct claes_generation *generation = claes_device_acquire(device_of(engine), NULL);
     enum claes_status status;
     if (generation != NULL && claes_gate_enter()) {
-        size_t chunk = claes_clamp(bytes / 2, CLAES_KIB, 32 * CLAES_MIB);
-        status = claes_probe_bus(generation->context, bytes, chunk, true, bus, err);
+        size_t batch = claes_clamp(bytes / 2, CLAES_KIB, 32 * CLAES_MIB);
+        status = claes_probe_bus(generation->context, bytes, batch, true, bus, err);
         claes_gate_leave();
         if (status != CLAES_OK)
             claes_generation_report(generation, err);
@@ -119,7 +119,7 @@ static enum claes_status time_kernel(struct claes_engine *engine,
     }
     request->out -= request->bytes;
     /* Several lanes would cut messages apart. */
-    unsigned lanes = request->mode->message_bytes != 0 ? 1 : claes_engine_threads(engine);
+    unsigned lanes = request->mode->chunk_bytes != 0 ? 1 : claes_engine_threads(engine);
     struct claes_job check = {.request = request, .plan = {.host_lanes = lanes}};
     if (claes_job_run(&check, claes_engine_scheduler(engine)->pool, err) != CLAES_OK)
         return err->status;
@@ -138,8 +138,8 @@ enum claes_status claes_engine_time_kernel(struct claes_engine *engine,
     const struct claes_algorithm *algorithm = cipher->algorithm;
     const struct claes_mode *mode = claes_cipher_mode(cipher, encrypt);
     if (batch) {
-        algorithm = claes_messages_algorithm(algorithm->key_bytes);
-        mode = encrypt ? &claes_messages_encrypt : &claes_messages_decrypt;
+        algorithm = claes_chunks_algorithm(algorithm->key_bytes);
+        mode = encrypt ? &claes_chunks_encrypt : &claes_chunks_decrypt;
     }
     claes_device_start(device_of(engine), algorithm, true);
     struct claes_generation *generation = claes_device_acquire(device_of(engine), algorithm);

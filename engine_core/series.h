@@ -1,13 +1,13 @@
-/* Series of GCM messages, and device memory of a client's, for sealed files. */
+/* Series of chunks, and device memory of a client's, for sealed files. */
 #ifndef CLAES_SERIES_H
 #define CLAES_SERIES_H
 
 #include "engine_core/device/opencl/foreign.h"
 #include "engine_core/engine.h"
-#include "engine_core/schedule/series.h"
+#include "engine_core/series/series.h"
 
 /* The engine's `chunk_size` must be auto, or at least this. */
-enum { CLAES_SERIES_LEAST_CHUNK = 4 * CLAES_MESSAGE_BYTES };
+enum { CLAES_SMALLEST_BATCH_BYTES = 4 * CLAES_CHUNK_BYTES };
 
 CLAES_CHECKED enum claes_status claes_engine_run_series(struct claes_engine *engine,
                                                         struct claes_series *series,

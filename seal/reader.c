@@ -3,6 +3,7 @@
 #include "engine_core/base/util.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <openssl/crypto.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -31,6 +32,9 @@ int claes_reader_of_fd(struct claes_reader *reader, int fd, bool doubt_size)
     if (S_ISBLK(status.st_mode) &&
         ((end = lseek(fd, 0, SEEK_END)) < 0 || lseek(fd, start, SEEK_SET) < 0))
         return errno;
+    /* Lanes read side by side, and with the usual window their read-aheads would collide. */
+    if (end - start > 4 * CLAES_LARGEST_BATCH_BYTES)
+        (void)posix_fadvise(fd, 0, 0, POSIX_FADV_SEQUENTIAL);
     reader->start = (uint64_t)start;
     reader->bytes = end > start ? (uint64_t)(end - start) : 0;
     return 0;
@@ -44,7 +48,8 @@ static int read_memory(void *object, uint64_t offset, struct iovec *parts, size_
     for (size_t i = 0; i < count && offset < reader->bytes; i++) {
         uint64_t left = reader->bytes - offset;
         size_t bytes = parts[i].iov_len < left ? parts[i].iov_len : (size_t)left;
-        memcpy(parts[i].iov_base, reader->memory + (reader->start + offset), bytes);
+        memcpy(parts[i].iov_base, reader->memory + (reader->start + offset - reader->missing),
+               bytes);
         offset += bytes;
         *got += bytes;
     }
@@ -113,12 +118,9 @@ int claes_reader_take(struct claes_reader *reader, void *header, size_t bytes, s
 
 bool claes_reader_tail(const struct claes_reader *reader, struct claes_reader *tail)
 {
-    /* `start` wraps around, so that the last chunk's offset falls on the memory's first byte. */
     uint64_t last = reader->position - reader->position % CLAES_SEALED_CHUNK_BYTES;
-    *tail = (struct claes_reader){.descriptor.fd = -1,
-                                  .memory = reader->skipped,
-                                  .start = 0 - last,
-                                  .bytes = reader->position};
+    *tail = (struct claes_reader){
+        .descriptor.fd = -1, .memory = reader->skipped, .missing = last, .bytes = reader->position};
     return reader->ended_in_skip;
 }
 

@@ -5,13 +5,12 @@
 
 #include "seal/descriptor.h"
 
-enum { CLAES_SEALED_CHUNK_BYTES = CLAES_MESSAGE_BYTES + CLAES_TAG_BYTES };
-
 struct claes_reader {
     struct claes_descriptor descriptor; /* Its `fd` is -1 for memory. */
     const uint8_t *memory;
-    uint64_t start; /* Where offset 0 lies in the file or memory. */
-    uint64_t bytes; /* CLAES_UNKNOWN_BYTES for a stream. */
+    uint64_t start;   /* Where offset 0 lies in the file or memory. */
+    uint64_t missing; /* The bytes at the front that the memory lacks, and that nobody reads. */
+    uint64_t bytes;   /* CLAES_UNKNOWN_BYTES for a stream. */
 
     /* For a stream. */
     uint64_t position;

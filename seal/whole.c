@@ -1,26 +1,25 @@
 /* Sealing and unsealing in one call, of memory, descriptors and targets. */
-#include "seal/message.h"
+#include "seal/file.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#define MOST_TEXT (CLAES_MOST_CHUNKS * CLAES_MESSAGE_BYTES)
+#define MOST_TEXT (CLAES_MOST_CHUNKS * CLAES_CHUNK_BYTES)
 
 uint64_t claes_size_when_sealed(const struct claes_secret *secret, uint64_t plain_bytes)
 {
     uint64_t added =
-        claes_header_bytes(secret) + (plain_bytes / CLAES_MESSAGE_BYTES + 1) * CLAES_TAG_BYTES;
+        claes_header_bytes(secret) + (plain_bytes / CLAES_CHUNK_BYTES + 1) * CLAES_TAG_BYTES;
     return plain_bytes <= UINT64_MAX - added ? plain_bytes + added : UINT64_MAX;
 }
 
 /* Converts all of the input: it is sealed if it has been opened, and the output is if there is a
  * `secret`. */
-static enum claes_seal_status convert(struct claes_message *message,
-                                      const struct claes_secret *secret,
+static enum claes_seal_status convert(struct claes_file *file, const struct claes_secret *secret,
                                       struct claes_writer *writer, struct claes_seal_error *error)
 {
     struct claes_chunk_key key;
-    struct claes_series series = {.from = message->header_bytes != 0 ? &message->key : NULL,
+    struct claes_series series = {.from = file->header_bytes != 0 ? &file->key : NULL,
                                   .to = secret != NULL ? &key : NULL};
     uint8_t header[CLAES_LONGEST_HEADER];
     enum claes_seal_status status = CLAES_SEAL_OK;
@@ -28,7 +27,7 @@ static enum claes_seal_status convert(struct claes_message *message,
         (status = claes_header_make(secret, header, &key, error)) == CLAES_SEAL_OK)
         status = claes_writer_put_header(writer, header, claes_header_bytes(secret), error);
     if (status == CLAES_SEAL_OK)
-        status = claes_message_process(message, &series, writer, error);
+        status = claes_file_process(file, &series, writer, error);
     explicit_bzero(&key, sizeof key);
     return status;
 }
@@ -52,31 +51,30 @@ static enum claes_seal_status convert_memory(struct claes_sealer *sealer, bool s
                                              size_t in_bytes, void *out, size_t room,
                                              size_t *out_bytes, struct claes_seal_error *error)
 {
-    struct claes_message message = {.sealer = sealer,
-                                    .reader = claes_reader_of_memory(in, in_bytes)};
+    struct claes_file file = {.sealer = sealer, .reader = claes_reader_of_memory(in, in_bytes)};
     struct claes_seal_output output = claes_output_to_memory(&out);
     *out_bytes = 0;
     if (in == NULL && in_bytes != 0)
         return claes_refuse(error, CLAES_SEAL_INVALID, "the input is NULL");
 
     enum claes_seal_status status =
-        sealing ? claes_secret_check(secret, error) : claes_message_open(&message, secret, error);
+        sealing ? claes_secret_check(secret, error) : claes_file_open(&file, secret, error);
     uint64_t needed =
-        sealing ? claes_size_when_sealed(secret, in_bytes) : claes_message_claimed_size(&message);
+        sealing ? claes_size_when_sealed(secret, in_bytes) : claes_file_claimed_size(&file);
     if (status == CLAES_SEAL_OK)
         status = check_room(in, in_bytes, out, room, needed, error);
     struct claes_writer writer;
     if (status == CLAES_SEAL_OK)
         status = claes_writer_open(&writer, &output, error);
     if (status == CLAES_SEAL_OK) {
-        status = convert(&message, sealing ? secret : NULL, &writer, error);
+        status = convert(&file, sealing ? secret : NULL, &writer, error);
         claes_writer_close(&writer);
         if (status == CLAES_SEAL_OK)
             *out_bytes = (size_t)needed;
         else if (out != NULL)
             explicit_bzero(out, (size_t)needed);
     }
-    claes_message_clear(&message);
+    claes_file_clear(&file);
     return status;
 }
 
@@ -97,45 +95,42 @@ enum claes_seal_status claes_unseal_memory(struct claes_sealer *sealer,
 }
 
 /* A range that misses the input may be the caller's mistake or a cut, as the last chunk tells. */
-static enum claes_seal_status explain_miss(struct claes_message *message,
-                                           struct claes_seal_range range,
+static enum claes_seal_status explain_miss(struct claes_file *file, struct claes_seal_range range,
                                            struct claes_seal_error *error)
 {
-    enum claes_seal_status status = claes_message_check_end(message, error);
-    return status != CLAES_SEAL_OK
-               ? status
-               : claes_range_check(range, claes_message_claimed_size(message), error);
+    enum claes_seal_status status = claes_file_check_end(file, error);
+    return status != CLAES_SEAL_OK ? status
+                                   : claes_range_check(range, claes_file_claimed_size(file), error);
 }
 
-static enum claes_seal_status unseal_range(struct claes_message *message,
-                                           struct claes_seal_range range,
+static enum claes_seal_status unseal_range(struct claes_file *file, struct claes_seal_range range,
                                            struct claes_writer *writer,
                                            struct claes_seal_error *error)
 {
-    if (message->reader.bytes != CLAES_UNKNOWN_BYTES &&
-        claes_range_check(range, claes_message_claimed_size(message), NULL) != CLAES_SEAL_OK)
-        return explain_miss(message, range, error);
+    if (file->reader.bytes != CLAES_UNKNOWN_BYTES &&
+        claes_range_check(range, claes_file_claimed_size(file), NULL) != CLAES_SEAL_OK)
+        return explain_miss(file, range, error);
     if (range.offset >= MOST_TEXT || range.bytes >= MOST_TEXT - range.offset)
         return claes_refuse(error, CLAES_SEAL_RANGE,
                             "the range goes past the end: a sealed file holds less than 4 PiB");
     if (range.offset == 0 && range.bytes == 0)
         return CLAES_SEAL_OK;
 
-    struct claes_span span = {.offset = range.offset, .bytes = range.bytes};
-    struct claes_series series = {.from = &message->key, .spans = &span, .span_count = 1};
+    struct claes_span span = {.offset = range.offset, .bytes = range.bytes, .rows = 1};
+    struct claes_series series = {.from = &file->key, .spans = {&span, &span + 1}};
     enum claes_seal_status status;
     if (range.bytes != 0) {
-        status = claes_message_process(message, &series, writer, error);
+        status = claes_file_process(file, &series, writer, error);
     } else { /* An empty range lies within the text if the byte before it does. */
-        span = (struct claes_span){.offset = range.offset - 1, .bytes = 1};
-        status = claes_message_process(message, &series, NULL, error);
+        span = (struct claes_span){.offset = range.offset - 1, .bytes = 1, .rows = 1};
+        status = claes_file_process(file, &series, NULL, error);
     }
 
-    struct claes_reader stream = message->reader, tail;
+    struct claes_reader stream = file->reader, tail;
     if (claes_reader_tail(&stream, &tail)) {
-        message->reader = tail;
-        status = explain_miss(message, range, error);
-        message->reader = stream;
+        file->reader = tail;
+        status = explain_miss(file, range, error);
+        file->reader = stream;
         return status;
     }
     return status != CLAES_SEAL_OK ? status : claes_range_check(range, series.text_bytes, error);
@@ -153,21 +148,21 @@ static enum claes_seal_status convert_fd(struct claes_sealer *sealer, struct con
                                          struct claes_writer *writer,
                                          struct claes_seal_error *error)
 {
-    struct claes_message message = {.sealer = sealer};
-    int failure = claes_reader_of_fd(&message.reader, in, job.range == NULL);
-    message.reader.descriptor.pulse = &writer->pulse;
+    struct claes_file file = {.sealer = sealer};
+    int failure = claes_reader_of_fd(&file.reader, in, job.range == NULL);
+    file.reader.descriptor.pulse = &writer->pulse;
     enum claes_seal_status status =
         failure == 0 ? CLAES_SEAL_OK : claes_cannot(error, "read", "the input", failure);
     if (status == CLAES_SEAL_OK && job.seals)
         status = claes_secret_check(job.to, error);
     if (status == CLAES_SEAL_OK && job.unseals)
-        status = claes_message_open(&message, job.from, error);
+        status = claes_file_open(&file, job.from, error);
     if (status == CLAES_SEAL_OK)
-        status = job.range != NULL ? unseal_range(&message, *job.range, writer, error)
-                                   : convert(&message, job.to, writer, error);
+        status = job.range != NULL ? unseal_range(&file, *job.range, writer, error)
+                                   : convert(&file, job.to, writer, error);
     if (status == CLAES_SEAL_OK && job.range == NULL)
-        claes_reader_move_to_end(&message.reader);
-    claes_message_clear(&message);
+        claes_reader_move_to_end(&file.reader);
+    claes_file_clear(&file);
     claes_writer_close(writer);
     return status;
 }
@@ -207,8 +202,9 @@ static enum claes_seal_status convert_to(struct claes_sealer *sealer, struct con
     struct claes_writer writer;
     claes_writer_open_target(&writer, target, progress);
     enum claes_seal_status status = convert_fd(sealer, job, target->input.fd, &writer, error);
+    uint64_t header_bytes = job.unseals ? claes_header_bytes(job.from) : 0;
     if (status == CLAES_SEAL_OK)
-        return claes_target_finish(target, job.unseals ? 1 : writer.pulse.bytes, error);
+        return claes_target_finish(target, header_bytes + writer.pulse.bytes, error);
     /* A change explains what else has gone wrong with the input. */
     bool explained = target->failed || status == CLAES_SEAL_CANCELLED;
     return explained || claes_stamp_check(&target->input, error) == CLAES_SEAL_OK

@@ -34,33 +34,48 @@ static int write_parts(void *object, size_t buffer, uint64_t place, struct iovec
                : claes_descriptor_write(&writer->descriptor, parts, count);
 }
 
-enum claes_seal_status claes_writer_open(struct claes_writer *writer,
-                                         const struct claes_seal_output *out,
-                                         struct claes_seal_error *error)
+enum claes_seal_status claes_output_check(const struct claes_seal_output *out,
+                                          struct claes_seal_error *error)
 {
-    struct stat status = {0};
     if (out == NULL)
         return claes_refuse(error, CLAES_SEAL_INVALID, "the output is NULL");
     if (out->room != NULL && out->room_bytes < CLAES_SEAL_ROOM)
         return claes_refuse(error, CLAES_SEAL_INVALID,
                             "the output's room has %zu bytes, and needs %d", out->room_bytes,
                             CLAES_SEAL_ROOM);
+    return CLAES_SEAL_OK;
+}
+
+void claes_writer_open_function(struct claes_writer *writer, const struct claes_seal_output *out,
+                                const struct claes_seal_progress *progress)
+{
+    *writer = (struct claes_writer){.out = *out, .descriptor = {.fd = -1, .pulse = &writer->pulse}};
+    claes_pulse_start(&writer->pulse, progress != NULL ? progress->progress : out->progress,
+                      progress != NULL ? progress->object : out->object);
+}
+
+enum claes_seal_status claes_writer_open(struct claes_writer *writer,
+                                         const struct claes_seal_output *out,
+                                         struct claes_seal_error *error)
+{
+    struct stat status = {0};
+    if (claes_output_check(out, error) != CLAES_SEAL_OK)
+        return CLAES_SEAL_INVALID;
+    claes_writer_open_function(writer, out, NULL);
     if (out->write == NULL && fstat(out->fd, &status) != 0)
         return claes_cannot(error, "write", "the output", errno);
-    *writer = (struct claes_writer){
-        .out = *out,
-        .descriptor = {.fd = out->fd, .type = status.st_mode & S_IFMT, .pulse = &writer->pulse}};
-    claes_pulse_start(&writer->pulse, out->progress, out->object);
+    writer->descriptor.fd = out->fd;
+    writer->descriptor.type = status.st_mode & S_IFMT;
     return CLAES_SEAL_OK;
 }
 
 void claes_writer_open_target(struct claes_writer *writer, struct claes_target *target,
                               const struct claes_seal_progress *progress)
 {
-    *writer = (struct claes_writer){.target = target, .descriptor = target->out};
+    claes_writer_open_function(writer, &(struct claes_seal_output){.fd = -1}, progress);
+    writer->target = target;
+    writer->descriptor = target->out;
     writer->descriptor.pulse = &writer->pulse;
-    claes_pulse_start(&writer->pulse, progress != NULL ? progress->progress : NULL,
-                      progress != NULL ? progress->object : NULL);
 }
 
 enum claes_seal_status claes_writer_put_header(struct claes_writer *writer, uint8_t *header,
@@ -74,15 +89,22 @@ enum claes_seal_status claes_writer_put_header(struct claes_writer *writer, uint
     return failure == 0 ? CLAES_SEAL_OK : claes_writer_failed(writer, failure, error);
 }
 
-struct claes_sink claes_writer_sink(struct claes_writer *writer)
+static uint8_t *lend_room(void *object, size_t *bytes)
 {
-    const struct claes_seal_output *out = &writer->out;
+    const struct claes_seal_output *out = object;
+    *bytes = out->room_bytes;
+    return out->room;
+}
+
+void claes_writer_serve(struct claes_writer *writer, struct claes_series *series)
+{
+    struct claes_seal_output *out = &writer->out;
     /* A file takes one write at a time, and further threads would only spin on its lock. */
-    return (struct claes_sink){.write = write_parts,
-                               .object = writer,
-                               .any_order = out->write != NULL && out->any_order,
-                               .room = out->room,
-                               .room_bytes = out->room_bytes};
+    series->sink = (struct claes_sink){
+        .write = write_parts, .object = writer, .any_order = out->write != NULL && out->any_order};
+    series->pulse = &writer->pulse;
+    if (out->room != NULL)
+        series->lender = (struct claes_lender){lend_room, out};
 }
 
 enum claes_seal_status claes_writer_failed(struct claes_writer *writer, int failure,

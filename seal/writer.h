@@ -16,10 +16,16 @@ struct claes_writer {
     uint64_t header_bytes; /* Added to each place. */
 };
 
-/* claes_writer_close must follow a success of either. */
+CLAES_CHECKED enum claes_seal_status claes_output_check(const struct claes_seal_output *out,
+                                                        struct claes_seal_error *error);
+
+/* claes_writer_close must follow a success of any of these. The second is for an output that has
+ * passed and names no descriptor. Each `progress` may be NULL. */
 CLAES_CHECKED enum claes_seal_status claes_writer_open(struct claes_writer *writer,
                                                        const struct claes_seal_output *out,
                                                        struct claes_seal_error *error);
+void claes_writer_open_function(struct claes_writer *writer, const struct claes_seal_output *out,
+                                const struct claes_seal_progress *progress);
 void claes_writer_open_target(struct claes_writer *writer, struct claes_target *target,
                               const struct claes_seal_progress *progress);
 
@@ -27,7 +33,8 @@ CLAES_CHECKED enum claes_seal_status claes_writer_put_header(struct claes_writer
                                                              uint8_t *header, size_t bytes,
                                                              struct claes_seal_error *error);
 
-struct claes_sink claes_writer_sink(struct claes_writer *writer);
+/* Gives the series its sink and pulse, and the output's room if it has one. */
+void claes_writer_serve(struct claes_writer *writer, struct claes_series *series);
 
 /* Explains the errno value that the sink has returned. */
 CLAES_CHECKED enum claes_seal_status claes_writer_failed(struct claes_writer *writer, int failure,

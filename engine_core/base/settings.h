@@ -12,7 +12,7 @@
 #define CLAES_SIZE_AUTO SIZE_MAX
 #define CLAES_ALL_CIPHERS UINT32_MAX
 #define CLAES_LEAST_AUTO_THRESHOLD (128 * CLAES_KIB)
-#define CLAES_AUTO_CHUNK (4 * CLAES_MIB) /* The largest transfer under `chunk_size = auto`. */
+#define CLAES_AUTO_BATCH (4 * CLAES_MIB) /* The largest transfer under `chunk_size = auto`. */
 
 enum { CLAES_MAX_THREADS = 256, CLAES_NAME_BYTES = 256, CLAES_LONGEST_RETRY = 86400 };
 

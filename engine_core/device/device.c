@@ -269,7 +269,7 @@ static void build_and_test(struct claes_generation *generation,
     struct claes_device *device = generation->device;
     struct claes_error err = {.status = CLAES_OK};
     if (may_go_on(generation, handlers) &&
-        claes_program_build(generation->context, algorithm, &err) == CLAES_OK &&
+        claes_program_build(generation->context, algorithm, &device->compiling, &err) == CLAES_OK &&
         may_go_on(generation, handlers) &&
         claes_test_device(&generation->slots, algorithm, algorithm->routine(device->settings->host),
                           &err) == CLAES_OK &&
@@ -300,6 +300,7 @@ static void run_start(struct claes_task *task)
             generation = begin_generation(device);
         if (generation != NULL)
             build_and_test(generation, algorithm, &handlers);
+        device->compiling = false;
         claes_gate_end_watch(&watch);
     }
     claes_generation_release(generation);
@@ -358,6 +359,15 @@ void claes_device_start(struct claes_device *device, const struct claes_algorith
     if (ready == NULL && (wait || claes_now() >= device->test_again_at))
         claes_device_submit(device, &device->start_tasks[algorithm->id], wait);
     claes_generation_release(ready);
+}
+
+bool claes_device_start_compiles(struct claes_device *device,
+                                 const struct claes_algorithm *algorithm)
+{
+    claes_device_start(device, algorithm, false);
+    check_tasks(device, claes_tasks_wait_unless(&device->tasks, &device->start_tasks[algorithm->id],
+                                                task_seconds(device), &device->compiling));
+    return device->compiling;
 }
 
 void claes_device_pin(struct claes_device *device, bool wait)

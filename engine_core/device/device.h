@@ -33,8 +33,9 @@ struct claes_generation {
     struct claes_generation *next_unreleased;
 };
 
-/* Only device.c uses its fields. */
+/* Only device.c uses its fields, but for the first. */
 struct claes_device {
+    atomic_bool compiling; /* A start has found no program in the cache, and has not yet ended. */
     const struct claes_settings *settings;
     struct claes_tasks tasks;
     struct claes_task start_tasks[CLAES_ALGORITHMS], pin_task;
@@ -73,6 +74,11 @@ bool claes_device_hung(const struct claes_device *device);
  */
 void claes_device_start(struct claes_device *device, const struct claes_algorithm *algorithm,
                         bool wait);
+
+/* The same, and waits; but only until it turns out that the kernels must be compiled. True if so.
+ */
+bool claes_device_start_compiles(struct claes_device *device,
+                                 const struct claes_algorithm *algorithm);
 
 /* Pins, in the background, the claes.h memory that claes_memory_hold has found pinnable. */
 void claes_device_pin(struct claes_device *device, bool wait);

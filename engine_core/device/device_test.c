@@ -1,7 +1,7 @@
 #include "engine_core/device/device_test.h"
 
 #include "engine_core/base/util.h"
-#include "engine_core/modes/messages.h"
+#include "engine_core/modes/chunks.h"
 
 #include <string.h>
 
@@ -37,10 +37,10 @@ static enum claes_status compare(struct claes_slots *slots, struct claes_slot *s
 static enum claes_status test_kernel(struct claes_slots *slots, struct claes_slot *slot,
                                      struct claes_request sample, struct claes_error *err)
 {
-    uint8_t data[2 * CLAES_MESSAGE_BYTES + TEST_BYTES];
+    uint8_t data[2 * CLAES_CHUNK_BYTES + TEST_BYTES];
     sample.in = sample.out = data;
-    sample.bytes = claes_min(2 * sample.mode->message_bytes + TEST_BYTES, slots->capacity);
-    sample.first_message = UINT32_MAX;
+    sample.bytes = claes_min(2 * sample.mode->chunk_bytes + TEST_BYTES, slots->capacity);
+    sample.first_chunk = UINT32_MAX;
     sample.padding = 5;
     claes_fill(data, sample.bytes, 0); /* It reaches every entry of the tables. */
     enum claes_status status = compare(slots, slot, &sample, true, err);

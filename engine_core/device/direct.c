@@ -65,7 +65,7 @@ void claes_direct_hold(struct claes_direct *direct, const struct claes_request *
         if (!ours[i] && (keeper == NULL || bytes < CLAES_LEAST_KEPT))
             return;
     }
-    /* The host could not redo a chunk whose download has failed. */
+    /* The host could not redo a batch whose download has failed. */
     if (sides == 1 && !ours[0] && keeper->settings->pin != CLAES_PIN_ALWAYS) {
         keeper->why_not = "the updates are in place, which needs pin = always";
         return;

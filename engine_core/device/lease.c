@@ -3,15 +3,20 @@
 #include "engine_core/device/device.h"
 #include "engine_core/process/gate.h"
 
+void claes_lease_share(struct claes_lease *lease, struct claes_generation *generation)
+{
+    lease->generation = generation;
+    generation->references++;
+}
+
 bool claes_lease_acquire(struct claes_lease *lease, struct claes_device *device,
                          const struct claes_algorithm *algorithm)
 {
     struct claes_generation *ready = claes_device_acquire(device, algorithm);
     if (ready != lease->generation) {
         claes_lease_end(lease);
-        lease->generation = ready;
         if (ready != NULL)
-            ready->references++;
+            claes_lease_share(lease, ready);
     }
     return ready != NULL;
 }

@@ -20,6 +20,9 @@ struct claes_lease {
 CLAES_CHECKED bool claes_lease_acquire(struct claes_lease *lease, struct claes_device *device,
                                        const struct claes_algorithm *algorithm);
 
+/* Makes an empty lease name a generation that the caller has acquired. */
+void claes_lease_share(struct claes_lease *lease, struct claes_generation *generation);
+
 /* Wipes the slots that it has used, which must have been given back, and lets the generation go. */
 void claes_lease_end(struct claes_lease *lease);
 

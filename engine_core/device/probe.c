@@ -10,7 +10,7 @@
 static enum claes_status run(struct claes_queue *queue, struct claes_transfer transfer,
                              struct claes_error *err)
 {
-    transfer.first_run = true; /* These may be far larger than a chunk. */
+    transfer.first_run = true; /* These may be far larger than a batch. */
     claes_queue_start(queue, &transfer);
     return claes_queue_wait(queue, err) == CLAES_DONE ? CLAES_OK : err->status;
 }
@@ -24,9 +24,9 @@ enum claes_status claes_probe_kernel(struct claes_cl_context *context, struct cl
     enum claes_status status = claes_queue_new(context, bytes, &source, err);
     if (status == CLAES_OK)
         status = claes_queue_new(context, bytes, &queue, err);
-    size_t message_bytes = piece->request->mode->message_bytes;
+    size_t chunk_bytes = piece->request->mode->chunk_bytes;
     size_t sums_bytes =
-        CLAES_ALL_SUMS_BYTES + (message_bytes != 0 ? bytes / message_bytes * CLAES_SUM_BYTES : 0);
+        CLAES_ALL_SUMS_BYTES + (chunk_bytes != 0 ? bytes / chunk_bytes * CLAES_SUM_BYTES : 0);
     uint8_t *sums = NULL;
     struct claes_pin *pin = NULL;
     if (status == CLAES_OK && piece->request->mode->join != NULL) {
@@ -70,8 +70,8 @@ enum { UP = 1, DOWN = 2 };
 struct bus_probe {
     struct claes_queue *queues[BUS_QUEUES];
     uint8_t *memory;
-    size_t chunk;
-    size_t chunks; /* In `memory`, for each queue. */
+    size_t batch;
+    size_t batches; /* In `memory`, for each queue. */
 };
 
 static enum claes_status time_bus(const struct bus_probe *probe, unsigned directions, size_t rounds,
@@ -92,12 +92,12 @@ static enum claes_status time_bus(const struct bus_probe *probe, unsigned direct
             busy[i] = progress == CLAES_BUSY;
             if (!busy[i] && status == CLAES_OK && started[i] < rounds &&
                 (directions & (i % 2 == 0 ? UP : DOWN)) != 0) {
-                uint8_t *chunk =
-                    probe->memory + (i * probe->chunks + started[i] % probe->chunks) * probe->chunk;
+                uint8_t *batch = probe->memory +
+                                 (i * probe->batches + started[i] % probe->batches) * probe->batch;
                 claes_queue_start(probe->queues[i],
-                                  &(struct claes_transfer){.upload = i % 2 == 0 ? chunk : NULL,
-                                                           .download = i % 2 == 0 ? NULL : chunk,
-                                                           .bytes = probe->chunk});
+                                  &(struct claes_transfer){.upload = i % 2 == 0 ? batch : NULL,
+                                                           .download = i % 2 == 0 ? NULL : batch,
+                                                           .bytes = probe->batch});
                 started[i]++;
                 busy[i] = true;
                 progress_at = claes_now();
@@ -105,16 +105,16 @@ static enum claes_status time_bus(const struct bus_probe *probe, unsigned direct
             any |= busy[i];
         }
     }
-    *rate = 2.0 * (double)rounds * (double)probe->chunk / (claes_now() - start);
+    *rate = 2.0 * (double)rounds * (double)probe->batch / (claes_now() - start);
     return status;
 }
 
-enum claes_status claes_probe_bus(struct claes_cl_context *context, size_t bytes, size_t chunk,
+enum claes_status claes_probe_bus(struct claes_cl_context *context, size_t bytes, size_t batch,
                                   bool distinct, struct claes_bus *bus, struct claes_error *err)
 {
-    size_t rounds = (bytes + 2 * chunk - 1) / (2 * chunk);
-    struct bus_probe probe = {.chunk = chunk, .chunks = distinct ? rounds : 1};
-    size_t total = BUS_QUEUES * probe.chunks * chunk;
+    size_t rounds = (bytes + 2 * batch - 1) / (2 * batch);
+    struct bus_probe probe = {.batch = batch, .batches = distinct ? rounds : 1};
+    size_t total = BUS_QUEUES * probe.batches * batch;
     probe.memory = claes_map(total);
     if (probe.memory == NULL)
         return claes_fail(err, CLAES_E_SHORTAGE, "out of memory for timing the bus");
@@ -125,7 +125,7 @@ enum claes_status claes_probe_bus(struct claes_cl_context *context, size_t bytes
     enum claes_status status =
         claes_pin_new(context, probe.memory, total, CLAES_PIN_BY_DRIVER_THREAD, &pin, err);
     for (size_t i = 0; i < BUS_QUEUES && status == CLAES_OK; i++)
-        status = claes_queue_new(context, chunk, &probe.queues[i], err);
+        status = claes_queue_new(context, batch, &probe.queues[i], err);
 
     const struct {
         unsigned directions;

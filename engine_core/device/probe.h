@@ -19,10 +19,10 @@ struct claes_bus {
     double duplex; /* Per direction, with both directions busy. */
 };
 
-/* Moves at least `bytes` each way, in transfers of `chunk`. With `distinct`, no host byte is used
- * twice, as in a real call; else a few chunks are, from the CPU's cache. */
+/* Moves at least `bytes` each way, in transfers of `batch`. With `distinct`, no host byte is used
+ * twice, as in a real call; else a few batches are, from the CPU's cache. */
 CLAES_CHECKED enum claes_status claes_probe_bus(struct claes_cl_context *context, size_t bytes,
-                                                size_t chunk, bool distinct, struct claes_bus *bus,
+                                                size_t batch, bool distinct, struct claes_bus *bus,
                                                 struct claes_error *err);
 
 #endif

@@ -17,7 +17,7 @@ void claes_slots_init(struct claes_slots *slots, struct claes_cl_context *contex
     size_t room = (size_t)(info->global_bytes / 4 < budget ? info->global_bytes / 4 : budget);
     memset(slots, 0, sizeof *slots);
     slots->context = context;
-    slots->capacity = chunk_size == CLAES_SIZE_AUTO ? CLAES_AUTO_CHUNK : chunk_size;
+    slots->capacity = chunk_size == CLAES_SIZE_AUTO ? CLAES_AUTO_BATCH : chunk_size;
     slots->count = claes_clamp(room / slots->capacity, 2, CLAES_MAX_SLOTS);
     pthread_mutex_init(&slots->lock, NULL);
     pthread_cond_init(&slots->changed, NULL);
@@ -309,44 +309,4 @@ void claes_slots_footprint(struct claes_slots *slots, size_t *pinned, size_t *on
     *pinned = slots->pinned_bytes;
     *on_device = slots->device_bytes;
     pthread_mutex_unlock(&slots->lock);
-}
-
-void claes_slot_start_staged(struct claes_slot *slot, const struct claes_piece *piece,
-                             struct claes_edges *edges)
-{
-    struct claes_piece staged = *piece;
-    if (piece->request->mode->keystream_only)
-        staged.in = NULL;
-    claes_edges_expect(edges, &staged);
-    if (piece->bytes > slot->staged_bytes)
-        slot->staged_bytes = piece->bytes;
-    if (staged.in != NULL)
-        claes_copy(slot->staging, piece->in, piece->bytes, false);
-    claes_queue_start(slot->queue, &(struct claes_transfer){
-                                       .upload = staged.in != NULL ? slot->staging : NULL,
-                                       .piece = piece,
-                                       .download = slot->staging,
-                                       .sums = slot->sums,
-                                       .bytes = piece->bytes,
-                                   });
-    explicit_bzero(&staged, sizeof staged);
-}
-
-enum claes_progress claes_slot_poll(const struct claes_slots *slots, struct claes_slot *slot,
-                                    struct claes_piece *piece, const uint8_t *output,
-                                    struct claes_edges *edges, struct claes_error *err)
-{
-    enum claes_progress progress = claes_queue_poll(slot->queue, err);
-    if (progress == CLAES_BUSY)
-        return progress;
-    bool joined = progress == CLAES_DONE && claes_queue_join(slot->queue, piece);
-    if (progress == CLAES_DONE && !(joined && claes_edges_match(edges, piece, output))) {
-        err->status = claes_fail(err, CLAES_E_DEVICE, "%s returned a wrong %s",
-                                 claes_cl_info(slots->context)->name, joined ? "chunk" : "hash");
-        progress = CLAES_FAILED;
-    }
-    if (progress == CLAES_FAILED && slot->sums != NULL)
-        explicit_bzero(slot->sums, CLAES_ALL_SUMS_BYTES);
-    explicit_bzero(edges, sizeof *edges);
-    return progress;
 }

@@ -77,15 +77,11 @@ void claes_slots_wipe_all(struct claes_slots *slots);
 /* The bytes that the slots hold. */
 void claes_slots_footprint(struct claes_slots *slots, size_t *pinned, size_t *on_device);
 
-/* Starts `piece` by way of the staging memory, where its output, or its keystream alone, will be.
- * `edges` gets what that must look like. */
-void claes_slot_start_staged(struct claes_slot *slot, const struct claes_piece *piece,
-                             struct claes_edges *edges);
-
-/* Polls the slot's transfer, whose `output` is done only if it has the expected edges and sums.
- * The piece then has its result. */
-CLAES_CHECKED enum claes_progress
-claes_slot_poll(const struct claes_slots *slots, struct claes_slot *slot, struct claes_piece *piece,
-                const uint8_t *output, struct claes_edges *edges, struct claes_error *err);
+/* To be called before the first `bytes` of the staging memory are written. */
+static inline void claes_slot_soil(struct claes_slot *slot, size_t bytes)
+{
+    if (bytes > slot->staged_bytes)
+        slot->staged_bytes = bytes;
+}
 
 #endif

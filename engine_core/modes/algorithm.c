@@ -35,10 +35,10 @@
     .routine = claes_aes_gcm_routine,                                                              \
     .kernel_source = {aes_ttable_xts_source, aes_reference_xts_source},                            \
     .modes = {&claes_xts_encrypt, &claes_xts_decrypt}
-#define FOR_MESSAGES                                                                               \
+#define FOR_CHUNKS                                                                                 \
     .routine = claes_aes_gcm_routine,                                                              \
-    .kernel_source = {aes_ttable_messages_source, aes_reference_messages_source},                  \
-    .modes = {&claes_messages_encrypt, &claes_messages_decrypt}
+    .kernel_source = {aes_ttable_chunks_source, aes_reference_chunks_source},                      \
+    .modes = {&claes_chunks_encrypt, &claes_chunks_decrypt}
 
 const struct claes_algorithm claes_algorithms[CLAES_ALGORITHMS] = {
     AES(CLAES_AES_128, 128, FOR_BASIC_MODES),
@@ -49,8 +49,8 @@ const struct claes_algorithm claes_algorithms[CLAES_ALGORITHMS] = {
     AES(CLAES_AES_256_FOR_GCM, 256, FOR_GCM),
     AES(CLAES_AES_128_FOR_XTS, 128, FOR_XTS),
     AES(CLAES_AES_256_FOR_XTS, 256, FOR_XTS),
-    AES(CLAES_AES_128_FOR_MESSAGES, 128, FOR_MESSAGES),
-    AES(CLAES_AES_256_FOR_MESSAGES, 256, FOR_MESSAGES),
+    AES(CLAES_AES_128_FOR_CHUNKS, 128, FOR_CHUNKS),
+    AES(CLAES_AES_256_FOR_CHUNKS, 256, FOR_CHUNKS),
     [CLAES_MAGMA] =
         {
             .id = CLAES_MAGMA,

@@ -16,8 +16,8 @@ enum claes_algorithm_id {
     CLAES_AES_256_FOR_GCM,
     CLAES_AES_128_FOR_XTS,
     CLAES_AES_256_FOR_XTS,
-    CLAES_AES_128_FOR_MESSAGES,
-    CLAES_AES_256_FOR_MESSAGES,
+    CLAES_AES_128_FOR_CHUNKS,
+    CLAES_AES_256_FOR_CHUNKS,
     CLAES_ALGORITHMS
 };
 
@@ -25,7 +25,7 @@ enum claes_algorithm_id {
 extern const struct claes_mode claes_ecb_encrypt, claes_ecb_decrypt, claes_ctr;
 extern const struct claes_mode claes_gcm_encrypt, claes_gcm_decrypt;
 extern const struct claes_mode claes_xts_encrypt, claes_xts_decrypt;
-extern const struct claes_mode claes_messages_encrypt, claes_messages_decrypt;
+extern const struct claes_mode claes_chunks_encrypt, claes_chunks_decrypt;
 
 /* A block cipher with one key size, and the modes that share one program on the device. A program
  * is built and tested only when one of its modes is used. */

@@ -17,8 +17,8 @@ struct claes_request {
     size_t bytes;
     uint8_t result[CLAES_MAX_BLOCK]; /* What the mode has folded from the finished pieces. */
 
-    /* For messages.h. */
-    uint64_t first_message;
+    /* For chunks.h. */
+    uint64_t first_chunk;
     size_t padding; /* Bytes at the end that only fill the last block. */
     uint8_t *tags;  /* Gets one for each message, unless it is NULL. */
 };
@@ -62,7 +62,7 @@ struct claes_mode {
     /* Output is input XOR a keystream that follows a counter. So staging need not upload the data,
      * and keystream can be made ahead. */
     bool keystream_only;
-    size_t message_bytes; /* If not 0, pieces begin at multiples of this, and each has a tag. */
+    size_t chunk_bytes; /* If not 0, pieces begin at multiples of this, and each has a tag. */
 
     /* Sets the counter for the piece's offset. NULL where the mode has none. */
     void (*seek)(struct claes_piece *piece);

@@ -91,9 +91,16 @@ bool claes_tasks_moving(struct claes_tasks *tasks, double seconds)
 
 bool claes_tasks_wait(struct claes_tasks *tasks, const struct claes_task *task, double seconds)
 {
+    return claes_tasks_wait_unless(tasks, task, seconds, &(atomic_bool){false});
+}
+
+bool claes_tasks_wait_unless(struct claes_tasks *tasks, const struct claes_task *task,
+                             double seconds, const atomic_bool *stop)
+{
     pthread_mutex_lock(&tasks->lock);
     uint64_t ticket = task != NULL ? task->ticket : UINT64_MAX;
-    while (moving(tasks, seconds) && tasks->finished < ticket && tasks->finished < tasks->tickets) {
+    while (moving(tasks, seconds) && tasks->finished < ticket && tasks->finished < tasks->tickets &&
+           !*stop) {
         unsigned seen = tasks->changes;
         pthread_mutex_unlock(&tasks->lock);
         claes_sleep_on(&tasks->changes, seen, CLAES_NAP_SECONDS);

@@ -43,6 +43,8 @@ CLAES_CHECKED bool claes_tasks_submit(struct claes_tasks *tasks, struct claes_ta
  */
 CLAES_CHECKED bool claes_tasks_wait(struct claes_tasks *tasks, const struct claes_task *task,
                                     double seconds);
+CLAES_CHECKED bool claes_tasks_wait_unless(struct claes_tasks *tasks, const struct claes_task *task,
+                                           double seconds, const atomic_bool *stop);
 
 /* The same answer without waiting. A task's time counts only as far as it is asked about. */
 CLAES_CHECKED bool claes_tasks_moving(struct claes_tasks *tasks, double seconds);

@@ -168,12 +168,12 @@ static enum claes_status measure_parts(struct bench *bench, struct claes_rates *
 {
     struct claes_generation *generation = bench->lease->generation;
     /* The staged rate is a floor for both, and so gives sizes that cannot take long. */
-    size_t bytes = claes_clamp((size_t)(rates->staged_all * long_enough) / CLAES_LEAST_CHUNK, 1,
-                               LARGE / CLAES_LEAST_CHUNK) *
-                   CLAES_LEAST_CHUNK;
+    size_t bytes = claes_clamp((size_t)(rates->staged_all * long_enough) / CLAES_LEAST_BATCH, 1,
+                               LARGE / CLAES_LEAST_BATCH) *
+                   CLAES_LEAST_BATCH;
     struct claes_bus bus;
-    size_t chunk = claes_min(claes_min(generation->slots.capacity, CLAES_AUTO_CHUNK), bytes);
-    if (claes_probe_bus(generation->context, claes_min(4 * bytes, 64 * chunk), chunk, false, &bus,
+    size_t batch = claes_min(claes_min(generation->slots.capacity, CLAES_AUTO_BATCH), bytes);
+    if (claes_probe_bus(generation->context, claes_min(4 * bytes, 64 * batch), batch, false, &bus,
                         err) != CLAES_OK)
         return err->status;
     rates->write = bus.write;
@@ -206,7 +206,7 @@ static void fit(const struct bench *bench, struct claes_rates *rates, double *ra
     }
 }
 
-/* The whole direct pipeline gives the latency, from a few chunks, and the rate that the bus really
+/* The whole direct pipeline gives the latency, from a few batches, and the rate that the bus really
  * keeps up from memory. */
 static enum claes_status measure_direct(struct bench *bench, struct claes_rates *rates,
                                         struct claes_error *err)

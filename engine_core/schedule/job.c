@@ -1,6 +1,7 @@
 #include "engine_core/schedule/job.h"
 
 #include "engine_core/base/util.h"
+#include "engine_core/device/flights.h"
 #include "engine_core/device/memory.h"
 
 #include <math.h>
@@ -16,19 +17,13 @@
 /* With this much in flight, a direct lane can sleep and wake before the device runs dry. */
 #define ENOUGH_TO_SLEEP (8 * CLAES_MIB)
 
-struct flight {
-    struct claes_slot *slot;
-    struct claes_piece piece; /* No bytes while the slot is idle. */
-    struct claes_edges edges;
-    size_t phase;   /* Of the blocks that `pages` digests. */
-    uint64_t pages; /* What a job on kept pins expects. */
-};
+_Static_assert((int)CLAES_MOST_DEPTH <= CLAES_MOST_FLIGHTS,
+               "a lane has room for the planner's depth");
 
 struct lane {
     struct claes_job *job;
     struct claes_generation *generation;
-    struct flight flights[CLAES_MOST_DEPTH];
-    size_t depth;
+    uint64_t pages[CLAES_MOST_DEPTH]; /* What a job on kept pins expects of each flight. */
     size_t bytes_in_flight, bytes_collected;
     size_t done_bytes; /* Of finished pieces, wherever they ran. */
     bool starting;     /* It still takes new pieces for the device. */
@@ -127,20 +122,20 @@ static void run_host_lane(struct lane *lane)
     }
     do {
         share = (size_t)((double)unclaimed(job) * fraction) / PAGE * PAGE;
-    } while (run_host_piece(lane, claes_clamp(share, CLAES_LEAST_HOST_CHUNK, 2 * CLAES_MIB)));
+    } while (run_host_piece(lane, claes_clamp(share, CLAES_LEAST_HOST_PIECE, 2 * CLAES_MIB)));
 }
 
 /* How much a device lane should take next. Beside host lanes that is no more than it can finish by
  * the time that they end, judged by the pace so far. */
-static size_t next_chunk(const struct lane *lane)
+static size_t next_batch(const struct lane *lane)
 {
     const struct claes_job *job = lane->job;
-    size_t chunk = claes_min(job->plan.chunk, lane->generation->slots.capacity);
-    /* The last chunks go one to a lane. */
-    if (lane->bytes_in_flight > 0 && unclaimed(job) < (job->plan.device_lanes - 1) * chunk)
+    size_t batch = claes_min(job->plan.batch, lane->generation->slots.capacity);
+    /* The last batches go one to a lane. */
+    if (lane->bytes_in_flight > 0 && unclaimed(job) < (job->plan.device_lanes - 1) * batch)
         return 0;
     if (job->forced || job->plan.host_lanes == 0)
-        return chunk;
+        return batch;
 
     double left = (double)unclaimed(job);
     double total = (double)job->request->bytes;
@@ -153,19 +148,18 @@ static size_t next_chunk(const struct lane *lane)
         rate = fmin(rate,
                     ((double)lane->bytes_collected + (double)lane->bytes_in_flight / 2) / elapsed);
 
-    /* Half of what fits, as a last chunk has no other to overlap with. */
+    /* Half of what fits, as a last batch has no other to overlap with. */
     double room =
         ((seconds_left - job->plan.lane_latency) * rate - (double)lane->bytes_in_flight) / 2;
-    if (room < (double)claes_min(chunk, CLAES_LEAST_CHUNK))
+    if (room < (double)claes_min(batch, CLAES_LEAST_BATCH))
         return 0;
-    return room >= (double)chunk ? chunk : (size_t)room / PAGE * PAGE;
+    return room >= (double)batch ? batch : (size_t)room / PAGE * PAGE;
 }
 
-static void report(struct lane *lane, const struct claes_error *err)
+static void note_failure(struct lane *lane, const struct claes_error *err)
 {
     struct claes_job *job = lane->job;
     bool failure = err->status != CLAES_E_SHORTAGE;
-    claes_generation_report(lane->generation, err);
     lock(job);
     if (!job->device_failed)
         job->error = *err;
@@ -174,14 +168,10 @@ static void report(struct lane *lane, const struct claes_error *err)
     lane->starting &= !failure;
 }
 
-/* A backstop for a stale pin. The blocks differ from call to call. */
-static void expect_pages(const struct claes_job *job, struct flight *flight)
+/* A backstop for a stale pin checks a block of each page. They differ from call to call. */
+static size_t phase_of(const struct claes_job *job)
 {
-    if (!job->kept)
-        return;
-    flight->phase =
-        (size_t)(uint64_t)(job->began * 1e9) % (PAGE / CLAES_MAX_BLOCK) * CLAES_MAX_BLOCK;
-    flight->pages = claes_pages_expected(&flight->piece, flight->phase);
+    return (size_t)(uint64_t)(job->began * 1e9) % (PAGE / CLAES_MAX_BLOCK) * CLAES_MAX_BLOCK;
 }
 
 static bool patient(const struct claes_job *job)
@@ -189,10 +179,24 @@ static bool patient(const struct claes_job *job)
     return job->direct && job->plan.host_lanes == 0 && job->request->bytes >= CLAES_PATIENT_BYTES;
 }
 
-static bool start_piece(struct lane *lane, struct flight *flight)
+static void count_in_flight(struct claes_lane *device, size_t bytes)
 {
+    struct lane *lane = device->owner;
+    lane->bytes_in_flight = bytes;
+    device->may_sleep = lane->job->direct && bytes >= ENOUGH_TO_SLEEP;
+}
+
+static bool wants_slot(struct claes_lane *device)
+{
+    const struct lane *lane = device->owner;
+    return lane->starting && unclaimed(lane->job) > 0 && next_batch(lane) > 0;
+}
+
+static bool start_piece(struct claes_lane *device, struct claes_flight *flight)
+{
+    struct lane *lane = device->owner;
     struct claes_job *job = lane->job;
-    size_t bytes = next_chunk(lane);
+    size_t bytes = lane->starting ? next_batch(lane) : 0;
     if (bytes == 0 && lane->bytes_in_flight > 0)
         return false;
     if (bytes == 0 || !claes_generation_sound(lane->generation) ||
@@ -202,28 +206,24 @@ static bool start_piece(struct lane *lane, struct flight *flight)
     }
 
     const struct claes_piece *piece = &flight->piece;
-    lane->bytes_in_flight += piece->bytes;
+    count_in_flight(device, lane->bytes_in_flight + piece->bytes);
     if (!job->direct) {
-        claes_slot_start_staged(flight->slot, piece, &flight->edges);
+        claes_flight_start_staged(flight);
         return true;
     }
-    claes_edges_expect(&flight->edges, piece);
     /* Out of place, the transfer need not wait for the digest. */
-    if (piece->in == piece->out)
-        expect_pages(job, flight);
-    claes_queue_start(flight->slot->queue, &(struct claes_transfer){.upload = piece->in,
-                                                                    .piece = piece,
-                                                                    .download = piece->out,
-                                                                    .bytes = piece->bytes,
-                                                                    .sums = flight->slot->sums,
-                                                                    .cautious = true,
-                                                                    .patient = patient(job)});
-    if (piece->in != piece->out)
-        expect_pages(job, flight);
+    if (job->kept && piece->in == piece->out)
+        lane->pages[flight - device->flights] = claes_pages_expected(piece, phase_of(job));
+    claes_flight_start(flight, (struct claes_transfer){.upload = piece->in,
+                                                       .download = piece->out,
+                                                       .cautious = true,
+                                                       .patient = patient(job)});
+    if (job->kept && piece->in != piece->out)
+        lane->pages[flight - device->flights] = claes_pages_expected(piece, phase_of(job));
     return true;
 }
 
-static void deliver(struct lane *lane, struct flight *flight)
+static void deliver(struct lane *lane, struct claes_flight *flight)
 {
     struct claes_job *job = lane->job;
     struct claes_piece *piece = &flight->piece;
@@ -245,12 +245,12 @@ static void note_shared_page(struct claes_job *job, uint8_t *edge)
         job->shared_pages[job->shared_page_count++] = edge - before;
 }
 
-static void redo_on_host(struct lane *lane, struct flight *flight, bool hung)
+static void redo_on_host(struct lane *lane, struct claes_flight *flight)
 {
     struct claes_job *job = lane->job;
     struct claes_piece *piece = &flight->piece;
     bool overwritten = job->direct && claes_queue_wrote(flight->slot->queue);
-    if (overwritten && hung) {
+    if (overwritten && flight->progress == CLAES_HUNG) {
         claes_memory_detach(piece->out, piece->bytes);
         note_shared_page(job, piece->out);
         note_shared_page(job, piece->out + piece->bytes);
@@ -263,91 +263,49 @@ static void redo_on_host(struct lane *lane, struct flight *flight, bool hung)
     finish(lane, piece);
 }
 
-static bool collect_piece(struct lane *lane, struct flight *flight)
+static void land_piece(struct claes_lane *device, struct claes_flight *flight)
 {
-    struct claes_error err;
-    const uint8_t *output = lane->job->direct ? flight->piece.out : flight->slot->staging;
-    enum claes_progress progress = claes_slot_poll(&lane->generation->slots, flight->slot,
-                                                   &flight->piece, output, &flight->edges, &err);
-    if (progress == CLAES_BUSY)
-        return false;
-    if (progress == CLAES_DONE && lane->job->kept &&
-        claes_pages_found(&flight->piece, flight->phase) != flight->pages) {
-        err.status = claes_fail(&err, CLAES_E_DEVICE, "%s returned a wrong page under a kept pin",
-                                claes_cl_info(lane->generation->context)->name);
-        progress = CLAES_FAILED;
-    }
-    if (progress == CLAES_DONE) {
+    struct lane *lane = device->owner;
+    const struct claes_job *job = lane->job;
+    if (flight->progress == CLAES_DONE &&
+        claes_flight_vouch(flight,
+                           !job->kept || claes_pages_found(&flight->piece, phase_of(job)) ==
+                                             lane->pages[flight - device->flights],
+                           "page under a kept pin")) {
         deliver(lane, flight);
     } else {
-        report(lane, &err);
-        redo_on_host(lane, flight, progress == CLAES_HUNG);
+        note_failure(lane, &flight->error);
+        redo_on_host(lane, flight);
     }
-    lane->bytes_in_flight -= flight->piece.bytes;
+    count_in_flight(device, lane->bytes_in_flight - flight->piece.bytes);
     lane->bytes_collected += flight->piece.bytes;
-    explicit_bzero(&flight->piece, sizeof flight->piece);
-    return true;
 }
 
-/* Slots are taken one by one, so that the first chunk is on its way at once. */
-static void take_slots(struct lane *lane, bool must_have_one)
+static bool work_between_polls(struct claes_lane *device)
 {
-    struct claes_job *job = lane->job;
-    size_t most = job->direct ? CLAES_DIRECT_DEPTH : CLAES_STAGED_DEPTH;
-    if (patient(job))
-        most = CLAES_MOST_DEPTH;
-    while (lane->starting && lane->depth < most && unclaimed(job) > 0 && next_chunk(lane) > 0) {
-        struct flight *flight = &lane->flights[lane->depth];
-        bool needed = must_have_one && lane->depth == 0;
-        struct claes_error err;
-        if (claes_slots_take(&lane->generation->slots, job->lease,
-                             needed ? CLAES_SLOT_NEEDED : CLAES_SLOT_WANTED,
-                             claes_slot_parts(job->request->mode, !job->direct), &flight->slot,
-                             &err) != CLAES_OK)
-            report(lane, &err);
-        if (flight->slot == NULL)
-            return;
-        lane->depth++;
-        (void)start_piece(lane, flight);
-    }
-}
-
-static void wait_for_oldest(const struct lane *lane, double progress_at)
-{
-    const struct flight *oldest = lane->flights;
-    for (const struct flight *flight = oldest + 1; flight < lane->flights + lane->depth; flight++) {
-        if (oldest->piece.bytes == 0 ||
-            (flight->piece.bytes > 0 && flight->piece.offset < oldest->piece.offset))
-            oldest = flight;
-    }
-    bool may_sleep = lane->job->direct && lane->bytes_in_flight >= ENOUGH_TO_SLEEP;
-    claes_queue_pause(oldest->slot->queue, may_sleep ? 0 : progress_at);
+    struct lane *lane = device->owner;
+    return run_end_piece(lane) ||
+           (lane->job->plan.host_lanes > 0 && run_host_piece(lane, PIECE_BETWEEN_POLLS));
 }
 
 static void run_device_lane(struct lane *lane, bool must_have_a_slot)
 {
-    lane->generation = lane->job->lease->generation;
+    struct claes_job *job = lane->job;
+    size_t depth = job->direct ? CLAES_DIRECT_DEPTH : CLAES_STAGED_DEPTH;
+    struct claes_lane device = {.owner = lane,
+                                .lease = job->lease,
+                                .parts = claes_slot_parts(job->request->mode, !job->direct),
+                                .most_flights = patient(job) ? CLAES_MOST_DEPTH : depth,
+                                .needs_one = must_have_a_slot,
+                                .wants_slot = wants_slot,
+                                .start = start_piece,
+                                .land = land_piece,
+                                .meanwhile = work_between_polls};
+    lane->generation = job->lease->generation;
     lane->starting = true;
-    take_slots(lane, must_have_a_slot);
-
-    double progress_at = claes_now();
-    while (lane->bytes_in_flight > 0) {
-        bool progress = false;
-        for (struct flight *flight = lane->flights; flight < lane->flights + lane->depth;
-             flight++) {
-            if (flight->piece.bytes > 0)
-                progress |= collect_piece(lane, flight);
-            if (flight->piece.bytes == 0 && lane->starting)
-                progress |= start_piece(lane, flight);
-        }
-        if (progress || run_end_piece(lane) ||
-            (lane->job->plan.host_lanes > 0 && run_host_piece(lane, PIECE_BETWEEN_POLLS)))
-            progress_at = claes_now();
-        else
-            wait_for_oldest(lane, progress_at);
-    }
-    for (size_t i = 0; i < lane->depth; i++)
-        claes_slots_give(&lane->generation->slots, lane->flights[i].slot);
+    claes_lane_run(&device);
+    if (device.refusal.status != CLAES_OK)
+        note_failure(lane, &device.refusal);
 }
 
 static void run_lane(void *argument, unsigned number)

@@ -62,30 +62,30 @@ static struct claes_plan host_plan(const struct claes_rates *rates, const struct
         .host_lanes = lanes, .seconds = seconds, .cpu_seconds = seconds * lanes};
 }
 
-/* Each chunk costs a launch, and the first and last overlap with nothing. Their sum is least where
- * the chunk grows as the root of the device's `bytes`. */
-static size_t chunk_for(const struct claes_call *call, size_t bytes)
+/* Each batch costs a launch, and the first and last overlap with nothing. Their sum is least where
+ * the batch grows as the root of the device's `bytes`. */
+static size_t batch_for(const struct claes_call *call, size_t bytes)
 {
     if (call->chunk_size != CLAES_SIZE_AUTO)
         return call->chunk_size;
     double scale = (double)(call->pinned ? 256 * CLAES_KIB : 128 * CLAES_KIB);
-    return claes_clamp((size_t)sqrt((double)bytes * scale), CLAES_LEAST_CHUNK, CLAES_AUTO_CHUNK);
+    return claes_clamp((size_t)sqrt((double)bytes * scale), CLAES_LEAST_BATCH, CLAES_AUTO_BATCH);
 }
 
 /* The same for staged lanes' part of a call, adjusted to give each lane as many. */
-static size_t even_chunk_for(const struct claes_call *call, unsigned device_lanes,
+static size_t even_batch_for(const struct claes_call *call, unsigned device_lanes,
                              unsigned host_lanes)
 {
     size_t bytes = call->bytes;
     if (!call->pinned && host_lanes > 0)
         bytes = bytes / (device_lanes + host_lanes) * device_lanes;
-    size_t chunk = chunk_for(call, bytes);
+    size_t batch = batch_for(call, bytes);
     if (call->chunk_size != CLAES_SIZE_AUTO)
-        return chunk;
-    size_t chunks = device_lanes * claes_clamp(bytes / chunk / device_lanes, 1, SIZE_MAX);
+        return batch;
+    size_t batches = device_lanes * claes_clamp(bytes / batch / device_lanes, 1, SIZE_MAX);
     size_t page = 4 * CLAES_KIB;
-    return claes_clamp((bytes / chunks + page - 1) / page * page, CLAES_LEAST_CHUNK,
-                       CLAES_AUTO_CHUNK);
+    return claes_clamp((bytes / batches + page - 1) / page * page, CLAES_LEAST_BATCH,
+                       CLAES_AUTO_BATCH);
 }
 
 /* The most that the device takes in a second: double buffering, on a bus that is duplex. For
@@ -102,15 +102,15 @@ static struct claes_plan device_plan(const struct claes_rates *rates, const stru
 {
     struct claes_plan plan = {.host_lanes = host_lanes,
                               .device_lanes = device_lanes,
-                              .chunk = even_chunk_for(call, device_lanes, host_lanes)};
+                              .batch = even_batch_for(call, device_lanes, host_lanes)};
     unsigned lanes = device_lanes + host_lanes;
     double bytes = (double)call->bytes;
     double device_rate = device_ceiling(rates, call);
-    double first = fmin((double)plan.chunk, bytes);
+    double first = fmin((double)plan.batch, bytes);
     double delay;
 
     if (call->pinned) {
-        /* Nothing overlaps the first chunk, which is thus single-buffered. */
+        /* Nothing overlaps the first batch, which is thus single-buffered. */
         struct claes_rat rat = worksheet(first, rates->write, rates->read, first / rates->kernel);
         plan.lane_latency = first < bytes ? rates->direct_latency : rates->latency;
         delay = plan.lane_latency + fmax(0, rat.single_buffered - first / device_rate);
@@ -123,8 +123,9 @@ static struct claes_plan device_plan(const struct claes_rates *rates, const stru
             staged = fmin(staged, rates->staged_one * host_lane_rate(rates, call->bytes, lanes) /
                                       host_lane_rate(rates, call->bytes, 1));
 
-        /* If the device is the limit, the last chunk is left to stage. If the lanes are, they begin
-         * late: their first chunks queue for the bus, each behind half of the others on average. */
+        /* If the device is the limit, the last batch is left to stage. If the lanes are, they begin
+         * late: their first batches queue for the bus, each behind half of the others on average.
+         */
         double write = call->keystream_only ? INFINITY : rates->write;
         double queueing = worksheet(first * device_lanes / 2, write, rates->read, 0).transfer;
         delay = first / staged;
@@ -162,7 +163,7 @@ static unsigned most_device_lanes(const struct claes_call *call)
 {
     if (call->pinned)
         return 1;
-    return (unsigned)claes_clamp(call->bytes / chunk_for(call, call->bytes), 1,
+    return (unsigned)claes_clamp(call->bytes / batch_for(call, call->bytes), 1,
                                  claes_min(call->threads, CLAES_MAX_DEVICE_LANES));
 }
 
@@ -187,7 +188,7 @@ static void consider_mixed(struct choice *choice, const struct claes_rates *rate
 {
     struct claes_plan mixed = device_plan(rates, call, device_lanes, host_lanes);
     /* A lane whose pipeline hardly fills only delays the end. */
-    size_t least = mixed.chunk * 2 * (call->pinned ? CLAES_DIRECT_DEPTH : CLAES_STAGED_DEPTH);
+    size_t least = mixed.batch * 2 * (call->pinned ? CLAES_DIRECT_DEPTH : CLAES_STAGED_DEPTH);
     if (mixed.device_share * (double)call->bytes >= (double)(least * device_lanes))
         consider(choice, mixed);
 }
@@ -195,7 +196,7 @@ static void consider_mixed(struct choice *choice, const struct claes_rates *rate
 static void consider_all(struct choice *choice, const struct claes_rates *rates,
                          const struct claes_call *call, bool with_device)
 {
-    size_t most = claes_clamp(call->bytes / CLAES_LEAST_HOST_CHUNK, 1, call->threads);
+    size_t most = claes_clamp(call->bytes / CLAES_LEAST_HOST_PIECE, 1, call->threads);
     unsigned lanes = 0;
     for (double seconds = INFINITY; lanes < most; lanes++) {
         struct claes_plan plan = host_plan(rates, call, lanes + 1);
@@ -221,7 +222,7 @@ struct claes_plan claes_plan(const struct claes_rates *rates, const struct claes
         return device_plan(rates, call, most_device_lanes(call), 0);
     struct choice choice = {INFINITY, {.seconds = INFINITY, .cpu_seconds = INFINITY}};
     for (int pass = 0; pass < 2; pass++)
-        consider_all(&choice, rates, call, with_device && call->bytes >= CLAES_LEAST_CHUNK);
+        consider_all(&choice, rates, call, with_device && call->bytes >= CLAES_LEAST_BATCH);
     return choice.plan;
 }
 

@@ -10,13 +10,13 @@
 #define CLAES_UNCACHED_BYTES (32 * CLAES_MIB)
 
 /* The smallest transfer under `chunk_size = auto`. */
-#define CLAES_LEAST_CHUNK (128 * CLAES_KIB)
+#define CLAES_LEAST_BATCH (128 * CLAES_KIB)
 
 /* The least that a host lane takes at a time. */
-#define CLAES_LEAST_HOST_CHUNK (32 * CLAES_KIB)
+#define CLAES_LEAST_HOST_PIECE (32 * CLAES_KIB)
 
-/* Chunks in flight on one device lane. A direct lane keeps an upload and a download going and has
- * the next of each ready. A staged lane works on one chunk while the other is away. */
+/* Batches in flight on one device lane. A direct lane keeps an upload and a download going and has
+ * the next of each ready. A staged lane works on one batch while the other is away. */
 enum { CLAES_DIRECT_DEPTH = 4, CLAES_STAGED_DEPTH = 2 };
 
 /* From this size a direct lane that works alone keeps more in flight, so that no thread spins. */
@@ -58,7 +58,7 @@ struct claes_rates {
     double write;             /* The bus, to the device. */
     double read;              /* The bus, from the device. */
     double duplex;            /* The bus, per direction with both directions busy. */
-    double latency;           /* One tiny chunk, there and back. */
+    double latency;           /* One tiny batch, there and back. */
     double staged_one;        /* One thread passing ordinary memory through pinned slots. */
     double staged_all;        /* The same, on as many device lanes as there may be. */
     double staged_cached_all; /* The same, with data in the caches. */
@@ -82,12 +82,12 @@ struct claes_call {
 struct claes_plan {
     unsigned host_lanes;
     unsigned device_lanes;
-    size_t chunk;        /* The device's largest transfer. */
+    size_t batch;        /* The device's largest transfer. */
     double seconds;      /* Predicted. */
     double cpu_seconds;  /* Predicted. */
     double device_share; /* Predicted, from 0 to 1. */
     double lane_rate;    /* Predicted, of one device lane. */
-    double lane_latency; /* Predicted: how long a device lane takes over the least of chunks. */
+    double lane_latency; /* Predicted: how long a device lane takes over the least of batches. */
 };
 
 /* The plan for one update. Under CLAES_ROUTE_AUTO it is, of the plans predicted within 5% of the

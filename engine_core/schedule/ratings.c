@@ -26,7 +26,7 @@ static struct claes_cache_entry cache_entry(const struct claes_rating *rating,
 {
     const struct claes_settings *settings = rating->ratings->settings;
     char setup[96];
-    snprintf(setup, sizeof setup, "%u rounds, %u threads, chunk %zu, layout %zu",
+    snprintf(setup, sizeof setup, "%u rounds, %u threads, batch %zu, layout %zu",
              rating->algorithm->rounds, claes_pool_threads(rating->ratings->pool),
              settings->chunk_size, sizeof(struct claes_rates));
     const char *const facts[] = {claes_cl_identity(context),

@@ -1,7 +1,7 @@
 #include "engine_core/schedule/readahead.h"
 
 #include "engine_core/base/util.h"
-#include "engine_core/device/device.h"
+#include "engine_core/device/flights.h"
 #include "engine_core/modes/counter.h"
 #include "engine_core/process/gate.h"
 
@@ -16,11 +16,8 @@ enum { WINDOWS = 2 };
 #define RESERVE_BYTES (8 * CLAES_KIB)
 
 struct window {
-    struct claes_slot *slot;
     struct claes_request request; /* No bytes once the counter's low half is used up. */
-    struct claes_piece piece;     /* The whole of it. */
-    struct claes_edges edges;
-    bool in_flight;
+    struct claes_flight flight;   /* With the whole of it. */
 };
 
 struct claes_readahead {
@@ -46,9 +43,8 @@ static void order(struct claes_readahead *ahead, struct window *window, uint64_t
     size_t bytes = block * (size_t)claes_blocks_before_carry(next->counter, next->bytes / block);
     window->request = *next;
     window->request.bytes = bytes;
-    window->piece = claes_piece_of(&window->request, 0, bytes);
-    claes_slot_start_staged(window->slot, &window->piece, &window->edges);
-    window->in_flight = true;
+    window->flight.piece = claes_piece_of(&window->request, 0, bytes);
+    claes_flight_start_staged(&window->flight);
 
     next->counter.low += bytes / block;
     ahead->exhausted = next->counter.low == 0;
@@ -64,18 +60,11 @@ enum claes_status claes_readahead_start(struct claes_lease *lease,
     struct claes_readahead made = {.generation = lease->generation, .next = *request};
     made.next.in = made.next.out = NULL;
     made.next.bytes = claes_min(FIRST_WINDOW, slots->capacity);
-    lease->used_slots = true;
 
-    enum claes_status status = CLAES_OK;
-    for (; made.count < WINDOWS; made.count++) {
-        struct claes_slot **slot = &made.windows[made.count].slot;
-        status =
-            claes_slots_take(slots, lease, CLAES_SLOT_READAHEAD, CLAES_SLOT_STAGING, slot, err);
-        if (*slot == NULL)
-            break;
-    }
-    if (status != CLAES_OK)
-        claes_generation_report(made.generation, err);
+    while (made.count < WINDOWS && claes_flight_take(&made.windows[made.count].flight, lease,
+                                                     CLAES_SLOT_READAHEAD, CLAES_SLOT_STAGING, err))
+        made.count++;
+    enum claes_status status = err->status;
     if (status == CLAES_E_SHORTAGE && made.count > 0)
         status = CLAES_OK;
     *ahead = status == CLAES_OK && made.count > 0 ? OPENSSL_memdup(&made, sizeof made) : NULL;
@@ -84,29 +73,10 @@ enum claes_status claes_readahead_start(struct claes_lease *lease,
         if (*ahead != NULL)
             order(*ahead, &(*ahead)->windows[i], request->counter.low);
         else
-            claes_slots_give(slots, made.windows[i].slot);
+            claes_flight_give(&made.windows[i].flight);
     }
     claes_generation_release(made.generation);
     return status;
-}
-
-static enum claes_progress await(struct claes_readahead *ahead, struct window *window, bool wait,
-                                 struct claes_error *err)
-{
-    double start = claes_now();
-    for (;;) {
-        enum claes_progress progress =
-            claes_slot_poll(&ahead->generation->slots, window->slot, &window->piece,
-                            window->slot->staging, &window->edges, err);
-        window->in_flight = progress == CLAES_BUSY;
-        if (progress == CLAES_FAILED || progress == CLAES_HUNG) {
-            window->request.bytes = 0;
-            claes_generation_report(ahead->generation, err);
-        }
-        if (progress != CLAES_BUSY || !wait)
-            return progress;
-        claes_queue_pause(window->slot->queue, start);
-    }
 }
 
 static enum claes_status serve(struct claes_readahead *ahead, const struct claes_request *request,
@@ -119,15 +89,20 @@ static enum claes_status serve(struct claes_readahead *ahead, const struct claes
         uint64_t used = low - window->request.counter.low;
         if (window->request.bytes == 0)
             break;
-        if (window->in_flight) {
-            enum claes_progress progress = await(ahead, window, wait, err);
-            if (progress != CLAES_DONE)
-                return progress == CLAES_BUSY ? CLAES_OK : err->status;
+        if (window->flight.progress != CLAES_DONE) {
+            enum claes_progress progress =
+                (wait ? claes_flight_wait : claes_flight_poll)(&window->flight);
+            if (progress == CLAES_BUSY)
+                break;
+            if (progress != CLAES_DONE) {
+                *err = window->flight.error;
+                return err->status;
+            }
         } else if (used < window->request.bytes / block) {
             size_t offset = (size_t)used * block;
             size_t bytes = claes_min(request->bytes - *served, window->request.bytes - offset);
-            claes_xor(request->out + *served, request->in + *served, window->slot->staging + offset,
-                      bytes, false);
+            claes_xor(request->out + *served, request->in + *served,
+                      window->flight.slot->staging + offset, bytes, false);
             *served += bytes;
         } else {
             order(ahead, window, low);
@@ -154,7 +129,7 @@ size_t claes_readahead_reserve(struct claes_readahead *ahead, uint64_t low, cons
     const struct window *window = &ahead->windows[ahead->head];
     size_t block = ahead->next.algorithm->block_bytes;
     uint64_t used = low - window->request.counter.low;
-    if (window->in_flight || used >= window->request.bytes / block)
+    if (window->flight.progress != CLAES_DONE || used >= window->request.bytes / block)
         return 0;
     if (ahead->reserve == NULL)
         ahead->reserve = OPENSSL_malloc(RESERVE_BYTES);
@@ -165,7 +140,7 @@ size_t claes_readahead_reserve(struct claes_readahead *ahead, uint64_t low, cons
     if (claes_generation_sound(ahead->generation)) {
         size_t offset = (size_t)used * block;
         bytes = claes_min(RESERVE_BYTES, window->request.bytes - offset);
-        memcpy(ahead->reserve, window->slot->staging + offset, bytes);
+        memcpy(ahead->reserve, window->flight.slot->staging + offset, bytes);
     }
     claes_generation_release(ahead->generation);
     *reserve = ahead->reserve;
@@ -179,11 +154,8 @@ void claes_readahead_stop(struct claes_readahead *ahead)
     /* A forked child leaves the slots alone: they are its parent's. */
     if (!claes_gate_inherited() && claes_generation_acquire(ahead->generation)) {
         for (size_t i = 0; i < ahead->count; i++) {
-            struct window *window = &ahead->windows[i];
-            struct claes_error err;
-            if (window->in_flight)
-                (void)await(ahead, window, true, &err);
-            claes_slots_give(&ahead->generation->slots, window->slot);
+            (void)claes_flight_wait(&ahead->windows[i].flight);
+            claes_flight_give(&ahead->windows[i].flight);
         }
         claes_generation_release(ahead->generation);
     }

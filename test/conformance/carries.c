@@ -1,4 +1,4 @@
-/* AES's counter carries through all 128 bits, wherever in a chunk or read-ahead window it falls. */
+/* AES's counter carries through all 128 bits, wherever in a batch or read-ahead window it falls. */
 #include "test/conformance/rig.h"
 
 #include <string.h>
@@ -33,7 +33,7 @@ static void check_carry(const struct rig *rig, const char *cipher, unsigned bits
                         struct test_random *random)
 {
     size_t threshold = rig->arrangement->threshold;
-    size_t total = CHUNKS * rig->arrangement->chunk;
+    size_t total = CHUNKS * rig->arrangement->batch;
     size_t carry = blocks * BLOCK;
     struct test_keying keying = test_keying(cipher, random);
     enum memory memory = (enum memory)test_random_below(random, MEMORY_KINDS);
@@ -52,24 +52,24 @@ int main(int argc, char **argv)
     static const char *const ciphers[] = {"AES-128-CTR", "AES-192-CTR", "AES-256-CTR"};
     struct rig rig = rig_open(argc, argv, CHUNKS);
     struct test_random random = {3};
-    size_t chunk = rig.arrangement->chunk / BLOCK;
+    size_t batch = rig.arrangement->batch / BLOCK;
     /* Read-ahead windows start where the stream passes the threshold. */
-    size_t window = chunk + rig.arrangement->threshold / BLOCK % (2 * chunk);
+    size_t window = batch + rig.arrangement->threshold / BLOCK % (2 * batch);
     const size_t places[] = {1,
                              2,
                              7,
                              33,
-                             chunk / 2,
-                             chunk - 1,
-                             chunk,
-                             chunk + 1,
-                             2 * chunk,
+                             batch / 2,
+                             batch - 1,
+                             batch,
+                             batch + 1,
+                             2 * batch,
                              window - 1,
                              window,
                              window + 1,
-                             3 * chunk + 5,
-                             CHUNKS * chunk - 1,
-                             CHUNKS * chunk};
+                             3 * batch + 5,
+                             CHUNKS * batch - 1,
+                             CHUNKS * batch};
     for (enum memory memory = 0; memory < MEMORY_KINDS; memory++)
         test_random_fill(&random, rig.in[memory], rig.capacity);
 

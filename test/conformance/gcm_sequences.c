@@ -25,12 +25,12 @@ static size_t below(struct run *run, size_t bound)
     return test_random_below(&run->random, bound);
 }
 
-/* Up to `most`: short, near a multiple of the chunk, whole blocks, or anything. */
+/* Up to `most`: short, near a multiple of the batch, whole blocks, or anything. */
 static size_t some_length(struct run *run, size_t most)
 {
     size_t lengths[] = {0, 0, 0, most};
     lengths[0] = below(run, 3 * GCM_BLOCK);
-    lengths[1] = (1 + below(run, CHUNKS)) * run->rig.arrangement->chunk - GCM_BLOCK - 1;
+    lengths[1] = (1 + below(run, CHUNKS)) * run->rig.arrangement->batch - GCM_BLOCK - 1;
     lengths[1] += below(run, 2 * GCM_BLOCK + 3);
     lengths[2] = below(run, most + 1) / GCM_BLOCK * GCM_BLOCK;
     size_t length = lengths[below(run, COUNT(lengths))];
@@ -112,7 +112,7 @@ static bool pass(struct run *run, bool encrypt)
     return accepted;
 }
 
-/* The wrap falls anywhere in the text, or within a block of a chunk's edge. */
+/* The wrap falls anywhere in the text, or within a block of a batch's edge. */
 static void aim_at_wrap(struct run *run)
 {
     size_t blocks = some_length(run, run->bytes[TEXT]) / GCM_BLOCK;
@@ -124,7 +124,7 @@ static void make_message(struct run *run, size_t number)
 {
     run->bytes[IV] = number % 3 == 0 ? GCM_USUAL_IV : 1 + number / 3 % GCM_LONGEST_IV;
     run->bytes[AAD] = some_length(run, MOST_AAD);
-    run->bytes[TEXT] = some_length(run, CHUNKS * run->rig.arrangement->chunk);
+    run->bytes[TEXT] = some_length(run, CHUNKS * run->rig.arrangement->batch);
     run->bytes[TAG] = 1 + number % GCM_BLOCK;
     for (enum part part = 0; part < PARTS; part++)
         test_random_fill(&run->random, run->part[part], run->bytes[part]);
@@ -156,8 +156,8 @@ int main(int argc, char **argv)
 {
     struct run run = {.rig = rig_open(argc, argv, CHUNKS), .random = {38}};
     const struct arrangement *arrangement = run.rig.arrangement;
-    bool cheap = arrangement->worker == WORKER_HOST && arrangement->chunk <= 4 * KIB;
-    size_t messages = cheap ? GCM_LONGEST_IV : 192 * KIB / arrangement->chunk + 3;
+    bool cheap = arrangement->worker == WORKER_HOST && arrangement->batch <= 4 * KIB;
+    size_t messages = cheap ? GCM_LONGEST_IV : 192 * KIB / arrangement->batch + 3;
     /* Each key size has kernels to compile, and the pool adds nothing that depends on it. */
     size_t ciphers = strcmp(arrangement->name, "device-pool") == 0 ? 1 : GCM_CIPHERS;
     for (enum part part = 0; part < PARTS; part++)

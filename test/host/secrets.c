@@ -1,7 +1,7 @@
 /* To be run under valgrind, which reports each branch and address that depends on undefined bytes.
  * Here those are the key and the data, so a constant-time routine draws no report. */
 #include "engine_core/host/cpu.h"
-#include "engine_core/modes/messages.h"
+#include "engine_core/modes/chunks.h"
 #include "engine_core/modes/mode.h"
 
 #include <stdio.h>
@@ -9,7 +9,7 @@
 #include <valgrind/memcheck.h>
 
 enum { PASSED = 0, FAILED = 1, SKIPPED = 77 };
-enum { BLOCK = 16, MOST_BYTES = CLAES_MESSAGE_BYTES + 11 * BLOCK };
+enum { BLOCK = 16, MOST_BYTES = CLAES_CHUNK_BYTES + 11 * BLOCK };
 
 /* How many reports each step drew. */
 struct reports {
@@ -29,10 +29,10 @@ static void run_request(struct claes_request request, size_t bytes)
         request.tags = tags;
         request.padding = 3;
     }
-    for (size_t offset = 0; offset < bytes; offset += CLAES_MESSAGE_BYTES) {
+    for (size_t offset = 0; offset < bytes; offset += CLAES_CHUNK_BYTES) {
         size_t left = bytes - offset;
-        struct claes_piece piece = claes_piece_of(
-            &request, offset, left < CLAES_MESSAGE_BYTES ? left : CLAES_MESSAGE_BYTES);
+        struct claes_piece piece =
+            claes_piece_of(&request, offset, left < CLAES_CHUNK_BYTES ? left : CLAES_CHUNK_BYTES);
         struct claes_edges edges;
         struct claes_constants constants;
         claes_edges_expect(&edges, &piece);

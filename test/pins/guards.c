@@ -153,7 +153,7 @@ static void event_read_but_not_noted(void)
     rig_close(&rig);
 }
 
-/* The page is in the middle of a chunk, where the check of a chunk's ends does not look. */
+/* The page is in the middle of a batch, where the check of a batch's ends does not look. */
 static void event_missed(void)
 {
     static const char *const ciphers[] = {"AES-128-ECB", "AES-128-CTR", "AES-128-GCM",
@@ -267,7 +267,7 @@ static void late_download(void)
     expect_no_late_write(0, 1);
 }
 
-/* With the input aligned and the output not, each chunk shares a page with the next. */
+/* With the input aligned and the output not, each batch shares a page with the next. */
 static void late_download_on_shared_pages(void)
 {
     prepare_for_timeouts();

@@ -73,7 +73,7 @@ static void the_slowest_stage_sets_the_device_time(void)
 {
     struct claes_plan by_bus = plan_of(server, GIB, CLAES_ROUTE_DEVICE, true);
     double first = 4.0 * (double)MIB;
-    CHECK_EQUAL(by_bus.chunk, 4 * MIB);
+    CHECK_EQUAL(by_bus.batch, 4 * MIB);
     CHECK(near(by_bus.seconds,
                80e-6 + 2 * first / 50e9 + first / 500e9 + ((double)GIB - first) / 40e9, 1e-9));
 
@@ -201,7 +201,7 @@ static void every_plan_is_sound(void)
             CHECK(lanes >= 1 && lanes <= request.threads);
             CHECK(isfinite(plan.seconds) && plan.seconds > 0);
             CHECK(plan.device_share >= 0 && plan.device_share <= 1);
-            CHECK(plan.device_lanes == 0 || (plan.chunk > 0 && plan.chunk % 16 == 0));
+            CHECK(plan.device_lanes == 0 || (plan.batch > 0 && plan.batch % 16 == 0));
         }
         CHECK_EQUAL(plans[CLAES_ROUTE_HOST].device_lanes, 0);
         CHECK_EQUAL(plans[CLAES_ROUTE_DEVICE].host_lanes, 0);

@@ -76,9 +76,10 @@ static void run_every_kernel(void)
         /* GCM and XTS are slow to simulate, and the key's size changes only their AES. The
          * kernel for messages has a run of its own. */
         if (i == CLAES_AES_192_FOR_GCM || i == CLAES_AES_256_FOR_GCM ||
-            i == CLAES_AES_256_FOR_XTS || i >= CLAES_AES_128_FOR_MESSAGES)
+            i == CLAES_AES_256_FOR_XTS || i >= CLAES_AES_128_FOR_CHUNKS)
             continue;
-        expect_ok(claes_program_build(context, &claes_algorithms[i], &error));
+        expect_ok(
+            claes_program_build(context, &claes_algorithms[i], &(atomic_bool){false}, &error));
         for (const struct claes_mode *const *mode = claes_algorithms[i].modes; *mode != NULL;
              mode++) {
             run(&claes_algorithms[i], *mode, true, 5);
@@ -93,7 +94,7 @@ static void run_every_kernel(void)
 static void run_several_rows(void)
 {
     const struct claes_algorithm *aes = &claes_algorithms[CLAES_AES_128];
-    expect_ok(claes_program_build(context, aes, &error));
+    expect_ok(claes_program_build(context, aes, &(atomic_bool){false}, &error));
     run(aes, &claes_ctr, true, 2 * 256 + 3);
 }
 
@@ -121,7 +122,7 @@ static void run_inspected(enum claes_algorithm_id id, const char *call, const ch
               aes.kernel_source[0], secret_words, call) > 0);
     aes.kernel_source[0] = source;
     mode.kernel = "inspect";
-    expect_ok(claes_program_build(context, &aes, &error));
+    expect_ok(claes_program_build(context, &aes, &(atomic_bool){false}, &error));
     run(&aes, &mode, true, blocks);
     free(source);
 }
@@ -141,7 +142,7 @@ int main(int argc, char **argv)
     else if (argc == 2 && strcmp(argv[1], "gcm") == 0)
         run_inspected(CLAES_AES_128_FOR_GCM, "gcm(false,", "HASH_TABLE_WORDS + 4", 2 * 256 + 3);
     else if (argc == 2 && strcmp(argv[1], "messages") == 0)
-        run_inspected(CLAES_AES_128_FOR_MESSAGES, "cipher_messages(", "SECRET_WORDS", 35);
+        run_inspected(CLAES_AES_128_FOR_CHUNKS, "cipher_messages(", "SECRET_WORDS", 35);
     else
         run_every_kernel();
     CHECK(claes_cl_close(context));

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 /* Two batches and a part of a third, on one thread. */
-enum { MESSAGE = 16384, BATCH = 4 * MESSAGE, BYTES = 2 * BATCH + 5001, HEADER = 56, JUNK = 0xee };
+enum { CHUNK = 16384, BATCH = 4 * CHUNK, BYTES = 2 * BATCH + 5001, HEADER = 56, JUNK = 0xee };
 
 static const struct claes_secret secret = {.key = "sixteen byte key", .key_bytes = 16};
 static const struct claes_seal_span whole = {.bytes = BYTES};
@@ -194,7 +194,7 @@ static void an_old_verdict_is_none(void)
     replaying = true;
     EXPECT(load(reader, batch), CLAES_SEAL_DEVICE);
     layer_edit_downloads(NULL);
-    CHECK(strstr(error.text, "no verdict") != NULL && all_are(buffer_now(), BATCH, 0));
+    CHECK(strstr(error.text, "wrong hash") != NULL && all_are(buffer_now(), BATCH, 0));
     close_reader(reader);
 }
 
@@ -231,7 +231,7 @@ static atomic_uint views;
 
 static void expect_no_plaintext(uint8_t *bytes, size_t size)
 {
-    for (size_t at = 0; at < BYTES; at += MESSAGE)
+    for (size_t at = 0; at < BYTES; at += CHUNK)
         CHECK(memmem(bytes, size, plain + at, 16) == NULL);
     views++;
 }
@@ -244,7 +244,7 @@ static void expect_blank(enum layer_place place, const uint8_t *bytes, size_t si
         CHECK(all_are(bytes, size, 0));
     if (size != BYTES) {
         expect_no_plaintext((uint8_t *)bytes, size);
-        CHECK(memmem(bytes, size, sealed + HEADER + MESSAGE, 16) == NULL); /* A tag. */
+        CHECK(memmem(bytes, size, sealed + HEADER + CHUNK, 16) == NULL); /* A tag. */
     }
 }
 
@@ -344,21 +344,21 @@ static void a_stream_ends_at_the_limit(void)
 {
     make_file();
     struct claes_sealer *sealer = new_sealer("host");
-    for (uint64_t most = BYTES / MESSAGE; most <= BYTES / MESSAGE + 1; most++) {
+    for (uint64_t most = BYTES / CHUNK; most <= BYTES / CHUNK + 1; most++) {
         struct claes_reader reader = claes_reader_of_memory(plain, BYTES);
         struct claes_error err;
         size_t written = 0;
         struct claes_series series = {.to = &(struct claes_chunk_key){.key_bytes = 16},
-                                      .most_messages = most,
+                                      .most_chunks = most,
                                       .pulse = &(struct claes_pulse){0},
                                       .source = claes_reader_source(&reader),
                                       .sink = {.write = count_bytes, .object = &written}};
         series.source.bytes = CLAES_UNKNOWN_BYTES;
-        bool fits = most > BYTES / MESSAGE;
+        bool fits = most > BYTES / CHUNK;
         CHECK_EQUAL(claes_engine_run_series(sealer->engine, &series, &err),
                     fits ? CLAES_OK : CLAES_E_DATA);
         CHECK_EQUAL(series.fault, fits ? CLAES_SERIES_SOUND : CLAES_SERIES_TOO_LONG);
-        CHECK_EQUAL(written, fits ? sealed_bytes - HEADER : most * (MESSAGE + 16));
+        CHECK_EQUAL(written, fits ? sealed_bytes - HEADER : most * (CHUNK + 16));
     }
     claes_sealer_free(sealer);
 }

@@ -17,7 +17,7 @@ static const char *const place_names[PLACES] = {"a device buffer", "staging memo
 
 /* Every aligned 8 bytes of the secrets, sorted. Four times LARGE covers what is read ahead. */
 #define SPAN (4 * LARGE)
-enum { POWERS = 1024 }; /* As many as a chunk has blocks. */
+enum { POWERS = 1024 }; /* As many as a batch has blocks. */
 static uint64_t pieces[(2 * SPAN + 16) / 8 + (size_t)2 * POWERS];
 static size_t piece_count;
 static atomic_uint sightings[PLACES];
@@ -341,7 +341,7 @@ static void after_a_device_error(void)
     expect_wipe_after((struct layer_fault){LAYER_CORRUPT, LAYER_READ, 4}, STAGED_ECB, &uses[0]);
 }
 
-/* The chunk's sums have arrived, and are never joined. */
+/* The batch's sums have arrived, and are never joined. */
 static void after_a_failed_gcm_download(void)
 {
     expect_wipe_after((struct layer_fault){LAYER_REFUSE, LAYER_READ, 4}, STAGED_GCM, &uses[8]);

@@ -10,7 +10,7 @@
 #define GIB ((uint64_t)1 << 30)
 #define PIECE (4 * MIB)
 
-/* No two pieces are alike, so a chunk that lands in the wrong place is seen. */
+/* No two pieces are alike, so a batch that lands in the wrong place is seen. */
 static void make_piece(uint8_t *piece, size_t at, size_t bytes)
 {
     struct test_random random = {at};

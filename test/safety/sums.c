@@ -83,7 +83,7 @@ static void wrong_sums(void)
             run_trial(id, wanted, harmless, "a wrong hash");
         run_trial(id, NONE, (struct layer_fault){LAYER_DROP, LAYER_READ, 1}, "a wrong hash");
     }
-    CHECK(!was_logged("a wrong chunk"));
+    CHECK(!was_logged("a wrong batch"));
 }
 
 /* The hash that goes with a wrong text has a sound proof. */
@@ -91,8 +91,8 @@ static void wrong_text(void)
 {
     layer_reuse_context();
     for (enum workload_id id = STAGED_GCM; id <= PINNED_GCM_IN_PLACE; id++) {
-        run_trial(id, NONE, (struct layer_fault){LAYER_DROP, LAYER_WRITE, 1}, "a wrong chunk");
-        run_trial(id, NONE, (struct layer_fault){LAYER_CORRUPT, LAYER_READ, 2}, "a wrong chunk");
+        run_trial(id, NONE, (struct layer_fault){LAYER_DROP, LAYER_WRITE, 1}, "a wrong batch");
+        run_trial(id, NONE, (struct layer_fault){LAYER_CORRUPT, LAYER_READ, 2}, "a wrong batch");
     }
     CHECK(!was_logged("a wrong hash"));
 }

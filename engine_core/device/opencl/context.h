@@ -5,6 +5,8 @@
 #include "engine_core/device/opencl/device_list.h"
 #include "engine_core/modes/algorithm.h"
 
+#include <stdatomic.h>
+
 struct claes_cl_context;
 
 /* These three call the driver on the calling thread, which is inside the gate. */
@@ -14,9 +16,11 @@ CLAES_CHECKED enum claes_status claes_cl_open(const struct claes_settings *setti
                                               struct claes_cl_context **context,
                                               struct claes_error *err);
 
-/* Gets the algorithm's program from the cache or the compiler. One thread builds at a time. */
+/* Gets the algorithm's program from the cache, or else sets `*compiling` and compiles it. One
+ * thread builds at a time. */
 CLAES_CHECKED enum claes_status claes_program_build(struct claes_cl_context *context,
                                                     const struct claes_algorithm *algorithm,
+                                                    atomic_bool *compiling,
                                                     struct claes_error *err);
 
 /* Puts a newly compiled program into the cache, once it has proved right. */

@@ -3,7 +3,7 @@
 #ifndef CLAES_OPENCL_FOREIGN_H
 #define CLAES_OPENCL_FOREIGN_H
 
-#include "engine_core/device/opencl/destination.h"
+#include "engine_core/device/opencl/client_memory.h"
 
 /* Makes `choice` mean the queue's device, in the queue's context. The other calls need this first.
  */

@@ -4,9 +4,9 @@
 
 #include "engine_core/base/cache.h"
 #include "engine_core/device/opencl/api.h"
+#include "engine_core/device/opencl/client_memory.h"
 #include "engine_core/device/opencl/context.h"
 #include "engine_core/device/opencl/driver.h"
-#include "engine_core/device/opencl/span.h"
 
 struct claes_program {
     cl_program handle;
@@ -22,20 +22,19 @@ struct claes_cl_context {
     struct claes_program programs[CLAES_ALGORITHMS];
     struct claes_driver driver;
     struct claes_command closing;
-    struct claes_destination *_Atomic kept_destinations; /* After a hang, for leak checkers. */
+    struct claes_client_memory *_Atomic kept_memory; /* After a hang, for leak checkers. */
 };
 
 /* It has its own copy of the spans, as the driver thread may outlive a caller's timeout. */
-struct claes_destination {
+struct claes_client_memory {
     struct claes_cl_context *context;
     struct claes_command command;
-    /* All copies take this one: OpenCL lets only one queue at a time change a buffer. */
+    /* All copies into it take this one: OpenCL lets only one queue at a time change a buffer. */
     cl_command_queue queue;
     struct claes_device_buffer *buffers;
     size_t buffer_count;
-    struct claes_span *spans;
-    size_t span_count;
-    struct claes_destination *next_kept;
+    struct claes_spans spans;
+    struct claes_client_memory *next_kept;
 };
 
 #endif

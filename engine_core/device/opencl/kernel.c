@@ -46,20 +46,20 @@ static size_t team_count(const struct claes_device_info *info, size_t rows, bool
     return claes_min(rows, claes_clamp(rows / 32, 2 * units, 48 * units));
 }
 
-/* A team does eight messages at a time and 32 at most, and leaves their tags beside its proof. */
-static void share_messages(struct claes_teams *teams, const struct claes_device_info *info,
-                           const struct claes_piece *piece)
+/* A team does eight chunks at a time and 32 at most, and leaves their tags beside its proof. */
+static void share_chunks(struct claes_teams *teams, const struct claes_device_info *info,
+                         const struct claes_piece *piece)
 {
-    size_t message_bytes = piece->request->mode->message_bytes;
-    size_t blocks = message_bytes / CLAES_MAX_BLOCK;
-    size_t messages = (piece->bytes + message_bytes - 1) / message_bytes;
+    size_t chunk_bytes = piece->request->mode->chunk_bytes;
+    size_t blocks = chunk_bytes / CLAES_MAX_BLOCK;
+    size_t chunks = (piece->bytes + chunk_bytes - 1) / chunk_bytes;
     bool cpu = info->type == CLAES_TYPE_CPU;
     size_t share = claes_clamp((teams->share + blocks - 1) / blocks, cpu ? 1 : 8, 32);
     /* On a CPU the count is the same for every batch of up to 256. */
     size_t least = cpu ? claes_clamp(teams->count, 256 / 32, SIZE_MAX) : 1;
-    teams->count = claes_clamp((messages + share - 1) / share, least, SIZE_MAX);
+    teams->count = claes_clamp((chunks + share - 1) / share, least, SIZE_MAX);
     teams->share = share * blocks;
-    teams->sums_bytes = (teams->count + messages) * CLAES_MAX_BLOCK;
+    teams->sums_bytes = (teams->count + chunks) * CLAES_MAX_BLOCK;
 }
 
 void claes_launch_describe(struct claes_launch *launch, const struct claes_device_info *info,
@@ -77,8 +77,8 @@ void claes_launch_describe(struct claes_launch *launch, const struct claes_devic
     size_t teams = claes_clamp(team_count(info, rows, request->mode->join != NULL), 1, SIZE_MAX);
     launch->teams =
         (struct claes_teams){teams, .share = (one_team ? rows : (rows + teams - 1) / teams) * TEAM};
-    if (request->mode->message_bytes != 0)
-        share_messages(&launch->teams, info, piece);
+    if (request->mode->chunk_bytes != 0)
+        share_chunks(&launch->teams, info, piece);
     else if (request->mode->join != NULL)
         launch->teams.sums_bytes = teams * CLAES_SUM_BYTES;
     if (request->mode->prepare == NULL)

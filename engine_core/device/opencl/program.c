@@ -9,7 +9,7 @@
 #include <stdio.h>
 
 enum { TABLE_BYTES = 1024, BANKS = 32 };
-enum { HASH_TABLE_BYTES = 26 * 512 + 33 * 16 }; /* With the totals, as in kernels/messages.cl. */
+enum { HASH_TABLE_BYTES = 26 * 512 + 33 * 16 }; /* With the totals, as in kernels/chunks.cl. */
 
 /* The base-2 logarithm of how many copies of the table a work-group keeps. With one in each bank of
  * local memory, no two lookups collide. A CPU has no banks, nor has a GPU whose local memory is
@@ -75,7 +75,7 @@ static enum claes_status build_failure(struct claes_cl_context *context, cl_prog
 
 enum claes_status claes_program_build(struct claes_cl_context *context,
                                       const struct claes_algorithm *algorithm,
-                                      struct claes_error *err)
+                                      atomic_bool *compiling, struct claes_error *err)
 {
     const struct claes_settings *settings = context->settings;
     struct claes_program *program = &context->programs[algorithm->id];
@@ -96,6 +96,7 @@ enum claes_status claes_program_build(struct claes_cl_context *context,
     if (!program->from_source)
         return CLAES_OK;
 
+    *compiling = true;
     cl_int rc;
     cl_device_id id = context->info.handle;
     program->handle = claes_cl.clCreateProgramWithSource(context->handle, 1, &source, NULL, &rc);

@@ -6,7 +6,8 @@
 #include <openssl/crypto.h>
 #include <string.h>
 
-enum { MAX_STEPS = 8 };
+/* A transfer's kernel and two downloads follow its last copies. */
+enum { MOST_COPIES = 8, MAX_STEPS = MOST_COPIES + 3 };
 
 struct claes_queue {
     struct claes_cl_context *context;
@@ -21,14 +22,14 @@ struct claes_queue {
     struct claes_transfer transfer;
     struct claes_launch launch;
     atomic_bool holds_key;
-    struct scatter {
-        const struct claes_destination *destination;
-        size_t span, bytes;
-        uint64_t offset;
-    } scatter;
+    struct copies {
+        const struct claes_client_memory *memory; /* NULL once all are ordered. */
+        struct claes_span only;
+        struct claes_cutter left;
+    } copies;
 
     struct flight {
-        bool begun, reads_sums;
+        bool begun, launched, reads_sums;
         cl_command_queue elsewhere; /* Where the steps are, if not on the queue's own. */
         cl_event events[MAX_STEPS];
         const char *names[MAX_STEPS];
@@ -172,8 +173,7 @@ static void order_transfer(struct claes_queue *queue)
     const struct claes_transfer *transfer = &queue->transfer;
     struct claes_launch *launch = &queue->launch;
     struct flight *flight = &queue->flight;
-    if (transfer->bytes > queue->dirty_bytes)
-        queue->dirty_bytes = transfer->bytes;
+    flight->launched = true;
     if (sums_bytes(queue) > queue->dirty_sums)
         queue->dirty_sums = sums_bytes(queue);
 
@@ -242,17 +242,47 @@ static bool all_ended(struct claes_queue *queue)
     return true;
 }
 
+/* A few at a time, each with its event. They go into the queue's buffer unless the flight is on
+ * another queue. */
+static void order_copies(struct claes_queue *queue)
+{
+    struct copies *copies = &queue->copies;
+    struct flight *flight = &queue->flight;
+    for (struct claes_span part; copies->memory != NULL && flight->ordered < MOST_COPIES;) {
+        if (!sound(queue) || claes_command_hung(&queue->command) ||
+            !claes_cutter_next(&copies->left, &part)) {
+            copies->memory = NULL;
+            break;
+        }
+        cl_mem theirs = copies->memory->buffers[part.buffer].handle;
+        size_t offset = (size_t)part.offset, place = (size_t)part.place, bytes = (size_t)part.bytes;
+        cl_event *event = next_event(queue, "a copy");
+        cl_int rc = flight->elsewhere != NULL
+                        ? claes_cl.clEnqueueCopyBuffer(flight->elsewhere, queue->buffer, theirs,
+                                                       offset, place, bytes, 0, NULL, event)
+                        : claes_cl.clEnqueueCopyBuffer(queue->handle, theirs, queue->buffer, place,
+                                                       offset, bytes, 0, NULL, event);
+        flight->ordered += check(queue, "clEnqueueCopyBuffer", rc);
+    }
+}
+
 static bool step_transfer(struct claes_command *command)
 {
     struct claes_queue *queue = command->object;
     struct flight *flight = &queue->flight;
-    if (!flight->begun) {
+    if (flight->begun && !all_ended(queue))
+        return false;
+    if (!flight->begun || !flight->launched) {
         *flight = (struct flight){.begun = true, .began = claes_now()};
-        order_transfer(queue);
+        if (queue->transfer.bytes > queue->dirty_bytes)
+            queue->dirty_bytes = queue->transfer.bytes;
+        order_copies(queue);
+        if (queue->copies.memory == NULL)
+            order_transfer(queue);
+        else
+            flush(queue);
         return false;
     }
-    if (!all_ended(queue))
-        return false;
     if (queue->transfer.download != NULL) {
         order_download(queue);
         flush(queue);
@@ -262,27 +292,15 @@ static bool step_transfer(struct claes_command *command)
     return true;
 }
 
-/* A few copies at a time, each with its event. */
 static bool step_scatter(struct claes_command *command)
 {
     struct claes_queue *queue = command->object;
-    struct scatter *scatter = &queue->scatter;
-    const struct claes_destination *to = scatter->destination;
     if (queue->flight.begun && !all_ended(queue))
         return false;
-    queue->flight = (struct flight){.begun = true, .elsewhere = to->queue};
-    struct claes_span part;
-    while (queue->flight.ordered < MAX_STEPS && scatter->span < to->span_count && sound(queue) &&
-           !claes_command_hung(command) &&
-           claes_span_cut(&to->spans[scatter->span], scatter->offset, scatter->bytes, &part)) {
-        cl_int rc = claes_cl.clEnqueueCopyBuffer(
-            to->queue, queue->buffer, to->buffers[part.buffer].handle, (size_t)part.offset,
-            (size_t)part.place, (size_t)part.bytes, 0, NULL, next_event(queue, "a copy"));
-        queue->flight.ordered += check(queue, "clEnqueueCopyBuffer", rc);
-        scatter->span++;
-    }
-    if (queue->flight.ordered == 0)
+    if (queue->copies.memory == NULL)
         return true;
+    queue->flight = (struct flight){.begun = true, .elsewhere = queue->copies.memory->queue};
+    order_copies(queue);
     flush(queue);
     return false;
 }
@@ -363,13 +381,30 @@ void claes_queue_free(struct claes_queue *queue)
         OPENSSL_free(queue);
 }
 
+static void plan_copies(struct claes_queue *queue, const struct claes_copies *wanted)
+{
+    struct copies *copies = &queue->copies;
+    copies->memory = wanted->memory;
+    if (wanted->memory == NULL)
+        return;
+    struct claes_spans spans = wanted->memory->spans;
+    copies->only =
+        (struct claes_span){wanted->offset, wanted->bytes, .place = wanted->place, .rows = 1};
+    if (spans.first == spans.end)
+        spans = (struct claes_spans){&copies->only, &copies->only + 1};
+    spans.first += wanted->first_span;
+    copies->left = claes_cutter_of(spans, wanted->offset, wanted->bytes);
+}
+
 void claes_queue_start(struct claes_queue *queue, const struct claes_transfer *transfer)
 {
     const struct claes_piece *piece = transfer->piece;
     struct claes_launch *launch = &queue->launch;
+    bool has_input = transfer->upload != NULL || transfer->gather.memory != NULL;
     queue->transfer = *transfer;
+    plan_copies(queue, &transfer->gather);
     *launch = (struct claes_launch){.queue = queue->handle,
-                                    .in = transfer->upload != NULL ? queue->buffer : NULL,
+                                    .in = has_input ? queue->buffer : NULL,
                                     .out = queue->buffer,
                                     .sums = queue->sums};
     if (transfer->source != NULL)
@@ -388,11 +423,9 @@ void claes_queue_start_wipe(struct claes_queue *queue)
     post(queue, step_wipe, "a wipe", 1);
 }
 
-void claes_queue_start_scatter(struct claes_queue *queue,
-                               const struct claes_destination *destination, size_t first_span,
-                               uint64_t offset, size_t bytes)
+void claes_queue_start_scatter(struct claes_queue *queue, struct claes_copies copies)
 {
-    queue->scatter = (struct scatter){destination, first_span, bytes, offset};
+    plan_copies(queue, &copies);
     post(queue, step_scatter, "a copy", 1);
 }
 

@@ -3,7 +3,7 @@
 #ifndef CLAES_OPENCL_QUEUE_H
 #define CLAES_OPENCL_QUEUE_H
 
-#include "engine_core/device/opencl/destination.h"
+#include "engine_core/device/opencl/client_memory.h"
 #include "engine_core/device/opencl/driver.h"
 #include "engine_core/modes/mode.h"
 
@@ -11,9 +11,10 @@ struct claes_queue;
 
 enum { CLAES_ALL_SUMS_BYTES = CLAES_MOST_SUMS * CLAES_SUM_BYTES };
 
-/* Up to three steps: upload, kernel, download. */
+/* Up to three steps: upload or gathering, kernel, download. */
 struct claes_transfer {
     const uint8_t *upload;            /* Or NULL. */
+    struct claes_copies gather;       /* In place of an upload, if it has memory. */
     const struct claes_piece *piece;  /* Or NULL for no kernel. Its two pointers are not used. */
     const struct claes_queue *source; /* If set, the kernel reads this other queue's buffer. */
     uint8_t *download;                /* Or NULL. */
@@ -46,11 +47,8 @@ void claes_queue_free(struct claes_queue *queue);
 void claes_queue_start(struct claes_queue *queue, const struct claes_transfer *transfer);
 void claes_queue_start_wipe(struct claes_queue *queue);
 
-/* Copies to the destination what its spans, from `first_span` on, want of the queue's buffer. That
- * holds `bytes` of the text, from `offset`. */
-void claes_queue_start_scatter(struct claes_queue *queue,
-                               const struct claes_destination *destination, size_t first_span,
-                               uint64_t offset, size_t bytes);
+/* Copies text from the queue's buffer to a client's memory. */
+void claes_queue_start_scatter(struct claes_queue *queue, struct claes_copies copies);
 
 /* Both fill `err` with CLAES_FAILED and CLAES_HUNG. */
 CLAES_CHECKED enum claes_progress claes_queue_poll(struct claes_queue *queue,

@@ -1,18 +1,18 @@
 /* A piece's result is the sum of its tags, for tests to compare. */
-#include "engine_core/modes/messages.h"
+#include "engine_core/modes/chunks.h"
 
 #include "engine_core/base/util.h"
 #include "engine_core/modes/counter.h"
 
 #include <string.h>
 
-enum { BLOCK = 16, MESSAGE = CLAES_MESSAGE_BYTES, SQUAD = 32 };
+enum { BLOCK = 16, CHUNK = CLAES_CHUNK_BYTES, SQUAD = 32 };
 
-/* A message's count 1 masks its tag, and its text begins at 2. */
+/* A chunk's count 1 masks its tag, and its text begins at 2. */
 static struct claes_counter counter_of(const struct claes_request *request, size_t index,
                                        size_t count)
 {
-    uint64_t number = request->first_message + index;
+    uint64_t number = request->first_chunk + index;
     return (struct claes_counter){request->counter.high ^ number >> 32,
                                   (request->counter.low >> 32 ^ number) << 32 | count};
 }
@@ -27,7 +27,7 @@ static void add(uint8_t *sum, const uint8_t *block)
     memcpy(sum, words[0], BLOCK);
 }
 
-/* Turns the hash of a message's ciphertext into its tag. */
+/* Turns the hash of a chunk's ciphertext into its tag. */
 static void finish_tag(const struct claes_request *request, size_t index, size_t bytes,
                        uint8_t *tag)
 {
@@ -37,8 +37,8 @@ static void finish_tag(const struct claes_request *request, size_t index, size_t
     request->routine->run[CLAES_OP_CTR](request->key, tag, tag, 1, counter_of(request, index, 1));
 }
 
-void claes_message_tag(const struct claes_request *request, size_t index, const uint8_t *ciphertext,
-                       size_t bytes, uint8_t *tag)
+void claes_chunk_tag(const struct claes_request *request, size_t index, const uint8_t *ciphertext,
+                     size_t bytes, uint8_t *tag)
 {
     memset(tag, 0, BLOCK);
     request->routine->gcm->hash(request->hash_key, tag, ciphertext, bytes);
@@ -46,11 +46,11 @@ void claes_message_tag(const struct claes_request *request, size_t index, const 
 }
 
 /* A last block that is not full is ciphered whole, and only its text is hashed. */
-static void run_message(const struct claes_request *request, size_t index, const uint8_t *in,
-                        uint8_t *out, size_t bytes, uint8_t *tag)
+static void run_chunk(const struct claes_request *request, size_t index, const uint8_t *in,
+                      uint8_t *out, size_t bytes, uint8_t *tag)
 {
     const struct claes_gcm_routine *gcm = request->routine->gcm;
-    bool decrypting = request->mode == &claes_messages_decrypt;
+    bool decrypting = request->mode == &claes_chunks_decrypt;
     size_t blocks = bytes / BLOCK, whole = blocks * BLOCK;
     memset(tag, 0, BLOCK);
     gcm->run[decrypting ? CLAES_OP_DECRYPT : CLAES_OP_ENCRYPT](
@@ -78,10 +78,10 @@ static void on_host(struct claes_piece *piece, bool uncached)
     size_t bytes = piece->bytes - padding_of(piece);
     uint8_t tag[BLOCK];
     memset(piece->result, 0, BLOCK);
-    for (size_t at = 0; at < bytes; at += MESSAGE) {
-        size_t index = (piece->offset + at) / MESSAGE;
-        run_message(request, index, piece->in + at, piece->out + at, claes_min(bytes - at, MESSAGE),
-                    tag);
+    for (size_t at = 0; at < bytes; at += CHUNK) {
+        size_t index = (piece->offset + at) / CHUNK;
+        run_chunk(request, index, piece->in + at, piece->out + at, claes_min(bytes - at, CHUNK),
+                  tag);
         add(piece->result, tag);
         if (request->tags != NULL)
             memcpy(request->tags + index * BLOCK, tag, BLOCK);
@@ -100,7 +100,7 @@ static void spot_check(const struct claes_piece *piece, struct claes_spots spots
     const struct claes_request *request = piece->request;
     for (size_t i = 0; i < spots.count; i++) {
         size_t offset = piece->offset + spots.first + i * spots.stride;
-        claes_counter_to(counter_of(request, offset / MESSAGE, 2 + offset % MESSAGE / BLOCK),
+        claes_counter_to(counter_of(request, offset / CHUNK, 2 + offset % CHUNK / BLOCK),
                          out + i * BLOCK, BLOCK, BLOCK);
     }
     request->routine->run[CLAES_OP_ENCRYPT](request->key, out, out, spots.count, piece->counter);
@@ -112,7 +112,7 @@ static void fold(struct claes_request *request, const struct claes_piece *piece)
     add(request->result, piece->result);
 }
 
-/* In the order that kernels/messages.cl gives. */
+/* In the order that kernels/chunks.cl gives. */
 static void prepare(const struct claes_piece *piece, const struct claes_teams *teams,
                     struct claes_constants *constants)
 {
@@ -122,9 +122,9 @@ static void prepare(const struct claes_piece *piece, const struct claes_teams *t
         if (i > 0)
             request->routine->gcm->multiply(constants->blocks[i], constants->blocks[i - 1]);
     }
-    uint64_t first = request->first_message + piece->offset / MESSAGE;
+    uint64_t first = request->first_chunk + piece->offset / CHUNK;
     const uint32_t facts[] = {(uint32_t)first, (uint32_t)(first >> 32), (uint32_t)padding_of(piece),
-                              request->mode == &claes_messages_decrypt};
+                              request->mode == &claes_chunks_decrypt};
     memcpy(constants->blocks[SQUAD], facts, BLOCK);
     memcpy(constants->blocks[SQUAD + 1], teams->challenge, BLOCK);
 }
@@ -135,7 +135,7 @@ static bool join(struct claes_piece *piece, const struct claes_teams *teams, con
 {
     const struct claes_request *request = piece->request;
     const uint8_t *tags = sums + teams->count * BLOCK;
-    size_t count = (piece->bytes + MESSAGE - 1) / MESSAGE, share = teams->share * BLOCK / MESSAGE;
+    size_t count = (piece->bytes + CHUNK - 1) / CHUNK, share = teams->share * BLOCK / CHUNK;
     struct {
         uint8_t factor[BLOCK], sum[BLOCK];
         uint32_t proof[4];
@@ -159,18 +159,18 @@ static bool join(struct claes_piece *piece, const struct claes_teams *teams, con
         right &= memcmp(proof, sums + (size_t)team * BLOCK, BLOCK) == 0;
     }
     if (request->tags != NULL)
-        memcpy(request->tags + piece->offset / MESSAGE * BLOCK, tags, count * BLOCK);
+        memcpy(request->tags + piece->offset / CHUNK * BLOCK, tags, count * BLOCK);
     explicit_bzero(&secret, sizeof secret);
     return right;
 }
 
 #define MODE(index, direction, title)                                                              \
-    const struct claes_mode claes_messages_##direction = {                                         \
+    const struct claes_mode claes_chunks_##direction = {                                           \
         .place = (index),                                                                          \
         .name = (title),                                                                           \
-        .kernel = "messages",                                                                      \
+        .kernel = "chunks",                                                                        \
         .op = CLAES_OP_CTR,                                                                        \
-        .message_bytes = MESSAGE,                                                                  \
+        .chunk_bytes = CHUNK,                                                                      \
         .seek = seek,                                                                              \
         .on_host = on_host,                                                                        \
         .spot_check = spot_check,                                                                  \

@@ -1,15 +1,15 @@
-/* Many GCM messages of 1,024 blocks, and their tags. The last may be shorter.
+/* Many GCM messages, called chunks, of 1,024 blocks, and their tags. The last may be shorter.
  *
- * A squad of 32 work-items takes a message, and each sums every 32nd block by Horner's rule. A team
+ * A squad of 32 work-items takes a chunk, and each sums every 32nd block by Horner's rule. A team
  * has eight squads, and a small work-group takes their columns in turn. Last, one work-item for
- * each message turns its sum into the tag. */
+ * each chunk turns its sum into the tag. */
 
-#define MESSAGE 1024
+#define CHUNK 1024
 #define SQUAD 32
-#define MOST_MESSAGES 32 /* For one team. */
-#define SECRET_WORDS (HASH_TABLE_WORDS + 4 * (MOST_MESSAGES + 1))
+#define MOST_CHUNKS 32 /* For one team. */
+#define SECRET_WORDS (HASH_TABLE_WORDS + 4 * (MOST_CHUNKS + 1))
 
-/* The constants are H^1 to H^32, the facts and the challenge. The facts are the first message's
+/* The constants are H^1 to H^32, the facts and the challenge. The facts are the first chunk's
  * number (two words), the bytes of the last block that are no text, and whether to decrypt. */
 #define FACTS 32
 #define CHALLENGE 33
@@ -33,11 +33,11 @@ INLINE block run_keystream(struct table table, const struct schedule *key,
 }
 #endif
 
-/* The message's counter block, less the count. */
-INLINE ulong2 nonce_of(const struct constants *constants, ulong high, ulong low, uint message)
+/* The chunk's counter block, less the count. */
+INLINE ulong2 nonce_of(const struct constants *constants, ulong high, ulong low, uint chunk)
 {
     block facts = constant_block(constants, FACTS);
-    ulong number = upsample(facts.y, facts.x) + message;
+    ulong number = upsample(facts.y, facts.x) + chunk;
     return (ulong2)(high ^ number >> 32, (low >> 32 ^ number) << 32);
 }
 
@@ -52,13 +52,13 @@ INLINE block last_bytes(block a, uint count)
     return a & as_uint4(places < (char16)(count));
 }
 
-/* Ciphers a column of a message, and gives its part of the hash. */
-INLINE block cipher_column(global const block *in, global block *out, uint blocks, uint message,
+/* Ciphers a column of a chunk, and gives its part of the hash. */
+INLINE block cipher_column(global const block *in, global block *out, uint blocks, uint chunk,
                            uint column, struct table table, const struct schedule *key,
                            ulong2 nonce, const struct constants *constants,
                            local const uint *secrets)
 {
-    uint start = message * MESSAGE, end = min(start + MESSAGE, blocks);
+    uint start = chunk * CHUNK, end = min(start + CHUNK, blocks);
     struct short_run run = begin_run(table, key, nonce.x, nonce.y);
     block sum = 0, hashed = 0, decrypting = -constant_block(constants, FACTS).w;
     for (uint i = start + column; i < end; i += SQUAD) {
@@ -76,28 +76,28 @@ INLINE block cipher_column(global const block *in, global block *out, uint block
 
 /* `sums` gets a proof from each team, and then the tags. A proof is the sum of the team's tags and
  * a fresh challenge, through the table. */
-INLINE void cipher_messages(global const block *in, global block *out, const struct schedule *key,
-                            uint blocks, uint share, ulong high, ulong low,
-                            const struct constants *constants, global block *sums,
-                            local uint *words, local uint *secrets)
+INLINE void cipher_chunks(global const block *in, global block *out, const struct schedule *key,
+                          uint blocks, uint share, ulong high, ulong low,
+                          const struct constants *constants, global block *sums, local uint *words,
+                          local uint *secrets)
 {
     volatile local uint *all_tags = secrets + HASH_TABLE_WORDS, *totals = all_tags + 4;
-    clear_words(all_tags, 4 * (MOST_MESSAGES + 1));
+    clear_words(all_tags, 4 * (MOST_CHUNKS + 1));
     struct table table = fill_table(words, false);
     fill_hash_table(secrets, constant_block(constants, SQUAD - 1));
 
-    uint team = get_group_id(0), first = team * share / MESSAGE;
-    uint count = sub_sat((min(team * share + share, blocks) + MESSAGE - 1) / MESSAGE, first);
+    uint team = get_group_id(0), first = team * share / CHUNK;
+    uint count = sub_sat((min(team * share + share, blocks) + CHUNK - 1) / CHUNK, first);
     for (uint item = get_local_id(0); item < count * SQUAD; item += get_local_size(0)) {
-        uint message = first + item / SQUAD;
+        uint chunk = first + item / SQUAD;
         add_to_total(totals + item / SQUAD * 4,
-                     cipher_column(in, out, blocks, message, item % SQUAD, table, key,
-                                   nonce_of(constants, high, low, message), constants, secrets));
+                     cipher_column(in, out, blocks, chunk, item % SQUAD, table, key,
+                                   nonce_of(constants, high, low, chunk), constants, secrets));
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
     for (uint i = get_local_id(0); i < count; i += get_local_size(0)) {
-        uint start = (first + i) * MESSAGE, end = min(start + MESSAGE, blocks);
+        uint start = (first + i) * CHUNK, end = min(start + CHUNK, blocks);
         ulong2 nonce = nonce_of(constants, high, low, first + i);
         block hash = read_total(totals + 4 * i);
         hash.w ^= swap_bytes(8 * (16 * (end - start) - padding_of(constants, end, blocks)));
@@ -117,10 +117,10 @@ INLINE void cipher_messages(global const block *in, global block *out, const str
     clear_words(secrets, SECRET_WORDS);
 }
 
-kernel void messages(global const block *in, global block *out, struct schedule key, uint blocks,
-                     uint share, uint has_input, ulong high, ulong low, struct constants constants,
-                     global block *sums)
+kernel void chunks(global const block *in, global block *out, struct schedule key, uint blocks,
+                   uint share, uint has_input, ulong high, ulong low, struct constants constants,
+                   global block *sums)
 {
     local uint words[256 * COPIES], secrets[SECRET_WORDS];
-    cipher_messages(in, out, &key, blocks, share, high, low, &constants, sums, words, secrets);
+    cipher_chunks(in, out, &key, blocks, share, high, low, &constants, sums, words, secrets);
 }

@@ -1,0 +1,376 @@
+#include "engine_core/series/device_lanes.h"
+
+#include "engine_core/base/util.h"
+#include "engine_core/device/flights.h"
+#include "engine_core/schedule/scheduler.h"
+#include "engine_core/series/delivery.h"
+#include "engine_core/series/host_lanes.h"
+#include "engine_core/series/pane.h"
+
+#include <string.h>
+
+enum { CHUNK = CLAES_CHUNK_BYTES };
+
+/* Unsealing is bound by the reads, and a lane reads into one slot while the device has the other.
+ * Sealing is bound by the bus, which a few lanes fill if each has a pane's worth in flight. */
+enum { UNSEALING_DEPTH = 2, SEALING_DEPTH = 4, MOST_SEALING_LANES = 4 };
+
+/* To read this many chunks in vain costs less than another launch. */
+enum { LONGEST_GAP = 16 };
+
+/* What the host sees of a batch's plaintext, at each of its two ends. */
+enum { SAMPLE_BYTES = 8 };
+
+struct run {
+    struct claes_batches *batches;
+    const struct claes_algorithm *algorithm;
+    struct claes_client_memory *memory;
+    struct claes_generation *generation;
+    size_t size, depth;
+};
+
+/* What goes with a flight. */
+struct hand {
+    struct claes_batch batch;
+    bool loaded; /* The batch is read, and waits for the slot's queue. */
+    /* While the batch before it is copied out. */
+    bool copying;
+    struct claes_claim copied;
+    size_t copied_bytes;
+    uint64_t seat;
+};
+
+struct lane {
+    struct claes_lane lane;
+    struct claes_lease lease;
+    const struct run *run;
+    struct claes_batches *batches;
+    struct claes_pane pane; /* With a window. */
+    struct hand hands[SEALING_DEPTH];
+    bool exhausted;
+    /* For sealing: claims in a row, whose text is in the pane. */
+    struct claes_claim claims[SEALING_DEPTH];
+    size_t claim_count, claims_started, in_flight;
+    uint64_t pane_place;
+};
+
+static void note_failure(struct claes_batches *batches, const struct claes_error *why)
+{
+    struct claes_device_end *end = batches->series->device;
+    pthread_mutex_lock(&batches->failing);
+    if (end->failure.status == CLAES_OK)
+        end->failure = *why;
+    pthread_mutex_unlock(&batches->failing);
+    if (!end->host_stands_in)
+        claes_batches_fail(batches, 0, why);
+}
+
+static void note_refusal(struct claes_batches *batches)
+{
+    struct claes_error err;
+    err.status = claes_device_refusal(batches->scheduler->device, &err);
+    note_failure(batches, &err);
+}
+
+static bool has_window(const struct lane *lane)
+{
+    return lane->batches->series->device->window != NULL;
+}
+
+static struct hand *hand_of(struct lane *lane, const struct claes_flight *flight)
+{
+    return &lane->hands[flight - lane->lane.flights];
+}
+
+static bool takes_more(struct lane *lane)
+{
+    if (!lane->exhausted && !claes_generation_sound(lane->run->generation)) {
+        note_refusal(lane->batches);
+        lane->exhausted = true;
+    }
+    return !lane->exhausted;
+}
+
+static bool wants_slot(struct claes_lane *base)
+{
+    struct lane *lane = base->owner;
+    return takes_more(lane) && (lane->in_flight == 0 || lane->claims_started < lane->claim_count);
+}
+
+/* Where a batch's text is copied to or from: the spans' buffers, or a place in the window. */
+static struct claes_copies copies_of(const struct lane *lane, const struct claes_batch *batch,
+                                     uint64_t place)
+{
+    struct claes_copies copies = {
+        .memory = lane->run->memory, .offset = batch->claim.first * CHUNK, .bytes = batch->bytes};
+    if (has_window(lane))
+        copies.place = place;
+    else
+        copies.first_span = (size_t)(batch->claim.spans.first - lane->batches->series->spans.first);
+    return copies;
+}
+
+static void count_done(struct claes_batches *batches, size_t bytes)
+{
+    batches->scheduler->device_bytes += bytes;
+    batches->series->pulse->bytes += bytes;
+    claes_batches_beat(batches);
+}
+
+static void load(struct lane *lane, struct claes_flight *flight)
+{
+    struct hand *hand = hand_of(lane, flight);
+    struct claes_claim claim;
+    hand->loaded = takes_more(lane) &&
+                   claes_batches_claim(lane->batches, lane->run->size, LONGEST_GAP, &claim, 1) > 0;
+    lane->exhausted = !hand->loaded;
+    if (!hand->loaded)
+        return;
+    claes_slot_soil(flight->slot, claim.count * CHUNK);
+    claes_batch_read(lane->batches, &hand->batch, claim, flight->slot->staging);
+}
+
+static bool start_unsealing(struct claes_lane *base, struct claes_flight *flight)
+{
+    struct lane *lane = base->owner;
+    struct hand *hand = hand_of(lane, flight);
+    struct claes_batch *batch = &hand->batch;
+    if (!hand->loaded)
+        load(lane, flight);
+    if (!hand->loaded)
+        return false;
+    hand->loaded = false;
+    if (batch->bytes == 0 || !claes_generation_sound(lane->run->generation)) {
+        if (batch->bytes != 0)
+            note_refusal(lane->batches);
+        claes_host_redo(lane->batches, batch->claim);
+        return true;
+    }
+    flight->piece = claes_piece_of(&batch->request, 0, batch->request.bytes);
+    claes_flight_start(flight, (struct claes_transfer){.upload = flight->slot->staging});
+    return true;
+}
+
+static void land_copy(struct lane *lane, struct claes_flight *flight)
+{
+    struct hand *hand = hand_of(lane, flight);
+    hand->copying = false;
+    if (has_window(lane))
+        claes_pane_arrive(&lane->pane, hand->seat, flight->progress == CLAES_DONE);
+    if (flight->progress == CLAES_DONE) {
+        count_done(lane->batches, hand->copied_bytes);
+    } else {
+        note_failure(lane->batches, &flight->error);
+        claes_host_redo(lane->batches, hand->copied);
+    }
+}
+
+static void land_unsealing(struct claes_lane *base, struct claes_flight *flight)
+{
+    struct lane *lane = base->owner;
+    struct hand *hand = hand_of(lane, flight);
+    struct claes_batch *batch = &hand->batch;
+    if (hand->copying) {
+        land_copy(lane, flight);
+        return;
+    }
+    if (flight->progress != CLAES_DONE ||
+        !claes_flight_vouch(flight, claes_batch_confirm(batch), "tag")) {
+        note_failure(lane->batches, &flight->error);
+        claes_host_redo(lane->batches, batch->claim);
+        return;
+    }
+    claes_batch_judge(lane->batches, batch);
+    if (lane->batches->stop_at != UINT64_MAX)
+        return;
+    hand->copying = true;
+    hand->copied = batch->claim;
+    hand->copied_bytes = batch->bytes;
+    hand->seat = has_window(lane) ? claes_pane_seat(&lane->pane, batch) : 0;
+    claes_flight_start_copies(flight, copies_of(lane, batch, hand->seat));
+    load(lane, flight); /* The staging memory is free meanwhile. */
+}
+
+/* The pane is filled again only once the device has taken all that was in it. */
+static bool has_claim(struct lane *lane)
+{
+    if (lane->claims_started < lane->claim_count)
+        return true;
+    if (lane->in_flight > 0 || !takes_more(lane))
+        return false;
+    lane->claims_started = 0;
+    lane->claim_count =
+        claes_batches_claim(lane->batches, lane->run->size, 0, lane->claims, SEALING_DEPTH);
+    lane->exhausted = lane->claim_count == 0;
+    if (!lane->exhausted && has_window(lane))
+        lane->pane_place = claes_pane_fill(&lane->pane, lane->claims, lane->claim_count);
+    return !lane->exhausted;
+}
+
+static bool start_sealing(struct claes_lane *base, struct claes_flight *flight)
+{
+    struct lane *lane = base->owner;
+    struct claes_batch *batch = &hand_of(lane, flight)->batch;
+    if (!has_claim(lane))
+        return false;
+    struct claes_claim claim = lane->claims[lane->claims_started];
+    claes_batch_describe(lane->batches, batch, claim, flight->slot->staging);
+    bool stopped = lane->batches->stop_at != UINT64_MAX;
+    if (batch->bytes == 0 || stopped || !claes_generation_sound(lane->run->generation)) {
+        if (lane->in_flight > 0) /* Those are delivered first. */
+            return false;
+        if (batch->bytes != 0 && !stopped)
+            note_refusal(lane->batches);
+        lane->claims_started++;
+        claes_host_redo(lane->batches, claim);
+        return true;
+    }
+    lane->claims_started++;
+    lane->in_flight++;
+    uint64_t place = lane->pane_place + (claim.first - lane->claims->first) * CHUNK;
+    flight->piece = claes_piece_of(&batch->request, 0, batch->request.bytes);
+    claes_slot_soil(flight->slot, batch->request.bytes);
+    claes_flight_start(flight, (struct claes_transfer){.gather = copies_of(lane, batch, place),
+                                                       .download = flight->slot->staging});
+    return true;
+}
+
+/* The proofs show that the kernel ran, but not on what. So the host fetches a sample of the
+ * plaintext by its own way, and ciphers it too. */
+static bool sample_matches(struct claes_batches *batches, const struct claes_batch *batch,
+                           size_t at)
+{
+    const struct claes_source *source = &batches->series->source;
+    size_t block_at = at / CLAES_MAX_BLOCK * CLAES_MAX_BLOCK, got = 0;
+    size_t bytes = claes_min(SAMPLE_BYTES, batch->bytes - at);
+    uint8_t blocks[2][CLAES_MAX_BLOCK] = {{0}};
+    struct iovec sample = {blocks[0] + (at - block_at), bytes};
+    int error = source->read(source->object, batch->claim.first * CHUNK + at, &sample, 1, &got);
+    if (error != 0)
+        claes_batches_fault(batches, batch->claim.first, CLAES_SERIES_UNREAD, error);
+    struct claes_piece piece = claes_piece_of(&batch->request, block_at, CLAES_MAX_BLOCK);
+    piece.in = blocks[0];
+    batch->request.mode->spot_check(&piece, (struct claes_spots){.count = 1}, blocks[1]);
+    bool matches = memcmp(blocks[1] + (at - block_at), batch->request.out + at, bytes) == 0;
+    explicit_bzero(blocks, sizeof blocks);
+    explicit_bzero(&piece, sizeof piece);
+    return matches || error != 0;
+}
+
+static void land_sealing(struct claes_lane *base, struct claes_flight *flight)
+{
+    struct lane *lane = base->owner;
+    struct claes_batches *batches = lane->batches;
+    struct claes_batch *batch = &hand_of(lane, flight)->batch;
+    size_t last = (batch->bytes - 1) / SAMPLE_BYTES * SAMPLE_BYTES;
+    lane->in_flight--;
+    if (flight->progress == CLAES_DONE &&
+        claes_flight_vouch(flight,
+                           batches->stop_at != UINT64_MAX || (sample_matches(batches, batch, 0) &&
+                                                              sample_matches(batches, batch, last)),
+                           "batch")) {
+        batches->scheduler->device_bytes += batch->bytes;
+        claes_batch_judge(batches, batch);
+        claes_batch_deliver(batches, batch);
+    } else {
+        note_failure(batches, &flight->error);
+        claes_host_redo(batches, batch->claim);
+    }
+}
+
+/* Only the caller's lane waits for a pane and a slot, and only its lack of one is a failure. */
+static void run_lane(void *argument, unsigned number)
+{
+    const struct run *run = argument;
+    struct claes_batches *batches = run->batches;
+    bool sealing = batches->series->to != NULL;
+    struct lane lane = {.lane = {.owner = &lane,
+                                 .lease = &lane.lease,
+                                 .parts = CLAES_SLOT_STAGING | CLAES_SLOT_SUMS,
+                                 .most_flights = run->depth,
+                                 .needs_one = number == 0,
+                                 .in_order = sealing,
+                                 .wants_slot = wants_slot,
+                                 .start = sealing ? start_sealing : start_unsealing,
+                                 .land = sealing ? land_sealing : land_unsealing},
+                        .run = run,
+                        .batches = batches};
+    if (has_window(&lane) && !claes_pane_take(&lane.pane, batches, number == 0))
+        return;
+    claes_lease_share(&lane.lease, run->generation);
+    claes_lane_run(&lane.lane);
+    bool refused = number == 0 && lane.lane.flight_count == 0;
+    if (lane.lane.refusal.status != CLAES_OK &&
+        (refused || lane.lane.refusal.status != CLAES_E_SHORTAGE))
+        note_failure(batches, &lane.lane.refusal);
+    else if (refused)
+        note_refusal(batches);
+    if (has_window(&lane))
+        claes_pane_give(&lane.pane);
+    bool was_sound = claes_generation_sound(run->generation);
+    claes_lease_end(&lane.lease);
+    if (was_sound && !claes_generation_sound(run->generation)) /* The wipe may have failed. */
+        note_refusal(batches);
+    explicit_bzero(&lane, sizeof lane);
+}
+
+static void report(const struct run *run, const struct claes_error *why)
+{
+    if (why->status != CLAES_E_NO_DEVICE)
+        claes_generation_report(run->generation, why);
+    note_failure(run->batches, why);
+}
+
+static void run_lanes(struct run *run)
+{
+    struct claes_batches *batches = run->batches;
+    const struct claes_series *series = batches->series;
+    const struct claes_device_end *end = series->device;
+    bool sealing = series->to != NULL;
+    size_t depth = sealing ? SEALING_DEPTH : UNSEALING_DEPTH;
+    unsigned lanes = claes_lanes_for(batches, claes_batches_left(batches), run->size * depth,
+                                     claes_min(sealing ? MOST_SEALING_LANES : CLAES_PANES,
+                                               run->generation->slots.count / depth));
+    /* Series of one lane each come side by side, and must share the slots. */
+    run->depth = lanes > 1 ? depth : UNSEALING_DEPTH;
+    struct claes_error err;
+    enum claes_status status =
+        end->window != NULL
+            ? claes_client_memory_open(run->generation->context, &end->window->memory, 1,
+                                       (struct claes_spans){NULL, NULL}, &run->memory, &err)
+            : claes_client_memory_open(run->generation->context, end->buffers, end->buffer_count,
+                                       series->spans, &run->memory, &err);
+    if (status == CLAES_OK)
+        claes_batches_run_lanes(batches, lanes, run_lane, run);
+    else
+        report(run, &err);
+    if (run->memory != NULL && claes_client_memory_close(run->memory, &err) != CLAES_OK)
+        report(run, &err);
+}
+
+void claes_device_lanes_run(struct claes_batches *batches)
+{
+    struct claes_series *series = batches->series;
+    struct claes_device *device = batches->scheduler->device;
+    const struct claes_settings *settings = batches->scheduler->settings;
+    struct run run = {.batches = batches,
+                      .algorithm =
+                          (series->to != NULL ? &batches->sealing : &batches->opening)->algorithm,
+                      .size = claes_slot_chunks(batches)};
+    /* The compiler takes longer than the host does for most files. */
+    if (series->device->host_stands_in && series->to == NULL &&
+        settings->route == CLAES_ROUTE_AUTO && claes_batches_left(batches) > 0 &&
+        claes_device_start_compiles(device, run.algorithm))
+        claes_host_lanes_run(batches, &device->compiling);
+    if (claes_batches_left(batches) == 0)
+        return;
+    claes_device_start(device, run.algorithm, true);
+    run.generation = claes_device_acquire(device, run.algorithm);
+    if (run.generation == NULL) {
+        note_refusal(batches);
+        return;
+    }
+    run_lanes(&run);
+    series->hung = !series->device->host_stands_in && claes_cl_hung(run.generation->context);
+    claes_generation_release(run.generation);
+}

@@ -1,0 +1,34 @@
+/* A lane's pane of the window. It has a seat for each of several batches, so that the client's
+ * copies come in bursts: each burst costs the GPU a switch between the two contexts. A failure of
+ * the client's ends the series. */
+#ifndef CLAES_PANE_H
+#define CLAES_PANE_H
+
+#include "engine_core/series/batches.h"
+
+struct claes_pane {
+    struct claes_batches *batches;
+    unsigned number;
+    bool dirty;
+    struct claes_seat {
+        enum { CLAES_SEAT_FREE, CLAES_SEAT_TAKEN, CLAES_SEAT_FULL, CLAES_SEAT_LEAVING } state;
+        struct claes_cutter text;
+    } seats[CLAES_PANE_BATCHES];
+};
+
+/* With `wait`, it is false only if the series has stopped. */
+CLAES_CHECKED bool claes_pane_take(struct claes_pane *pane, struct claes_batches *batches,
+                                   bool wait);
+
+/* Empties the pane and wipes it. Every copy of the device's must have ended or hung. */
+void claes_pane_give(struct claes_pane *pane);
+
+/* For unsealing. The first finds a seat for the batch, and gives its place in the window. The
+ * second says that the text has arrived there, or that it never will. */
+uint64_t claes_pane_seat(struct claes_pane *pane, const struct claes_batch *batch);
+void claes_pane_arrive(struct claes_pane *pane, uint64_t place, bool arrived);
+
+/* For sealing: fills the pane with the text of claims in a row, and gives its place. */
+uint64_t claes_pane_fill(struct claes_pane *pane, const struct claes_claim claims[], size_t count);
+
+#endif
