@@ -10,6 +10,7 @@
 /* A client's buffers and spans. */
 struct client {
     const struct claes_sealer *sealer;
+    uint64_t size; /* Of the text. */
     struct claes_device_buffer *buffers;
     struct claes_spans spans;
     atomic_bool failed;     /* The host's way to the buffers has. */
@@ -42,7 +43,8 @@ static enum claes_seal_status open_client(struct client *client,
             CLAES_OK)
             return claes_refuse(error, CLAES_SEAL_INVALID, "buffer %zu: %s", i, client->err.text);
     }
-    return claes_spans_import(spans, span_count, client->buffers, count, &client->spans, error);
+    return claes_spans_import(client->size, spans, span_count, client->buffers, count,
+                              &client->spans, error);
 }
 
 static void close_client(struct client *client)
@@ -108,7 +110,7 @@ enum claes_seal_status claes_sealed_to_opencl(struct claes_sealed *file,
                                               size_t span_count, void *const buffers[],
                                               size_t buffer_count, struct claes_seal_error *error)
 {
-    struct client client = {.sealer = claes_sealed_sealer(file)};
+    struct client client = {.sealer = claes_sealed_sealer(file), .size = claes_sealed_size(file)};
     if (client.sealer->queue == NULL)
         return claes_refuse(error, CLAES_SEAL_INVALID, "the sealer was not made for a queue");
     int cancel_state = claes_cancel_hold();
@@ -137,7 +139,7 @@ claes_sealed_to_shared_watched(struct claes_sealed *file, const struct claes_sea
                                size_t buffer_count, const struct claes_seal_progress *progress,
                                struct claes_seal_error *error)
 {
-    struct client client = {.sealer = claes_sealed_sealer(file)};
+    struct client client = {.sealer = claes_sealed_sealer(file), .size = claes_sealed_size(file)};
     if (client.sealer->wanted.kind != CLAES_DEVICE_UUID)
         return claes_refuse(error, CLAES_SEAL_INVALID, "the sealer was not made for a UUID");
     enum claes_seal_status status =

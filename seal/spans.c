@@ -101,8 +101,8 @@ enum claes_seal_status claes_spans_check(struct claes_spans spans, size_t buffer
     return CLAES_SEAL_OK;
 }
 
-enum claes_seal_status claes_spans_import(const struct claes_seal_span spans[], size_t count,
-                                          const struct claes_device_buffer buffers[],
+enum claes_seal_status claes_spans_import(uint64_t size, const struct claes_seal_span spans[],
+                                          size_t count, const struct claes_device_buffer buffers[],
                                           size_t buffer_count, struct claes_spans *list,
                                           struct claes_seal_error *error)
 {
@@ -112,6 +112,8 @@ enum claes_seal_status claes_spans_import(const struct claes_seal_span spans[], 
         return claes_cannot(error, "list", "the spans", ENOMEM);
     for (size_t i = 0; i < count; i++) {
         const struct claes_seal_span *span = &spans[i];
+        if (span->bytes == 0 && span->offset > size)
+            return claes_range_check((struct claes_seal_range){span->offset, 0}, size, error);
         if (span->bytes == 0)
             continue;
         *next =
@@ -167,7 +169,8 @@ enum claes_seal_status claes_sealed_deliver(struct claes_sealed *file,
         return claes_refuse(error, CLAES_SEAL_INVALID, "the output has no `write` function");
     enum claes_seal_status status = claes_output_check(out, error);
     if (status == CLAES_SEAL_OK)
-        status = claes_spans_import(spans, span_count, NULL, SIZE_MAX, &list, error);
+        status = claes_spans_import(claes_sealed_size(file), spans, span_count, NULL, SIZE_MAX,
+                                    &list, error);
     if (status == CLAES_SEAL_OK)
         status = claes_spans_unseal(file, list, &(struct claes_delivery){.out = *out}, error);
     OPENSSL_free((void *)list.first);
@@ -201,8 +204,8 @@ enum claes_seal_status claes_sealed_scatter(struct claes_sealed *file,
                                             struct claes_seal_error *error)
 {
     struct claes_spans list;
-    enum claes_seal_status status =
-        claes_spans_import(spans, span_count, NULL, buffer_count, &list, error);
+    enum claes_seal_status status = claes_spans_import(claes_sealed_size(file), spans, span_count,
+                                                       NULL, buffer_count, &list, error);
     if (status == CLAES_SEAL_OK)
         status = claes_spans_scatter(file, list, buffers, NULL, error);
     OPENSSL_free((void *)list.first);

@@ -6,11 +6,11 @@
 #include "engine_core/series.h"
 #include "seal/seal.h"
 
-/* Copies a client's spans for the core, leaving out empty ones; `*list` is for OPENSSL_free. It
- * finds all that is CLAES_SEAL_INVALID, so that after any later failure the spans can be wiped.
- * With `buffers`, spans must fit their `bytes`. */
+/* Copies a client's spans for the core, leaving out empty ones that lie within `size`; `*list` is
+ * for OPENSSL_free. It finds all that is CLAES_SEAL_INVALID, so that after any later failure the
+ * spans can be wiped. With `buffers`, spans must fit their `bytes`. */
 CLAES_CHECKED enum claes_seal_status
-claes_spans_import(const struct claes_seal_span spans[], size_t count,
+claes_spans_import(uint64_t size, const struct claes_seal_span spans[], size_t count,
                    const struct claes_device_buffer buffers[], size_t buffer_count,
                    struct claes_spans *list, struct claes_seal_error *error);
 

@@ -44,7 +44,7 @@ static void check_overlap(const struct rig *rig, struct test_keying keying, size
 static void check_overlaps(const struct rig *rig, struct test_keying keying,
                            struct test_random *random)
 {
-    const size_t sizes[] = {48, 1024 + 3, 2 * rig->arrangement->chunk + 80};
+    const size_t sizes[] = {48, 1024 + 3, 2 * rig->arrangement->batch + 80};
     for (size_t i = 0; i < COUNT(sizes); i++) {
         ptrdiff_t size = (ptrdiff_t)sizes[i];
         const ptrdiff_t shifts[] = {0, 1, 5, 16, 17, size / 2, size - 1, size};
@@ -89,7 +89,7 @@ int main(int argc, char **argv)
     struct rig rig = rig_open(argc, argv, 2 * CHUNKS);
     struct test_random random = {4};
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    size_t room = (CHUNKS * rig.arrangement->chunk / page + 1) * page;
+    size_t room = (CHUNKS * rig.arrangement->batch / page + 1) * page;
     uint8_t *in = map_guarded(room, page);
     uint8_t *out = map_guarded(room, page);
     test_random_fill(&random, in, room);

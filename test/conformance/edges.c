@@ -65,7 +65,7 @@ static void check_cipher(const struct rig *rig, struct test_keying keying,
     static const size_t chunk_counts[] = {1, 2, 3, 4, MOST_CHUNKS};
     const struct arrangement *arrangement = rig->arrangement;
     size_t block = keying.cipher->block_bytes;
-    size_t most = MOST_CHUNKS * arrangement->chunk + block;
+    size_t most = MOST_CHUNKS * arrangement->batch + block;
     struct message message = {keying, test_alloc(most), test_alloc(most)};
     test_random_fill(random, message.plain, most);
     test_oracle(&keying, 0, message.plain, message.want, most);
@@ -77,7 +77,7 @@ static void check_cipher(const struct rig *rig, struct test_keying keying,
     if (arrangement->threshold != 0)
         check_round(rig, &message, arrangement->threshold, random);
     for (size_t i = 0; i < COUNT(chunk_counts); i++)
-        check_round(rig, &message, chunk_counts[i] * arrangement->chunk, random);
+        check_round(rig, &message, chunk_counts[i] * arrangement->batch, random);
     free(message.plain);
     free(message.want);
 }

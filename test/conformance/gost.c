@@ -20,7 +20,7 @@ static void gost_encrypt(const EVP_CIPHER *gost, const struct test_keying *keyin
 
 static void check_message(const struct rig *rig, const EVP_CIPHER *gost, struct test_random *random)
 {
-    size_t most = test_random_below(random, 4) == 0 ? 40 : CHUNKS * rig->arrangement->chunk;
+    size_t most = test_random_below(random, 4) == 0 ? 40 : CHUNKS * rig->arrangement->batch;
     size_t bytes = 1 + test_random_below(random, most);
     size_t longest = test_random_below(random, 2) == 0 ? bytes : bytes / 16 + 2;
     enum memory memory = (enum memory)test_random_below(random, MEMORY_KINDS);

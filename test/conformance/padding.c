@@ -74,7 +74,7 @@ static void check_cipher(const struct rig *rig, struct test_keying keying,
     for (size_t bytes = 0; bytes <= 2 * block + 1; bytes++)
         check_message(rig, keying, bytes, random);
     for (size_t bytes = 0; bytes < 3; bytes++)
-        check_message(rig, keying, CHUNKS * rig->arrangement->chunk - 1 + bytes, random);
+        check_message(rig, keying, CHUNKS * rig->arrangement->batch - 1 + bytes, random);
     for (size_t fill = 0; fill <= block + 1; fill++)
         for (size_t spoilt = 0; spoilt <= block; spoilt++)
             check_last_block(rig, keying, fill, spoilt, random);

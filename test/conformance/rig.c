@@ -76,7 +76,7 @@ struct rig rig_open(int argc, char **argv, size_t chunks)
     const char *device = arrangement->worker == WORKER_DEVICE ? test_device() : "auto";
     struct rig rig = {.arrangement = arrangement,
                       .claes = test_load("device = %s\n%s", device, arrangement->settings),
-                      .capacity = chunks * arrangement->chunk + CLAES_ALIGNMENT};
+                      .capacity = chunks * arrangement->batch + CLAES_ALIGNMENT};
     for (int memory = 0; memory < MEMORY_KINDS; memory++) {
         const OSSL_PROVIDER *owner = memory == MEMORY_CLAES ? rig.claes.provider : NULL;
         rig.in[memory] = claes_alloc(owner, rig.capacity);

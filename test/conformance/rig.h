@@ -15,7 +15,7 @@ struct arrangement {
     const char *settings;
     enum worker worker;
     size_t threshold; /* What the settings imply, so that tests can aim at the edges. */
-    size_t chunk;
+    size_t batch;
     const char *cpu_flags[4]; /* As /proc/cpuinfo names what the host routine needs. */
 };
 

@@ -62,9 +62,9 @@ static size_t pick_size(struct run *run)
     size_t edge = arrangement->threshold;
     switch (below(run, 8)) {
     case 0:
-        return below(run, CHUNKS * arrangement->chunk);
+        return below(run, CHUNKS * arrangement->batch);
     case 1:
-        edge = (1 + below(run, CHUNKS)) * arrangement->chunk;
+        edge = (1 + below(run, CHUNKS)) * arrangement->batch;
         break;
     case 2:
         break;
@@ -146,7 +146,7 @@ static void trickle(struct run *run, struct party *party)
 {
     const struct arrangement *arrangement = run->rig->arrangement;
     size_t most = arrangement->threshold == 0 ? KIB : arrangement->threshold;
-    size_t total = most + below(run, 2 * arrangement->chunk);
+    size_t total = most + below(run, 2 * arrangement->batch);
     for (size_t sent = 0, bytes; sent < total; sent += bytes) {
         bytes = below(run, most);
         update(run, party, false, bytes);

@@ -38,7 +38,7 @@ static bool unit(struct twin *twin, bool one_shot, const uint8_t *in, uint8_t *o
 static void random_unit(const struct rig *rig, struct twin *twin, struct test_random *random)
 {
     const size_t near[] = {0, 512, 4 * KIB, rig->arrangement->threshold,
-                           test_random_below(random, (CHUNKS - 1) * rig->arrangement->chunk)};
+                           test_random_below(random, (CHUNKS - 1) * rig->arrangement->batch)};
     size_t bytes = near[test_random_below(random, COUNT(near))] + test_random_below(random, 50);
     if (test_random_below(random, 2) == 0)
         bytes -= bytes % BLOCK;
@@ -134,7 +134,7 @@ int main(int argc, char **argv)
     struct rig rig = rig_open(argc, argv, CHUNKS);
     for (size_t i = 0; i < COUNT(names); i++)
         run_sequence(&rig, names[i], i + 1);
-    if (rig.arrangement->chunk >= 64 * KIB) /* Small chunks would make this slow. */
+    if (rig.arrangement->batch >= 64 * KIB) /* Small chunks would make this slow. */
         check_limits(&rig);
     rig_close(&rig);
     return 0;

@@ -25,7 +25,7 @@ static void run_request(struct claes_request request, size_t bytes)
     request.in = in;
     request.out = out;
     request.bytes = bytes;
-    if (mode->message_bytes != 0) {
+    if (mode->chunk_bytes != 0) {
         request.tags = tags;
         request.padding = 3;
     }

@@ -12,7 +12,13 @@
 #include <unistd.h>
 
 /* Two batches and a part of a third, on one thread. */
-enum { CHUNK = 16384, BATCH = 4 * CHUNK, BYTES = 2 * BATCH + 5001, HEADER = 56, JUNK = 0xee };
+enum {
+    CHUNK_TEXT = 16384,
+    BATCH = 4 * CHUNK_TEXT,
+    BYTES = 2 * BATCH + 5001,
+    HEADER = 56,
+    JUNK = 0xee
+};
 
 static const struct claes_secret secret = {.key = "sixteen byte key", .key_bytes = 16};
 static const struct claes_seal_span whole = {.bytes = BYTES};
@@ -231,7 +237,7 @@ static atomic_uint views;
 
 static void expect_no_plaintext(uint8_t *bytes, size_t size)
 {
-    for (size_t at = 0; at < BYTES; at += CHUNK)
+    for (size_t at = 0; at < BYTES; at += CHUNK_TEXT)
         CHECK(memmem(bytes, size, plain + at, 16) == NULL);
     views++;
 }
@@ -244,7 +250,7 @@ static void expect_blank(enum layer_place place, const uint8_t *bytes, size_t si
         CHECK(all_are(bytes, size, 0));
     if (size != BYTES) {
         expect_no_plaintext((uint8_t *)bytes, size);
-        CHECK(memmem(bytes, size, sealed + HEADER + CHUNK, 16) == NULL); /* A tag. */
+        CHECK(memmem(bytes, size, sealed + HEADER + CHUNK_TEXT, 16) == NULL); /* A tag. */
     }
 }
 
@@ -344,7 +350,7 @@ static void a_stream_ends_at_the_limit(void)
 {
     make_file();
     struct claes_sealer *sealer = new_sealer("host");
-    for (uint64_t most = BYTES / CHUNK; most <= BYTES / CHUNK + 1; most++) {
+    for (uint64_t most = BYTES / CHUNK_TEXT; most <= BYTES / CHUNK_TEXT + 1; most++) {
         struct claes_reader reader = claes_reader_of_memory(plain, BYTES);
         struct claes_error err;
         size_t written = 0;
@@ -354,11 +360,11 @@ static void a_stream_ends_at_the_limit(void)
                                       .source = claes_reader_source(&reader),
                                       .sink = {.write = count_bytes, .object = &written}};
         series.source.bytes = CLAES_UNKNOWN_BYTES;
-        bool fits = most > BYTES / CHUNK;
+        bool fits = most > BYTES / CHUNK_TEXT;
         CHECK_EQUAL(claes_engine_run_series(sealer->engine, &series, &err),
                     fits ? CLAES_OK : CLAES_E_DATA);
         CHECK_EQUAL(series.fault, fits ? CLAES_SERIES_SOUND : CLAES_SERIES_TOO_LONG);
-        CHECK_EQUAL(written, fits ? sealed_bytes - HEADER : most * (CHUNK + 16));
+        CHECK_EQUAL(written, fits ? sealed_bytes - HEADER : most * (CHUNK_TEXT + 16));
     }
     claes_sealer_free(sealer);
 }
