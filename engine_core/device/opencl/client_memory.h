@@ -6,13 +6,6 @@
 #include "engine_core/base/span.h"
 #include "engine_core/device/opencl/context.h"
 
-/* A cl_mem of the device's context; or, if that is NULL, an opaque descriptor of `bytes`. */
-struct claes_device_buffer {
-    void *handle;
-    int fd;
-    uint64_t bytes;
-};
-
 struct claes_client_memory;
 
 /* The `bytes` of text from `offset`, which a queue's buffer holds or is to hold. They lie in the

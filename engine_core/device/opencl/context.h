@@ -9,6 +9,13 @@
 
 struct claes_cl_context;
 
+/* A cl_mem of the device's context; or, if that is NULL, an opaque descriptor of `bytes`. */
+struct claes_device_buffer {
+    void *handle;
+    int fd;
+    uint64_t bytes;
+};
+
 /* These three call the driver on the calling thread, which is inside the gate. */
 
 /* Gives CLAES_E_NO_DEVICE where nothing matches. `settings` must outlive the last build. */

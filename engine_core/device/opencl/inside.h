@@ -3,8 +3,8 @@
 #define CLAES_OPENCL_INSIDE_H
 
 #include "engine_core/base/cache.h"
+#include "engine_core/base/span.h"
 #include "engine_core/device/opencl/api.h"
-#include "engine_core/device/opencl/client_memory.h"
 #include "engine_core/device/opencl/context.h"
 #include "engine_core/device/opencl/driver.h"
 
