@@ -129,16 +129,6 @@ enum claes_seal_status claes_sealed_to_shared(struct claes_sealed *file,
                                               const struct claes_shared_memory buffers[],
                                               size_t buffer_count, struct claes_seal_error *error)
 {
-    return claes_sealed_to_shared_watched(file, spans, span_count, buffers, buffer_count, NULL,
-                                          error);
-}
-
-enum claes_seal_status
-claes_sealed_to_shared_watched(struct claes_sealed *file, const struct claes_seal_span spans[],
-                               size_t span_count, const struct claes_shared_memory buffers[],
-                               size_t buffer_count, const struct claes_seal_progress *progress,
-                               struct claes_seal_error *error)
-{
     struct client client = {.sealer = claes_sealed_sealer(file), .size = claes_sealed_size(file)};
     if (client.sealer->wanted.kind != CLAES_DEVICE_UUID)
         return claes_refuse(error, CLAES_SEAL_INVALID, "the sealer was not made for a UUID");
@@ -146,9 +136,8 @@ claes_sealed_to_shared_watched(struct claes_sealed *file, const struct claes_sea
         open_client(&client, spans, span_count, NULL, buffers, buffer_count, error);
     struct claes_device_end end = {.buffers = client.buffers, .buffer_count = buffer_count};
     if (status == CLAES_SEAL_OK)
-        status = claes_spans_unseal(file, client.spans,
-                                    &(struct claes_delivery){.progress = progress, .device = &end},
-                                    error);
+        status =
+            claes_spans_unseal(file, client.spans, &(struct claes_delivery){.device = &end}, error);
     close_client(&client);
     return status;
 }

@@ -72,6 +72,11 @@ struct claes_sealer *claes_sealed_sealer(const struct claes_sealed *sealed)
     return sealed->file.sealer;
 }
 
+bool claes_sealer_host_only(const struct claes_sealer *sealer)
+{
+    return sealer->host_only;
+}
+
 /* `reached` is where the span before ends. */
 static const char *fault_of(const struct claes_span *span, uint64_t reached, size_t buffer_count)
 {

@@ -41,10 +41,7 @@ claes_spans_scatter(struct claes_sealed *sealed, struct claes_spans spans, void 
 
 struct claes_sealer *claes_sealed_sealer(const struct claes_sealed *sealed);
 
-__attribute__((visibility("default"))) enum claes_seal_status
-claes_sealed_to_shared_watched(struct claes_sealed *file, const struct claes_seal_span spans[],
-                               size_t span_count, const struct claes_shared_memory buffers[],
-                               size_t buffer_count, const struct claes_seal_progress *progress,
-                               struct claes_seal_error *error);
+/* Whether the settings rule the device out. */
+bool claes_sealer_host_only(const struct claes_sealer *sealer);
 
 #endif

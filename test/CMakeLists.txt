@@ -43,6 +43,6 @@ function(claes_test)
 endfunction()
 
 foreach(topic support host planner conformance safety pins driver apps enc seal_command
-              seal bench command package report)
+              seal bench command package python report)
   add_subdirectory(${topic})
 endforeach()

@@ -351,12 +351,17 @@ static void run_lanes(struct run *run)
 void claes_device_lanes_run(struct claes_batches *batches)
 {
     struct claes_series *series = batches->series;
+    struct claes_window *window = series->device->window;
     struct claes_device *device = batches->scheduler->device;
     const struct claes_settings *settings = batches->scheduler->settings;
     struct run run = {.batches = batches,
                       .algorithm =
                           (series->to != NULL ? &batches->sealing : &batches->opening)->algorithm,
                       .size = claes_slot_chunks(batches)};
+    if (window != NULL && window->spoilt) {
+        note_failure(batches, &(struct claes_error){CLAES_E_DEVICE, "the device has hung"});
+        return;
+    }
     /* The compiler takes longer than the host does for most files. */
     if (series->device->host_stands_in && series->to == NULL &&
         settings->route == CLAES_ROUTE_AUTO && claes_batches_left(batches) > 0 &&
@@ -371,6 +376,9 @@ void claes_device_lanes_run(struct claes_batches *batches)
         return;
     }
     run_lanes(&run);
-    series->hung = !series->device->host_stands_in && claes_cl_hung(run.generation->context);
+    bool hung = claes_cl_hung(run.generation->context);
+    series->hung = hung && !series->device->host_stands_in;
+    if (hung && window != NULL)
+        window->spoilt = true;
     claes_generation_release(run.generation);
 }

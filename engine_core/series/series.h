@@ -56,6 +56,8 @@ enum { CLAES_PANES = 14 };
 struct claes_window {
     struct claes_device_buffer memory; /* Of CLAES_PANES panes. */
     atomic_uint taken;                 /* A bit for each. */
+    /* A device has hung, and may yet write to it. No later series uses it. */
+    atomic_bool spoilt;
 };
 
 /* How the client moves text between a pane and its buffers. */

@@ -10,9 +10,12 @@ from ._errors import (
 )
 from ._files import seal_file, unseal_file
 from ._keys import read_key
+from ._library import VERSION as _VERSION
 from ._load import load_file
 from ._reader import SealedFile, open
 from ._sealers import Counters, counters
+
+__version__ = _VERSION
 
 __all__ = [
     "Counters",

@@ -7,9 +7,9 @@ import ctypes
 import enum
 import os
 import threading
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager
-from ctypes import c_bool, c_char, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
+from ctypes import c_bool, c_char, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from importlib import resources
 from typing import Any
 
@@ -18,8 +18,6 @@ from ._errors import DeviceError, Error, WrongKeyError, damage_at
 StrPath = str | os.PathLike[str]
 Key = bytes | bytearray | memoryview
 Text = str | Key
-# An offset in the plaintext, a length, a buffer's index and a place in that buffer.
-Span = tuple[int, int, int, int]
 
 
 class Status(enum.IntEnum):
@@ -89,7 +87,11 @@ class TargetFacts(ctypes.Structure):
 
 
 class Interrupt(ctypes.Structure):
-    _fields_ = [("may_go_on", ctypes.CFUNCTYPE(c_bool)), ("next_time", ctypes.c_double)]
+    _fields_ = [
+        ("may_go_on", ctypes.CFUNCTYPE(c_bool)),
+        ("next_time", ctypes.c_double),
+        ("bytes", c_uint64),
+    ]
 
     def progress(self) -> object:
         """Returns a pointer to a `claes_progress`, which is good while this object lives."""
@@ -107,11 +109,13 @@ class SpanRecord(ctypes.Structure):
         ("bytes", c_uint64),
         ("buffer", c_size_t),
         ("place", c_uint64),
+        ("rows", c_uint64),
+        ("stride", c_uint64),
     ]
 
 
-class SharedMemory(ctypes.Structure):
-    _fields_ = [("fd", c_int), ("bytes", c_uint64)]
+class GpuOutcome(ctypes.Structure):
+    _fields_ = [("copies", c_int), ("refusal", c_char * 512)]
 
 
 class Scan(ctypes.Structure):
@@ -139,7 +143,6 @@ def _load() -> ctypes.CDLL:
         "sealer_new_for_uuid": [c_int, p, p, p],
         "sealer_free": [None, p],
         "sealer_counters": [CounterRecord, p],
-        "sealer_falls_back": [c_bool, p],
         "parse_key": [c_int, c_char_p, p, size, p, p, p],
         "target_open": [c_int, c_char_p, c_int, ctypes.c_uint, p, p],
         "target_facts": [TargetFacts, p],
@@ -151,19 +154,14 @@ def _load() -> ctypes.CDLL:
         "sealed_close": [None, p],
         "sealed_size": [c_uint64, p],
         "sealed_read": [c_int, p, Range, p, p],
-        "sealed_scatter": [c_int, p, p, size, p, size, p],
-        "sealed_to_shared_watched": [c_int, p, p, size, p, size, p, p],
         "scan_next": [c_int, ctypes.POINTER(Scan), p, size],
         "scan_all": [c_int, ctypes.POINTER(Scan), p, size],
         "gpu_open": [c_int, c_int, p, p],
         "cuda_text": [c_char_p, c_int],
-        "slab_new": [c_int, p, size, size, p],
-        "slab_drop": [None, p],
-        "slab_wipe": [None, p],
-        "slab_share": [c_int, p, size, p],
-        "slabs_upload": [c_int, p, p, size, p, size, p, p, p],
-        "dlpack_new": [p, p, c_uint64, c_int64],
-        "dlpack_delete": [None, p],
+        "fill_check": [c_int, p, size, p],
+        "fill_host": [c_int, p, p, size, p, p, p],
+        "fill_gpu": [c_int, p, p, size, p, p, p, p, p, p],
+        "wipe_gpu": [c_int, p, p, size, p],
     }
     for name, (result, *arguments) in signatures.items():
         function = getattr(library, f"claes_{name}")
@@ -172,6 +170,7 @@ def _load() -> ctypes.CDLL:
 
 
 lib = _load()
+VERSION = (c_char_p.in_dll(lib, "claes_version").value or b"").decode()
 
 
 def call(function: Any, *arguments: object) -> None:
@@ -182,19 +181,6 @@ def call(function: Any, *arguments: object) -> None:
             raise failure.exception()
     finally:
         del arguments  # Or a traceback would keep a closed file's handle.
-
-
-def span_array(spans: list[Span]) -> ctypes.Array[SpanRecord]:
-    return (SpanRecord * len(spans))(*(SpanRecord(*span) for span in spans))
-
-
-def cut(spans: Iterable[Span], step: int) -> Iterator[Span]:
-    """Cuts spans wherever their place is a multiple of `step`."""
-    for offset, size, buffer, place in spans:
-        while size > 0:
-            part = min(size, step - place % step)
-            yield offset, part, buffer, place
-            offset, size, place = offset + part, size - part, place + part
 
 
 @contextmanager
@@ -223,13 +209,14 @@ def secret(key: Key | None, password: Text | None, context: Text) -> Iterator[ob
 
 
 @contextmanager
-def interruptible() -> Iterator[Interrupt]:
-    """Gives an object that runs signal handlers, and cancels the call if one raises.
+def interruptible(report: Callable[[int], object] | None = None) -> Iterator[Interrupt]:
+    """Gives an object that runs signal handlers and `report`, and cancels the call if one raises.
 
-    That exception is then raised here.
+    That exception is then raised here. `report` gets the bytes that are done.
     """
-    if threading.current_thread() is not threading.main_thread():
-        yield Interrupt()
+    interrupt = Interrupt()
+    if report is None and threading.current_thread() is not threading.main_thread():
+        yield interrupt
         return
     raised: list[BaseException] = []
 
@@ -239,6 +226,8 @@ def interruptible() -> Iterator[Interrupt]:
         try:
             yield True
             while True:
+                if report:
+                    report(interrupt.bytes)
                 yield True
         except GeneratorExit:
             return
@@ -247,10 +236,13 @@ def interruptible() -> Iterator[Interrupt]:
         while True:
             yield False
 
-    answer = answers().__next__
+    generator = answers()
+    answer = generator.__next__
     answer()
+    interrupt.may_go_on = ctypes.CFUNCTYPE(c_bool)(answer)
     try:
-        yield Interrupt(ctypes.CFUNCTYPE(c_bool)(answer))
+        yield interrupt
     finally:
+        generator.close()  # It and `interrupt` refer to each other.
         if raised:
             raise raised.pop() from None

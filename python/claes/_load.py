@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import ctypes
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
-from . import _cuda, _sealers
+from . import _cuda
 from ._errors import naming
-from ._library import Key, Span, StrPath, Text, call, cut, lib, span_array
+from ._fill import Span, fill
+from ._library import Key, StrPath, Text
 from ._safetensors import DTYPES, Entry, choose, read_header
-from ._sealed import STEP, Sealed
+from ._sealed import Sealed
 
 if TYPE_CHECKING:
     import numpy.typing
@@ -22,31 +22,9 @@ if TYPE_CHECKING:
 Names = str | Iterable[str] | None
 
 
-def _batches(entries: list[Entry]) -> Iterator[list[Span]]:
-    batch: list[Span] = []
-    size = 0
-    for span in cut(((each.offset, each.size, i, 0) for i, each in enumerate(entries)), STEP):
-        batch.append(span)
-        size += span[1]
-        if size >= STEP:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
-
-
-def _scatter(sealed: Sealed, entries: list[Entry], addresses: list[int]) -> None:
-    buffers = (ctypes.c_void_p * len(addresses))(*addresses)
-    begun: list[Span] = []
-    try:
-        for batch in _batches(entries):
-            begun += batch
-            spans = span_array(batch)
-            call(lib.claes_sealed_scatter, sealed.handle, spans, len(spans), buffers, len(buffers))
-    except BaseException:
-        for _, size, buffer, place in begun:
-            ctypes.memset(addresses[buffer] + place, 0, size)
-        raise
+def _spans(entries: list[Entry], addresses: Iterable[int]) -> list[Span]:
+    pairs = zip(entries, addresses, strict=True)
+    return [Span(entry.offset, entry.size, address) for entry, address in pairs]
 
 
 def _plain_form(entry: Entry) -> tuple[str, list[int]]:
@@ -83,34 +61,21 @@ def _to_numpy(sealed: Sealed, entries: list[Entry]) -> list[Any]:
     import numpy
 
     arrays = [numpy.empty(shape, dtype) for dtype, shape in map(_numpy_form, entries)]
-    _scatter(sealed, entries, [array.ctypes.data for array in arrays])
+    fill(sealed, _spans(entries, (array.ctypes.data for array in arrays)))
     return arrays
 
 
-def _to_torch(sealed: Sealed, entries: list[Entry], device: torch.device) -> list[torch.Tensor]:
+def _to_torch(
+    sealed: Sealed, entries: list[Entry], device: torch.device, gpu: _cuda.Gpu | None
+) -> list[torch.Tensor]:
     import torch
 
-    forms = map(_torch_form, entries)
-    tensors = [torch.empty(shape, dtype=dtype, device="cpu") for dtype, shape in forms]
-    _scatter(sealed, entries, [tensor.data_ptr() for tensor in tensors])
-    return [tensor.to(device) for tensor in tensors]
-
-
-def _to_cuda(sealed: Sealed, entries: list[Entry], device: torch.device) -> list[torch.Tensor]:
-    import torch
-
-    forms = [_torch_form(entry) for entry in entries]
-    gpu, filled = _cuda.open_gpu(device.index), [entry for entry in entries if entry.size]
-    try:
-        raw = iter(_cuda.load(gpu, sealed, filled, torch.from_dlpack, torch.cuda.empty_cache))
-    except _cuda.OutOfMemory as error:
-        raise torch.cuda.OutOfMemoryError(str(error)) from None
-    return [
-        next(raw).view(dtype).view(shape)
-        if entry.size
-        else torch.empty(shape, dtype=dtype, device=device)
-        for entry, (dtype, shape) in zip(entries, forms, strict=True)
-    ]
+    forms, place = map(_torch_form, entries), device if gpu else "cpu"
+    tensors = [torch.empty(shape, dtype=dtype, device=place) for dtype, shape in forms]
+    if gpu:  # PyTorch hands out memory that work on this stream may still be using.
+        torch.cuda.current_stream(device).synchronize()
+    fill(sealed, _spans(entries, (tensor.data_ptr() for tensor in tensors)), gpu)
+    return tensors if gpu else [tensor.to(device) for tensor in tensors]
 
 
 def _torch_device(device: Device) -> tuple[torch.device, _cuda.Gpu | None]:
@@ -166,7 +131,7 @@ def load_file(
 ) -> dict[str, Any]:
     """Loads the tensors of a sealed safetensors file, or only those in `names`.
 
-    For a CUDA device the GPU decrypts them, straight into their memory.
+    For a CUDA device the GPU decrypts them, and their plaintext stays in its memory.
     """
     if framework.lower() in ("torch", "pt"):
         target, gpu = _torch_device(device)
@@ -177,11 +142,10 @@ def load_file(
     else:
         target, gpu = None, None
 
-    sealer = _sealers.get(gpu.uuid if gpu else None)
-    with naming(path), closing(Sealed(sealer, path, key, password, context)) as sealed:
+    with naming(path), closing(Sealed(path, key, password, context)) as sealed:
         entries = choose(read_header(sealed), names)
         if target is None:
             tensors = _to_numpy(sealed, entries)
         else:
-            tensors = (_to_cuda if gpu else _to_torch)(sealed, entries, target)
+            tensors = _to_torch(sealed, entries, target, gpu)
     return {entry.name: tensor for entry, tensor in zip(entries, tensors, strict=True)}

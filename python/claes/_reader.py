@@ -5,7 +5,6 @@ import os
 import weakref
 from typing import TYPE_CHECKING
 
-from . import _sealers
 from ._errors import naming
 from ._library import Key, StrPath, Text
 from ._sealed import Sealed
@@ -114,4 +113,4 @@ def open(
 ) -> SealedFile:
     """Opens a sealed file as a seekable binary file. Each read authenticates what it returns."""
     with naming(path):
-        return SealedFile(Sealed(_sealers.get(), path, key, password, context), os.fspath(path))
+        return SealedFile(Sealed(path, key, password, context), os.fspath(path))

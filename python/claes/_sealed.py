@@ -4,6 +4,7 @@ import ctypes
 import os
 import weakref
 
+from . import _sealers
 from ._library import Key, Range, StrPath, Text, call, lib, secret
 from ._sealers import Sealer
 
@@ -38,12 +39,13 @@ class Handle:
 
 
 class Sealed:
+    """It is opened with the host's sealer, and serves any GPU's too."""
+
     def __init__(
-        self, sealer: Sealer, path: StrPath, key: Key | None, password: Text | None, context: Text
+        self, path: StrPath, key: Key | None, password: Text | None, context: Text
     ) -> None:
-        self.sealer = sealer
         with secret(key, password, context) as given:
-            self._handle: Handle | None = Handle(sealer, path, given)
+            self._handle: Handle | None = Handle(_sealers.get(), path, given)
         self.size: int = lib.claes_sealed_size(self.handle)
 
     @property

@@ -27,7 +27,6 @@ class Sealer:
         # The module's names may be gone by the time of __del__.
         self._free, self._getpid, self._owner = lib.claes_sealer_free, os.getpid, os.getpid()
         self.has_warned = False
-        self.hang: str | None = None
         if uuid is None:
             call(lib.claes_sealer_new, ctypes.byref(self.handle))
         else:

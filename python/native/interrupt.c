@@ -4,7 +4,6 @@
 
 bool claes_interrupt_poll(void *object, uint64_t bytes)
 {
-    (void)bytes;
     struct claes_interrupt *interrupt = object;
     struct timespec clock;
     clock_gettime(CLOCK_MONOTONIC, &clock);
@@ -12,5 +11,6 @@ bool claes_interrupt_poll(void *object, uint64_t bytes)
     if (!interrupt->may_go_on || now < interrupt->next_time)
         return true;
     interrupt->next_time = now + 0.1;
+    interrupt->bytes = bytes;
     return interrupt->may_go_on();
 }

@@ -8,6 +8,7 @@
 struct claes_interrupt {
     bool (*may_go_on)(void); /* Python code, or NULL. */
     double next_time;
+    uint64_t bytes; /* That are done, for it to read. */
 };
 
 /* A `progress` function for such an object. It seldom asks, as the GIL may take 5 ms to get. */

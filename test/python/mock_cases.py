@@ -1,214 +1,342 @@
-"""The CUDA code on the mock driver, with NumPy as DLPack's consumer. test_mock.py runs it."""
+"""The CUDA code on the mock driver, with OpenCL's device behind the window. CTest runs it."""
 
 import ctypes
-import functools
 import os
 import random
-import unittest
+import signal
+import threading
+import time
 import warnings
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import mock_gpu
 import numpy
-from mock_gpu import fail, variable
-from support import KEY, MIB, Case, ctrl_c, descriptors, flip, safetensors, settings, tensor
+from mock_gpu import arm, fail, layer, variable
+from support import CHUNK, KEY, MIB, Case, descriptors, flip, noise, settings
 
 import claes
-from claes import _cuda, _sealers
-from claes._library import Status, lib
-from claes._safetensors import Entry, read_header
+from claes import _cuda
+from claes._fill import Span, fill
 from claes._sealed import Sealed
 
 OUT_OF_MEMORY, UNKNOWN = 2, 999
-SIZES = 1, 255, 5 * MIB + 1, 257, MIB - 1, 3, 70001
-TENSORS = {str(size): tensor("U8", size) for size in SIZES}
-real_to_shared = lib.claes_sealed_to_shared_watched
+JUNK, WINDOW_BYTES = 0xEE, 176 * MIB
+TEXT = numpy.frombuffer(noise(6 * MIB + 77), numpy.uint8)
+# Each is an offset, a size, rows and a stride.
+PLAIN = [(0, 1, 1, 0), (1, 255, 1, 0), (300, 5 * MIB + 1, 1, 0), (6 * MIB - 9, 86, 1, 0)]
 
 
-class Capsule:
-    def __init__(self, capsule):
-        self.capsule = capsule
+def wait_until(condition):
+    while not condition():
+        time.sleep(0.002)
 
-    def __dlpack__(self, **_):
-        return self.capsule
 
-    def __dlpack_device__(self):
-        return 1, 0
+def random_layout(chance):
+    layout, offset = [], chance.randrange(3)
+    while True:
+        size = int(2 ** chance.uniform(0, 19))
+        stride = size + chance.choice([0, 1, size, int(2 ** chance.uniform(0, 20))])
+        rows = chance.choice([1, 2, 1 + chance.randrange(2 * MIB) // stride])
+        end = offset + (rows - 1) * stride + size
+        if end > len(TEXT):
+            return chance.sample(layout, len(layout))
+        layout.append((offset, size, rows, stride))
+        offset = end + chance.choice([0, 1, CHUNK, 300000])
 
 
 class OnMock(Case):
     def setUp(self):
         super().setUp()
-        self.enterContext(settings(log="off"))
-        self.enterContext(mock.patch.multiple(_cuda, LEAST_SLAB_BYTES=MIB, PIECE_BYTES=2 * MIB))
-        self.device = self.enterContext(mock.patch.object(lib, "claes_sealed_to_shared_watched"))
-        self.device.side_effect = mock_gpu.to_shared
-        self.warnings = self.enterContext(warnings.catch_warnings(record=True))
-        warnings.simplefilter("always")
-        self.make_room = mock.Mock()
-        self.path = self.seal(safetensors(TENSORS))
+        self.path = self.seal(TEXT.tobytes())
+        self.enterContext(settings(log="off", route="device", chunk_size="256K", threads=4))
+        self.claim = self.enterContext(mock_gpu.memory())
+        self.warnings = self.enterContext(warnings.catch_warnings(record=True, action="always"))
+        self.sealed = Sealed(self.path, KEY, None, b"")
+        self.addCleanup(self.sealed.close)
         fail("", 0)
-        variable("dirty_releases").value = variable("uploads").value = 0
-        self.objects, self.descriptors = variable("objects").value, descriptors()
+        for name in "uploads", "pins", "rectangles", "bursts", "panes", "held":
+            variable(name).value = 0
 
     def tearDown(self):
+        layer.layer_disarm()
         self.assertEqual(mock_gpu.driver.mock_context_depth(), 0)
-        self.assertEqual(variable("objects").value, self.objects)
-        self.device.reset_mock()  # Its record of calls keeps the files open.
-        self.assertEqual(descriptors(), self.descriptors)
+        self.assertEqual(variable("pending").value, 0)
 
-    def load(self, ordinal=0, consume=numpy.from_dlpack):
-        def from_dlpack(capsule):
-            self.assertEqual(mock_gpu.move_to_cpu(capsule), (2, ordinal))
-            return consume(Capsule(capsule))
+    def new_gpu(self):
+        """The next load finds a GPU that has no window yet."""
+        _cuda._gpus.clear()
+        self.addCleanup(_cuda._gpus.clear)
 
-        gpu = _cuda.open_gpu(ordinal)
-        with closing(Sealed(_sealers.get(gpu.uuid), self.path, KEY, None, b"")) as sealed:
-            return _cuda.load(gpu, sealed, read_header(sealed), from_dlpack, self.make_room)
+    def start(self, layout, ordinal):
+        arrays = [numpy.full((rows, size), JUNK, numpy.uint8) for _, size, rows, _ in layout]
+        spans = []
+        for array, (offset, size, rows, stride) in zip(arrays, layout, strict=True):
+            if ordinal is not None:
+                self.claim(array, array.ctypes.data, array.nbytes, ordinal)
+            spans.append(Span(offset, size, array.ctypes.data, rows, stride))
+        return arrays, spans, None if ordinal is None else _cuda.open_gpu(ordinal)
 
-    def check_load(self, ordinal=0):
-        arrays = self.load(ordinal)
-        self.assert_same([each.tobytes() for each in arrays], [t[2] for t in TENSORS.values()])
-        self.assertEqual({each.ctypes.data % 256 for each in arrays}, {0})
+    def load(self, layout=PLAIN, ordinal=0, progress=None):
+        arrays, spans, gpu = self.start(layout, ordinal)
+        fill(self.sealed, spans, gpu, progress)
+        for array, (offset, size, rows, stride) in zip(arrays, layout, strict=True):
+            wanted = numpy.lib.stride_tricks.as_strided(TEXT[offset:], (rows, size), (stride, 1))
+            self.assertTrue(numpy.array_equal(array, wanted), (offset, size, rows, stride))
+        return sum(array.nbytes for array in arrays)
 
-    def device_ends_with(self, status):
-        self.device.side_effect = functools.partial(mock_gpu.to_shared, then=status)
+    def load_by_device(self, layout=PLAIN):
+        before = claes.counters()
+        size = self.load(layout)
+        after = claes.counters()
+        self.assertGreaterEqual(after.device_bytes - before.device_bytes, size)
+        self.assertEqual(after.host_bytes, before.host_bytes)
 
-    def test_the_device_fills_all_slabs_in_one_call(self):
-        for ordinal in 0, 1:
-            self.check_load(ordinal)
-        self.assertEqual([call.args[4] for call in self.device.call_args_list], [5, 5])
-        self.assertEqual((variable("uploads").value, self.warnings), (0, []))
+    def load_by_host(self, reason, ordinal=0):
+        """There is one warning, or an error if the host may not stand in."""
+        self.warnings.clear()
+        with settings(on_device_error="fail"):
+            self.refused(claes.DeviceError, f"cuda:{ordinal} cannot decrypt: .*{reason}", ordinal)
+        for _ in range(2):
+            self.load(ordinal=ordinal)
+        self.assertEqual(claes.counters().device_bytes, 0)
+        (warning,) = self.warnings
+        self.assertEqual((warning.category, warning.filename), (claes.FallbackWarning, __file__))
+        self.assertRegex(str(warning.message), f"cuda:{ordinal} cannot decrypt: .*{reason}")
 
-    def test_a_slab_goes_with_its_last_tensor_after_the_kernels(self):
-        arrays = dict(zip(SIZES, self.load(), strict=True))
-        held = variable("bytes", ctypes.c_long)
-        for size, freed in (5 * MIB + 1, 6), (1, 0), (255, 0), (257, 0), (MIB - 1, 2), (3, 0):
-            before, variable("kernel_running").value = held.value, 1
-            del arrays[size]
-            self.assertEqual(before - held.value, freed * MIB)
-        self.assert_same(arrays[70001].tobytes(), TENSORS["70001"][2])
+    def refused(self, kind, text="", ordinal=0, progress=None, layout=PLAIN):
+        arrays, spans, gpu = self.start(layout, ordinal)
+        self.assertRaisesRegex(kind, text, fill, self.sealed, spans, gpu, progress)
+        self.assertFalse(any(array.any() for array in arrays), "the spans were not wiped")
 
-    def test_layouts(self):
-        chance = random.Random(1)
-        for _ in range(50):
-            sizes = [int(2 ** chance.uniform(0, 31)) for _ in range(chance.randrange(1, 400))]
-            spans, slabs = _cuda.lay_out([Entry(0, size, "", "U8", [size]) for size in sizes])
-            self.assertLessEqual(len(slabs), _cuda.SLABS + 1)
-            ends = [0] * len(slabs)
-            for _, size, slab, place in spans:
-                self.assertTrue(place % 256 == 0 and 0 <= place - ends[slab] < 256)
-                ends[slab] = place + size
-                self.assertLessEqual(ends[slab], slabs[slab])
+    def assert_window_wiped(self):
+        window = ctypes.c_uint64 * (variable("window_bytes", ctypes.c_size_t).value // 8)
+        address = variable("window", ctypes.c_void_p).value
+        self.assertFalse(numpy.frombuffer(window.from_address(address), numpy.uint64).any())
 
-    def test_route_host_uploads_without_a_warning(self):
-        self.device.side_effect = real_to_shared
-        with settings(route="host", on_device_error="fail"):
-            self.check_load(1)
+
+class Window(OnMock):
+    def test_the_version(self):
+        self.assertEqual(claes.__version__, os.environ["CLAES_TEST_VERSION"])
+
+    def test_one_window_is_made_and_kept(self):
+        self.new_gpu()
+        before = variable("bytes", ctypes.c_long).value
+        self.load_by_device()
+        objects, opened = variable("objects").value, descriptors()
+        self.load_by_device()
+        self.assertEqual(variable("bytes", ctypes.c_long).value - before, WINDOW_BYTES)
+        self.assertEqual((variable("objects").value, descriptors()), (objects, opened))
+        self.assertEqual((variable("uploads").value, variable("pins").value), (0, 0))
         self.assertEqual(self.warnings, [])
-        self.assertIn(variable("uploads").value, range(12, 30))  # Not one for each chunk.
+        self.assert_window_wiped()
 
-    def test_one_warning_where_opencl_lacks_the_gpu(self):
-        self.device.side_effect = real_to_shared
-        self.check_load()
-        self.check_load()
-        self.assertEqual([each.category for each in self.warnings], [claes.FallbackWarning])
+    def test_more_batches_than_a_pane_has_seats(self):
+        with settings(threads=1):
+            self.load_by_device()
+        self.assertEqual(variable("panes").value.bit_count(), 1)
+        self.assertIn(variable("bursts").value, range(4, 8))  # For 22 batches.
+
+    def test_batches_that_fill_their_seats(self):
+        with settings(chunk_size="4M"):
+            self.load_by_device()
+        self.assert_window_wiped()
+
+    def test_several_lanes(self):
+        self.load_by_device()
+        for _ in range(20):  # A lane that starts late may find nothing left.
+            if variable("panes").value.bit_count() > 1:
+                return
+            self.load_by_device()
+        self.fail("only one pane was used")
+
+    def test_strided_spans(self):
+        layouts = [random_layout(random.Random(seed)) for seed in range(8)]
+        for layout in layouts:
+            self.load_by_device(layout)
+        self.assertGreater(variable("rectangles").value, 12)
+        self.assert_window_wiped()
+        with settings(route="host"):
+            for layout in layouts:
+                self.load(layout)
+                self.load(layout, None)
+
+    def test_more_loads_at_once_than_panes(self):
+        layouts = [[(seed * 300001, 400000 + seed, 2, 450000)] for seed in range(16)]
+        self.new_gpu()
+        before, counters = variable("bytes", ctypes.c_long).value, claes.counters()
+        with ThreadPoolExecutor(len(layouts)) as pool:
+            size = sum(pool.map(self.load, layouts))
+        self.assertEqual(variable("bytes", ctypes.c_long).value - before, WINDOW_BYTES)
+        self.assertGreaterEqual(claes.counters().device_bytes, size)
+        self.assertEqual((claes.counters().host_bytes, self.warnings), (counters.host_bytes, []))
+        self.assert_window_wiped()
+
+    def test_route_host_makes_no_window_and_gives_no_warning(self):
+        self.new_gpu()
+        objects = variable("objects").value
+        with settings(route="host", on_device_error="fail"):
+            self.load(ordinal=1)
+        self.assertEqual((variable("objects").value, variable("pins").value), (objects, 1))
+        self.assertIn(variable("uploads").value, range(12, 30))  # Not one for each chunk.
+        self.assertEqual(self.warnings, [])
+
+    def test_the_host_works_while_the_device_compiles(self):
+        with settings(route="auto"), mock.patch.dict(os.environ, XDG_CACHE_HOME=str(self.folder)):
+            arm("clBuildProgram", "blocked", 1)
+            self.load()
+            self.assertEqual((claes.counters().device_bytes, self.warnings), (0, []))
+            wait_until(layer.layer_fired)
+            layer.layer_disarm()
+
+    def test_progress(self):
+        seen = []
+        for ordinal in 0, None:
+            with ThreadPoolExecutor(1) as pool:
+                size = pool.submit(self.load, PLAIN, ordinal, lambda *a: seen.append(a)).result()
+            self.assertEqual((seen, seen[-1]), (sorted(seen), (size, size)))
+            self.assertGreater(len(seen), 1)
+            seen.clear()
+            self.refused(ZeroDivisionError, ordinal=ordinal, progress=lambda *_: 1 / 0)
+
+    def test_spans_that_overlap_or_pass_the_end(self):
+        arrays, spans, gpu = self.start([(0, 9, 2, 20), (10, 5, 1, 0)], 0)
+        self.assertRaisesRegex(ValueError, "before the end", fill, self.sealed, spans, gpu)
+        self.assertTrue(all((array == JUNK).all() for array in arrays))
+        self.refused(claes.Error, "past the end", layout=[(len(TEXT) - 9, 5, 2, 6)])
+
+
+class Faults(OnMock):
+    def test_damage(self):
+        flip(self.path, 5 * MIB)
+        for route, ordinal in ("device", 0), ("host", 0), ("host", None):
+            with settings(route=route):
+                self.refused(claes.DamagedError, ordinal=ordinal)
+        self.assertEqual(self.warnings, [])
+        self.assert_window_wiped()
 
     def test_the_host_stands_in_for_a_failed_device_if_it_may(self):
-        self.device_ends_with(Status.DEVICE)
-        with settings(on_device_error="fail"):
-            self.assertRaisesRegex(claes.DeviceError, "the mock's reason", self.load)
-        self.assertEqual((variable("uploads").value, variable("dirty_releases").value), (0, 0))
-        self.check_load()
-        self.assertGreater(variable("uploads").value, 0)
-        self.assertRegex(str(self.warnings[0].message), "cuda:0.*the mock's reason")
+        for call, effect, nth in (
+            ("clEnqueueWriteBuffer", "dropped", 9),
+            ("clEnqueueNDRangeKernel", "refused", 9),
+            ("clEnqueueReadBuffer", "corrupted", 9),
+            ("clEnqueueCopyBuffer", "refused", 9),
+            ("clEnqueueCopyBuffer", "failing late", 9),
+            ("clCreateBufferWithProperties", "refused", 1),
+        ):
+            for policy in "fallback", "fail":
+                with self.subTest((call, effect, policy)), settings(on_device_error=policy):
+                    self.load_by_device(PLAIN[:2])
+                    self.warnings.clear()
+                    arm(call, effect, nth)
+                    if policy == "fail":
+                        self.refused(claes.DeviceError, "cuda:0 cannot decrypt: .")
+                    else:
+                        self.load()
+                        self.assertGreater(claes.counters().host_bytes, 0)
+                    self.assertEqual(len(self.warnings), policy == "fallback")
+        self.assert_window_wiped()
 
-    def test_a_hung_device_keeps_its_memory_and_gets_no_more(self):
-        self.device_ends_with(Status.HUNG)
-        self.check_load()
-        self.check_load()
-        self.assertEqual((self.device.call_count, len(self.warnings)), (1, 1))
-        self.objects += 3 + 2 * 5
-        self.descriptors += 5  # The mock's own.
+    def test_a_warning_that_is_an_error_wipes(self):
+        warnings.simplefilter("error")
+        self.refused(claes.FallbackWarning, ordinal=1)
 
-    def test_memory_that_cannot_be_exported(self):
-        fail("cuMemExportToShareableHandle", UNKNOWN, skip=2)
-        self.check_load()
-        _cuda.open_gpu.cache_clear()
-        self.addCleanup(_cuda.open_gpu.cache_clear)
-        self.addCleanup(setattr, variable("exports"), "value", 1)
-        variable("exports").value = 0
-        self.check_load()
-        self.assertEqual((self.device.call_count, len(self.warnings)), (0, 1))
+    def test_a_hung_device_loses_the_window(self):
+        self.new_gpu()
+        with settings(device_timeout=1):
+            self.load_by_device()
+            arm("clEnqueueCopyBuffer", "stalled", 7)
+            self.load()
+            self.assertGreater(variable("uploads").value, 0)
+            self.assertEqual(len(self.warnings), 1)
+        self.load_by_host("has hung")  # With new sealers, whose copies the late one could spoil.
 
-    def test_damage_wipes_and_frees(self):
-        flip(self.path, 6 * MIB - 99999)
-        self.assertRaises(claes.DamagedError, self.load)
-        self.assertEqual(variable("uploads").value, 0)
-        self.device.side_effect = real_to_shared
-        with settings(route="host"):
-            self.assertRaises(claes.DamagedError, self.load)
-        self.assertEqual((variable("dirty_releases").value, self.warnings), (0, []))
+    def test_a_gpu_that_opencl_lacks(self):
+        self.load_by_host("not among", 1)
 
-    def test_out_of_memory_is_tried_once_more(self):
-        fail("cuMemCreate", OUT_OF_MEMORY, skip=2)
-        self.check_load()
-        self.assertEqual(self.make_room.call_count, 1)
-        fail("cuMemCreate", OUT_OF_MEMORY, skip=2, times=2)
-        self.assertRaisesRegex(_cuda.OutOfMemory, "out of memory", self.load)
+    def test_opencl_cannot_import(self):
+        mock_gpu.disguise(ignores_descriptors=True)
+        self.addCleanup(mock_gpu.disguise)
+        self.load_by_host("cl_khr_external_memory")
 
-    def test_any_failed_call_wipes_and_frees(self):
-        self.device.side_effect = real_to_shared
-        functions = "AddressReserve", "Create", "Map", "SetAccess", "cpyHtoDAsync_v2"
-        cases = [(f"cuMem{name}", 2) for name in functions]
-        with settings(route="host"):
-            for function, skip in *cases, ("cuMemHostAlloc", 0), ("cuStreamSynchronize", 2):
-                fail(function, UNKNOWN, skip)
-                with self.subTest(function):
-                    self.assertRaisesRegex(claes.DeviceError, "mock failure", self.load)
-        self.assertEqual(variable("dirty_releases").value, 0)
+    def test_a_gpu_without_virtual_memory_or_descriptors(self):
+        self.new_gpu()
+        self.enterContext(settings(route="auto"))
+        for ability in variable("maps"), variable("exports"):
+            self.addCleanup(setattr, ability, "value", 1)
+            ability.value = 0
+            self.load_by_host("cannot share memory")
+            ability.value = 1
 
-    def test_a_consumer_that_fails(self):
-        def take_and_fail(capsule):
-            numpy.from_dlpack(capsule)
-            raise KeyboardInterrupt
+    def test_a_window_that_cannot_be_made_leaves_nothing_and_is_tried_again(self):
+        self.new_gpu()
+        objects = variable("objects").value
+        steps = "GetAllocationGranularity AddressReserve Create Map SetAccess"
+        for function in "cuMemExportToShareableHandle", *(f"cuMem{s}" for s in steps.split()):
+            fail(function, OUT_OF_MEMORY, times=3)
+            with settings(route="auto"):
+                self.load_by_host("out of memory")
+        fail("cuStreamCreate", UNKNOWN, skip=5)
+        with settings(route="auto"):
+            self.load()
+        self.assertEqual(variable("objects").value, objects)
+        self.load_by_device()
 
-        for consume in mock.Mock(side_effect=KeyboardInterrupt), take_and_fail:
-            self.assertRaises(KeyboardInterrupt, self.load, consume=consume)
-        self.assertEqual(variable("dirty_releases").value, 0)
+    def test_a_failure_of_cuda_s_ends_the_load(self):
+        self.load_by_device()
+        objects = variable("objects").value
+        for route, function, skip in (
+            ("device", "cuMemcpyAsync", 5),
+            ("device", "cuMemcpy2DAsync_v2", 0),
+            ("device", "cuStreamSynchronize", 0),
+            ("host", "cuMemHostAlloc", 0),
+            ("host", "cuMemcpyAsync", 2),
+            ("host", "cuStreamSynchronize", 2),
+            ("device", "cuMemsetD8Async", 0),
+        ):
+            self.assert_window_wiped()
+            fail(function, UNKNOWN, skip)
+            with self.subTest((route, function)), settings(route=route):
+                layout = [*PLAIN, (5 * MIB + 999, 10, 10, 20)]
+                self.refused(claes.DeviceError, "copy to cuda:0: mock failure", layout=layout)
+        self.assertEqual((variable("objects").value, self.warnings), (objects, []))
+        self.new_gpu()  # The last has left text in the window.
+        self.load_by_device()
 
     def test_ctrl_c_stops_the_device_and_wipes(self):
-        def slow_device(*arguments):
-            *_, progress, error = arguments
-            mock_gpu.to_shared(*arguments)
-            mock_gpu.driver.mock_work_until_cancelled(progress)
-            error._obj.status = Status.CANCELLED
-            return Status.CANCELLED
+        holding = variable("holding", ctypes.c_bool)
 
-        self.device.side_effect = slow_device
-        with ctrl_c(lambda: variable("working").value):
-            self.assertRaises(KeyboardInterrupt, self.load)
-        self.assertEqual(variable("cancellations").value, 1)
-        self.assertEqual((variable("uploads").value, variable("dirty_releases").value), (0, 0))
-        self.assertEqual(self.warnings, [])
-        self.device.side_effect = mock_gpu.to_shared
-        self.check_load()
+        def let_go():
+            wait_until(lambda: variable("held").value)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            time.sleep(0.15)  # Handlers are run ten times a second.
+            holding.value = False
+
+        with settings(threads=1), ThreadPoolExecutor(1) as pool:
+            holding.value = True
+            pool.submit(let_go)
+            self.refused(KeyboardInterrupt)
+            self.assertIn(claes.counters().device_bytes, range(1, 3 * MIB))
+            self.assert_window_wiped()
+            self.load_by_device()
+        self.assertEqual((variable("uploads").value, self.warnings), (0, []))
 
     def test_a_missing_gpu_is_named(self):
-        self.assertRaisesRegex(claes.DeviceError, "cuda:2", self.load, 2)
+        self.assertRaisesRegex(claes.DeviceError, "cuda:2", _cuda.open_gpu, 2)
 
-    def test_a_forked_child_leaves_the_driver_alone(self):
-        arrays = self.load()
-        if os.fork() == 0:
+    def test_a_forked_child_leaves_the_drivers_alone(self):
+        self.load_by_device()
+        if (child := os.fork()) == 0:
             try:
-                del arrays
                 self.assertRaises(claes.DeviceError, self.load)
                 os._exit(0)
             finally:
                 os._exit(1)
-        self.assertEqual(os.wait()[1], 0)
+        self.assertEqual(os.waitpid(child, 0)[1], 0)
 
 
-if __name__ == "__main__":
-    unittest.main()
+class OldDriver(OnMock):
+    def test_the_host_stands_in(self):
+        self.assertFalse(hasattr(mock_gpu.driver, "cuMemCreate"))
+        self.enterContext(settings(route="auto"))
+        self.load_by_host("cannot share memory")

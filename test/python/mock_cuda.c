@@ -1,6 +1,7 @@
-/* A stand-in for libcuda.so.1 with two GPUs, whose memory is memfds mapped into the process. It
- * ends the process at any use that the driver's manual forbids. Its declarations are its own, so
- * that it does not share a mistake with the package's. */
+/* A stand-in for libcuda.so.1 with two GPUs, whose memory is memfds mapped into the process, and
+ * whatever the tests claim for them. Built with MOCK_OLD, it lacks the virtual memory API. It ends
+ * the process at any use that the driver's manual forbids. Its declarations are its own, so that it
+ * does not share a mistake with the package's. */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -13,15 +14,23 @@
 
 #pragma GCC diagnostic ignored "-Wmissing-prototypes"
 
-enum { GPUS = 2, GRANULE = 2 << 20, MOST = 256, INVALID_DEVICE = 101 };
+enum { GPUS = 2, GRANULE = 2 << 20, MOST = 512, INVALID_DEVICE = 101 };
 
 /* The tests read and write these. */
-atomic_int mock_objects;          /* Reservations, handles, mappings and pinned ranges. */
-atomic_long mock_bytes;           /* Of all handles. */
-atomic_int mock_dirty_releases;   /* Of memory that was not all zeros. */
-atomic_int mock_uploads;          /* Copies from the host. */
-atomic_int mock_kernel_running;   /* Until the context is synchronized. */
-int mock_exports = 1;             /* Whether the GPUs export descriptors. */
+atomic_int mock_objects;    /* Reservations, handles, mappings, streams and pinned ranges. */
+atomic_long mock_bytes;     /* Of all handles. */
+atomic_int mock_pins;       /* Allocations of pinned memory. */
+atomic_int mock_uploads;    /* Copies from the host. */
+atomic_int mock_rectangles; /* Copies of several rows. */
+atomic_int mock_pending;    /* Commands that nobody has waited for. */
+atomic_int mock_bursts;     /* The most waits for one stream's copies between two memsets. */
+atomic_uint mock_panes;     /* A bit for each stream that has copied. */
+atomic_bool mock_holding;   /* While it is set, copies wait... */
+atomic_int mock_held;       /* ...and count themselves here. */
+uint8_t *mock_window;       /* The last mapping that was made accessible. */
+size_t mock_window_bytes;
+int mock_maps = 1;                /* Whether the GPUs have virtual memory management. */
+int mock_exports = 1;             /* Whether they export descriptors. */
 char mock_failing[64];            /* This function gives `mock_failure`... */
 atomic_int mock_skip, mock_times; /* ...after so many calls, so many times. */
 int mock_failure;
@@ -33,20 +42,31 @@ struct range {
     bool exportable;
 };
 
-static struct range reservations[MOST], handles[MOST], mappings[MOST], pinned[MOST];
+static struct range mappings[MOST], pinned[MOST], claims[MOST];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pid_t owner;
 static int contexts[GPUS];
 static _Thread_local int *stack[8];
 static _Thread_local size_t depth;
 
-/* A copy happens only when its stream is synchronized. */
-static _Thread_local struct copy {
-    void *to;
-    const void *from;
-    size_t bytes;
-} pending[MOST];
-static _Thread_local size_t pending_count;
+/* A command is run only when its stream is synchronized. Without `from`, it is a memset. */
+struct command {
+    uint8_t *to;
+    const uint8_t *from;
+    size_t bytes, rows, to_pitch, from_pitch;
+    int value;
+    struct command *next;
+};
+
+struct stream {
+    struct command *first, *last;
+    int *context;
+    unsigned bit;
+    int bursts;
+};
+
+static _Thread_local struct stream per_thread;
+static atomic_uint streams_made;
 
 static void require(bool holds, const char *function, const char *what)
 {
@@ -65,28 +85,48 @@ static bool fails(const char *function)
     return strcmp(function, mock_failing) == 0 && mock_skip-- <= 0 && mock_times-- > 0;
 }
 
-static struct range *add(struct range table[], struct range range)
+static struct range *put(struct range table[], struct range range)
 {
     pthread_mutex_lock(&lock);
     size_t i = 0;
     while (table[i].bytes != 0)
         REQUIRE(++i < MOST);
-    range.gpu = (int)(stack[depth - 1] - contexts);
     table[i] = range;
-    mock_objects++;
     pthread_mutex_unlock(&lock);
     return &table[i];
 }
 
-/* The range of the current GPU that holds these bytes. */
+static struct range *add(struct range table[], struct range range)
+{
+    range.gpu = (int)(stack[depth - 1] - contexts);
+    mock_objects++;
+    return put(table, range);
+}
+
+/* The range of the current GPU that holds these bytes, or NULL. */
+static struct range *search(struct range table[], const uint8_t *start, size_t bytes)
+{
+    struct range *found = NULL;
+    pthread_mutex_lock(&lock);
+    for (struct range *each = table; each < table + MOST && !found; each++) {
+        if (each->bytes != 0 && start >= each->start && start + bytes <= each->start + each->bytes)
+            found = each;
+    }
+    REQUIRE(!found || &contexts[found->gpu] == stack[depth - 1]);
+    pthread_mutex_unlock(&lock);
+    return found;
+}
+
+static bool on_gpu(const uint8_t *start, size_t bytes)
+{
+    return search(mappings, start, bytes) || search(claims, start, bytes);
+}
+
 static struct range *find(struct range table[], const uint8_t *start, size_t bytes)
 {
-    size_t i = 0;
-    while (table[i].bytes == 0 || start < table[i].start ||
-           start + bytes > table[i].start + table[i].bytes)
-        REQUIRE(++i < MOST);
-    REQUIRE(&contexts[table[i].gpu] == stack[depth - 1]);
-    return &table[i];
+    struct range *found = search(table, start, bytes);
+    REQUIRE(found);
+    return found;
 }
 
 static int take_out(struct range *range)
@@ -98,36 +138,20 @@ static int take_out(struct range *range)
     return 0;
 }
 
-/* CUmemAllocationProp, as 32-bit words. */
-static void check_kind(const int32_t kind[8])
-{
-    REQUIRE(kind[0] == 1 && (kind[1] == 0 || kind[1] == mock_exports) && kind[2] == 1);
-    REQUIRE(&contexts[kind[3]] == stack[depth - 1]);
-    REQUIRE((kind[4] | kind[5] | kind[6] | kind[7]) == 0);
-}
-
 size_t mock_context_depth(void)
 {
     return depth;
 }
 
-atomic_int mock_working, mock_cancellations;
-
-struct progress {
-    bool (*may_go_on)(void *object, uint64_t bytes);
-    void *object;
-};
-
-/* A long load by the device. It is in C, where no handler of Python's runs unless it is asked. */
-void mock_work_until_cancelled(const struct progress *progress)
+/* Makes the host's memory count as a GPU's, until mock_drop_claims. */
+void mock_claim(int gpu, uint8_t *start, size_t bytes)
 {
-    mock_working = 1;
-    for (int i = 0; progress->may_go_on(progress->object, 0); i++) {
-        REQUIRE(i < 20000);
-        usleep(1000);
-    }
-    mock_working = 0;
-    mock_cancellations++;
+    put(claims, (struct range){.start = start, .bytes = bytes, .gpu = gpu});
+}
+
+void mock_drop_claims(void)
+{
+    memset(claims, 0, sizeof claims);
 }
 
 int cuInit(unsigned flags)
@@ -152,15 +176,16 @@ int cuDeviceGet(int *device, int ordinal)
 
 int cuDeviceGetUuid_v2(uint8_t uuid[16], int device)
 {
-    memset(uuid, device, 16); /* It has NULs. */
-    uuid[15] = 0xcd;
+    memset(uuid, 1, 16); /* The first GPU's is the test layer's. */
+    if (device != 0)
+        uuid[7] = 0;
     return 0;
 }
 
 int cuDeviceGetAttribute(int *value, int attribute, int device)
 {
-    REQUIRE(attribute == 103 && device < GPUS);
-    *value = mock_exports;
+    REQUIRE((attribute == 102 || attribute == 103) && device < GPUS);
+    *value = attribute == 102 ? mock_maps : mock_exports;
     return 0;
 }
 
@@ -179,21 +204,27 @@ int cuCtxPushCurrent_v2(int *context)
 
 int cuCtxPopCurrent_v2(int **context)
 {
-    REQUIRE(depth > 0 && pending_count == 0);
+    REQUIRE(depth > 0 && !per_thread.first);
     *context = stack[--depth];
     return 0;
 }
 
-int cuCtxSynchronize(void)
+#ifndef MOCK_OLD
+static struct range reservations[MOST], handles[MOST];
+
+/* CUmemAllocationProp, as 32-bit words. */
+static void check_kind(const int32_t kind[8])
 {
-    REQUIRE(!fails(__func__));
-    mock_kernel_running = 0;
-    return 0;
+    REQUIRE(mock_maps && kind[0] == 1 && (kind[1] == 0 || kind[1] == mock_exports) && kind[2] == 1);
+    REQUIRE(&contexts[kind[3]] == stack[depth - 1]);
+    REQUIRE((kind[4] | kind[5] | kind[6] | kind[7]) == 0);
 }
 
 int cuMemGetAllocationGranularity(size_t *bytes, const int32_t kind[8], int option)
 {
-    REQUIRE(!fails(__func__) && option == 0);
+    if (fails(__func__))
+        return mock_failure;
+    REQUIRE(option == 0);
     check_kind(kind);
     *bytes = GRANULE;
     return 0;
@@ -235,9 +266,6 @@ int cuMemCreate(struct range **handle, size_t bytes, const int32_t kind[8], uint
 int cuMemRelease(struct range *handle)
 {
     REQUIRE(!fails(__func__) && handle->bytes != 0);
-    uint8_t *memory = mmap(NULL, handle->bytes, PROT_READ, MAP_SHARED, handle->fd, 0);
-    mock_dirty_releases += memory[0] != 0 || memcmp(memory, memory + 1, handle->bytes - 1) != 0;
-    munmap(memory, handle->bytes);
     close(handle->fd);
     mock_bytes -= (long)handle->bytes;
     return take_out(handle);
@@ -257,7 +285,7 @@ int cuMemMap(uint8_t *address, size_t bytes, size_t offset, struct range *handle
 int cuMemUnmap(uint8_t *address, size_t bytes)
 {
     struct range *mapping = find(mappings, address, bytes);
-    REQUIRE(!fails(__func__) && mapping->bytes == bytes && !mock_kernel_running);
+    REQUIRE(!fails(__func__) && mapping->bytes == bytes);
     REQUIRE(mprotect(address, bytes, PROT_NONE) == 0);
     return take_out(mapping);
 }
@@ -272,6 +300,8 @@ int cuMemSetAccess(uint8_t *address, size_t bytes, const int32_t access[3], size
     while (done < bytes)
         done += find(mappings, address + done, 1)->bytes;
     REQUIRE(done == bytes && access[2] == 3);
+    mock_window = address;
+    mock_window_bytes = bytes;
     return mprotect(address, bytes, PROT_READ | PROT_WRITE);
 }
 
@@ -283,21 +313,14 @@ int cuMemExportToShareableHandle(int *fd, struct range *handle, int type, uint64
     *fd = dup(handle->fd);
     return 0;
 }
-
-int cuMemsetD8_v2(uint8_t *address, unsigned char value, size_t bytes)
-{
-    REQUIRE(!fails(__func__));
-    find(mappings, address, bytes);
-    memset(address, value, bytes);
-    mock_kernel_running = 1;
-    return 0;
-}
+#endif
 
 int cuMemHostAlloc(void **memory, size_t bytes, unsigned flags)
 {
     if (fails(__func__))
         return mock_failure;
     REQUIRE(bytes > 0 && flags == 0 && posix_memalign(memory, 4096, bytes) == 0);
+    mock_pins++;
     add(pinned, (struct range){.start = *memory, .bytes = bytes});
     return 0;
 }
@@ -311,24 +334,111 @@ int cuMemFreeHost(uint8_t *memory)
     return 0;
 }
 
-int cuMemcpyHtoDAsync_v2(uint8_t *address, const uint8_t *from, size_t bytes, uintptr_t stream)
+int cuStreamCreate(struct stream **stream, unsigned flags)
 {
     if (fails(__func__))
         return mock_failure;
-    find(reservations, address, bytes);
-    find(pinned, from, bytes);
-    REQUIRE(stream == 2 && pending_count < MOST);
-    pending[pending_count++] = (struct copy){.to = address, .from = from, .bytes = bytes};
-    mock_uploads++;
+    REQUIRE(flags == 1 && (*stream = calloc(1, sizeof **stream)));
+    **stream = (struct stream){.context = stack[depth - 1], .bit = 1U << streams_made++ % 32};
+    mock_objects++;
     return 0;
 }
 
-int cuStreamSynchronize(uintptr_t stream)
+int cuStreamDestroy_v2(struct stream *stream)
 {
-    REQUIRE(stream == 2);
-    while (pending_count > 0) {
-        const struct copy *copy = &pending[--pending_count];
-        memcpy(copy->to, copy->from, copy->bytes);
+    REQUIRE(!fails(__func__) && !stream->first);
+    free(stream);
+    mock_objects--;
+    return 0;
+}
+
+static struct stream *resolve(struct stream *stream)
+{
+    if ((uintptr_t)stream == 2)
+        return &per_thread;
+    REQUIRE((uintptr_t)stream > 2 && stream->context == stack[depth - 1]);
+    return stream;
+}
+
+static int enqueue(struct stream *stream, struct command command)
+{
+    struct command *kept = malloc(sizeof *kept);
+    REQUIRE(kept);
+    *kept = command;
+    stream = resolve(stream);
+    *(stream->first ? &stream->last->next : &stream->first) = kept;
+    stream->last = kept;
+    mock_pending++;
+    if (command.from) {
+        mock_panes |= stream->bit;
+        for (mock_held += mock_holding; mock_holding;)
+            usleep(1000);
     }
-    return fails(__func__) ? mock_failure : 0;
+    return 0;
+}
+
+int cuMemsetD8Async(uint8_t *to, unsigned char value, size_t bytes, struct stream *stream)
+{
+    if (fails(__func__))
+        return mock_failure;
+    REQUIRE(on_gpu(to, bytes));
+    return enqueue(stream, (struct command){.to = to, .bytes = bytes, .value = value});
+}
+
+int cuMemcpyAsync(uint8_t *to, const uint8_t *from, size_t bytes, struct stream *stream)
+{
+    if (fails(__func__))
+        return mock_failure;
+    REQUIRE(on_gpu(to, bytes));
+    mock_uploads += !on_gpu(from, bytes);
+    return enqueue(stream, (struct command){.to = to, .from = from, .bytes = bytes, .rows = 1});
+}
+
+/* CUDA_MEMCPY2D. */
+struct copy_2d {
+    size_t from_x, from_y;
+    int from_type;
+    const uint8_t *from_host, *from, *from_array;
+    size_t from_pitch, to_x, to_y;
+    int to_type;
+    uint8_t *to_host, *to, *to_array;
+    size_t to_pitch, width, height;
+};
+
+int cuMemcpy2DAsync_v2(const struct copy_2d *copy, struct stream *stream)
+{
+    if (fails(__func__))
+        return mock_failure;
+    REQUIRE((copy->from_x | copy->from_y | copy->to_x | copy->to_y) == 0 && copy->height > 0);
+    REQUIRE(copy->from_type == 2 && copy->to_type == 2);
+    REQUIRE(copy->from_pitch >= copy->width && copy->to_pitch >= copy->width);
+    REQUIRE(on_gpu(copy->from, (copy->height - 1) * copy->from_pitch + copy->width));
+    REQUIRE(on_gpu(copy->to, (copy->height - 1) * copy->to_pitch + copy->width));
+    mock_rectangles++;
+    return enqueue(stream, (struct command){.to = copy->to,
+                                            .from = copy->from,
+                                            .bytes = copy->width,
+                                            .rows = copy->height,
+                                            .to_pitch = copy->to_pitch,
+                                            .from_pitch = copy->from_pitch});
+}
+
+int cuStreamSynchronize(struct stream *stream)
+{
+    bool failing = fails(__func__);
+    stream = resolve(stream);
+    if (stream->bit && stream->first && stream->first->from && ++stream->bursts > mock_bursts)
+        mock_bursts = stream->bursts;
+    for (struct command *command; (command = stream->first); mock_pending--) {
+        for (size_t row = 0; row < command->rows; row++)
+            memcpy(command->to + row * command->to_pitch, command->from + row * command->from_pitch,
+                   command->bytes);
+        if (!command->from) {
+            memset(command->to, command->value, command->bytes);
+            stream->bursts = 0;
+        }
+        stream->first = command->next;
+        free(command);
+    }
+    return failing ? mock_failure : 0;
 }

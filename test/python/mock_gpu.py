@@ -1,57 +1,108 @@
-"""Puts the mock in place of CUDA's driver, for the whole process."""
+"""Puts the mock in place of CUDA's driver, for the whole process.
+
+The test layer makes OpenCL's device the mock's first GPU, and lets it import the mock's memory.
+"""
 
 import contextlib
 import ctypes
-import mmap
+import itertools
 import os
-import tempfile
+from ctypes import c_bool, c_char_p, c_int, c_size_t, c_uint8, c_uint64, c_void_p
+from unittest import mock
 
-from support import build_mock_cuda
-
-from claes._library import Status, lib
-
-# No real OpenCL driver may meet the mock.
-os.environ["OCL_ICD_VENDORS"] = os.devnull
-os.environ.pop("OCL_ICD_FILENAMES", None)
-with tempfile.TemporaryDirectory() as folder:
-    driver = ctypes.CDLL(str(build_mock_cuda(folder)))
-
-capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
+driver = ctypes.CDLL(os.environ["CLAES_TEST_CUDA"])
+layer = ctypes.CDLL(os.environ["OPENCL_LAYERS"])
+driver.mock_claim.argtypes = c_int, c_void_p, c_size_t
+layer.layer_fired.restype = c_bool
+layer.layer_call_name.restype = layer.layer_effect_name.restype = c_char_p
 
 
-def variable(name, kind=ctypes.c_int):
+class Disguise(ctypes.Structure):
+    _fields_ = [
+        ("looks", c_bool * 6),
+        ("uuid", c_uint8),
+        ("ignores_descriptors", c_bool),
+        ("rest", c_uint64 * 5),
+    ]
+
+
+class Fault(ctypes.Structure):
+    _fields_ = [("effect", c_int), ("call", c_int), ("nth", c_uint64)]
+
+
+def disguise(**fields):
+    layer.layer_disguise(Disguise(uuid=1, **fields))
+
+
+disguise()
+layer.layer_reuse_context()
+
+
+def variable(name, kind=c_int):
     return kind.in_dll(driver, f"mock_{name}")
 
 
 def fail(function, result, skip=0, times=1):
+    """Makes a function of CUDA's fail."""
     variable("failing", ctypes.c_char * 64).value = function.encode()
     variable("failure").value, variable("skip").value, variable("times").value = result, skip, times
 
 
-def move_to_cpu(capsule):
-    """Relabels a DLPack tensor, as the mock's memory is the host's. Returns its old device."""
-    device = (ctypes.c_int32 * 2).from_address(capsule_pointer(capsule, b"dltensor") + 8)
-    old = tuple(device)
-    device[:] = 1, 0
-    return old
+def arm(call, effect, nth):
+    """Makes a call of OpenCL's go wrong. The names are layer.c's."""
+
+    def number(name_of, name):
+        return next(i for i in itertools.count() if name_of(i) == name.encode())
+
+    layer.layer_arm(
+        Fault(number(layer.layer_effect_name, effect), number(layer.layer_call_name, call), nth)
+    )
 
 
-def to_shared(file, spans, span_count, buffers, buffer_count, progress, error, then=Status.OK):
-    """Does the OpenCL device's part: it writes through the exported descriptors."""
-    assert len(spans) == span_count and len(buffers) == buffer_count
-    assert all(span.place + span.bytes <= buffers[span.buffer].bytes for span in spans)
-    assert all(os.fstat(buffer.fd).st_size == buffer.bytes for buffer in buffers)
-    assert not any(os.get_inheritable(buffer.fd) for buffer in buffers)
-    with contextlib.ExitStack() as stack:
-        maps = [stack.enter_context(mmap.mmap(buffer.fd, buffer.bytes)) for buffer in buffers]
-        addresses = [ctypes.addressof(ctypes.c_char.from_buffer(each)) for each in maps]
-        pointers = (ctypes.c_void_p * buffer_count)(*addresses)
-        for span in spans:  # One by one, so that a failure leaves the earlier ones to be wiped.
-            one = ctypes.byref(span)
-            if status := lib.claes_sealed_scatter(file, one, 1, pointers, buffer_count, error):
-                return status
-    if then != Status.OK:
-        error._obj.status, error._obj.text = then, b"the mock's reason"
-    return then
+@contextlib.contextmanager
+def memory():
+    """Gives a function that makes an object's bytes a GPU's, and keeps it, for the block."""
+    owners = []
+
+    def claim(owner, address, size, ordinal=0):
+        owners.append(owner)
+        driver.mock_claim(ordinal, address, size)
+
+    try:
+        yield claim
+    finally:
+        driver.mock_drop_claims()
+
+
+@contextlib.contextmanager
+def pytorch():
+    """Has `torch.empty` answer for CUDA with tensors on the CPU, which the mock takes as its own.
+
+    Each has work pending, which overwrites it when the stream is synchronized.
+    """
+    import torch
+
+    real_empty, pending = torch.empty, []
+
+    def empty(*shape, device=None, **options):
+        if device is None or torch.device(device).type != "cuda":
+            return real_empty(*shape, device=device, **options)
+        made = real_empty(*shape, device="cpu", **options)
+        claim(made, made.data_ptr(), made.nbytes, torch.device(device).index or 0)
+        pending.append(made)
+        return made
+
+    def synchronize():
+        while pending:
+            made = pending.pop()
+            ctypes.memset(made.data_ptr(), 0xEE, made.nbytes)
+
+    stream = mock.Mock(synchronize=synchronize)
+    cuda = {"init": int, "current_device": int, "current_stream": lambda _=None: stream}
+    with (
+        memory() as claim,
+        mock.patch.object(torch, "empty", empty),
+        mock.patch.multiple(torch.cuda, **cuda),
+    ):
+        yield
+    assert not any(made.nbytes for made in pending), "the stream was not synchronized"

@@ -48,6 +48,11 @@ def needs(*modules):
     return unittest.skipIf(missing, f"needs {', '.join(missing)}")
 
 
+needs_mock = unittest.skipUnless(
+    "CLAES_TEST_CUDA" in os.environ, "needs the mock driver, which CTest provides"
+)
+
+
 def noise(size, seed=0):
     return random.Random(seed + size).randbytes(size)
 
@@ -134,13 +139,6 @@ def python(*arguments, **environment):
         text=True,
         timeout=120,
     )
-
-
-def build_mock_cuda(folder):
-    library = Path(folder) / "libcuda.so.1"
-    flags = "-std=c11 -D_GNU_SOURCE -shared -fPIC -pthread -Wl,-soname,libcuda.so.1".split()
-    subprocess.run(["cc", *flags, "-o", library, HERE / "mock_cuda.c"], check=True)
-    return library
 
 
 class Case(unittest.TestCase):

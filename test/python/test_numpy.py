@@ -48,7 +48,6 @@ class Arrays(Case):
     def test_no_tensors(self):
         self.assertEqual(load(self.seal(safetensors({}))), {})
 
-    @mock.patch("claes._load.STEP", 300000)
     def test_names_choose_what_is_read(self):
         tensors = {"first": tensor("U8", MIB), "mid": tensor("U8", MIB), "lást": tensor("I16", 9)}
         sealed = self.seal(safetensors(tensors))

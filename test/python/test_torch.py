@@ -1,6 +1,5 @@
 """load_file with PyTorch: on the CPU, on a GPU, and for a PyTorch without CUDA on the mock driver."""
 
-import contextlib
 import ctypes
 import gc
 import unittest
@@ -18,13 +17,16 @@ from support import (
     descriptors,
     flip,
     needs,
+    needs_mock,
     safetensors,
     settings,
     tensor,
 )
 
 import claes
-from claes import _cuda, _sealers
+from claes import _cuda
+from claes._fill import Span, fill
+from claes._sealed import Sealed
 
 try:
     import torch
@@ -133,7 +135,16 @@ class AnyDevice:
 
 
 class AnyGpu(AnyDevice):
-    device, alignment = "cuda:0", 256
+    device = "cuda:0"
+
+    def setUp(self):
+        super().setUp()
+        self.enterContext(settings(route="device"))
+
+    def check_share(self, before, after, size):
+        self.assertGreaterEqual(after.device_bytes - before.device_bytes, size)
+        self.assertLessEqual(after.host_bytes - before.host_bytes, 4 * CHUNK)
+        self.assertEqual(after.device_errors, before.device_errors)
 
     def load(self, path, **options):
         """Asserts that the host deciphered no more than the header and the last chunk."""
@@ -143,10 +154,18 @@ class AnyGpu(AnyDevice):
         self.check_share(before, claes.counters(), sum(each.nbytes for each in got.values()))
         return got
 
-    def test_tensors_over_several_pieces(self):
-        tensors = {str(size): tensor("U8", size) for size in (5, 9 * MIB + 1, 3 * MIB, 2 * MIB + 7)}
-        with mock.patch.object(_cuda, "PIECE_BYTES", 2 * MIB):
-            self.check(self.load(self.seal(safetensors(tensors))), tensors)
+    def test_columns_at_odd_pitches(self):
+        plaintext = tensor("U8", 6 * MIB)[2]
+        whole = torch.frombuffer(bytearray(plaintext), dtype=torch.uint8)
+        sealed = Sealed(self.seal(plaintext), KEY, None, b"")
+        self.addCleanup(sealed.close)
+        for size, stride in (1, 3), (7, 1001), (4096, 8192), (70001, 99999):
+            rows, before = 5 * MIB // stride, claes.counters()
+            got = torch.empty((rows, size), dtype=torch.uint8, device=self.device)
+            torch.cuda.current_stream(got.device).synchronize()
+            fill(sealed, [Span(5, size, got.data_ptr(), rows, stride)], _cuda.open_gpu(0))
+            self.assertTrue(torch.equal(got.cpu(), whole.as_strided((rows, size), (stride, 1), 5)))
+            self.check_share(before, claes.counters(), rows * size)
 
     def test_a_short_key_and_other_names_for_the_device(self):
         tensors = {"weight": tensor("F32", 99999)}
@@ -155,31 +174,6 @@ class AnyGpu(AnyDevice):
             before = claes.counters()
             self.check(claes.load_file(sealed, KEY[:16], device), tensors)
             self.check_share(before, claes.counters(), 4 * 99999)
-
-    def test_memory_and_descriptors_come_back(self):
-        tensors = {name: ("U8", [32 * MIB], b"x" * (32 * MIB)) for name in "abc"}
-        sealed = self.seal(safetensors(tensors))
-        self.enterContext(settings(threads=1))  # So that the first loads make every slot.
-        for _ in range(2):
-            self.load(sealed)
-        gc.collect()
-        used, opened = self.used_memory(), descriptors()
-
-        def assert_held(mib):
-            self.assertAlmostEqual((self.used_memory() - used) / MIB, mib, delta=12)
-
-        got = self.load(sealed)
-        assert_held(96)
-        view = got["b"][-9:]
-        del got
-        assert_held(32)
-        self.assertEqual(raw(view), b"x" * 9)
-        del view
-        assert_held(0)
-        flip(sealed, 90 * MIB)
-        self.assertRaises(claes.DamagedError, self.load, sealed)
-        assert_held(0)
-        self.assertEqual(descriptors(), opened)
 
     def uploads(self, tensors, sealed):
         """Loads twice by the host, and returns the warnings."""
@@ -195,20 +189,11 @@ class AnyGpu(AnyDevice):
         with settings(route="host"):
             self.assertEqual(self.uploads(tensors, sealed), [])
         stranger = _cuda.open_gpu(0)._replace(uuid=b"no OpenCL device")
-        with mock.patch.object(_cuda, "open_gpu", return_value=stranger), self.real_library():
+        with mock.patch.object(_cuda, "open_gpu", return_value=stranger):
             with settings(log="off"):
                 self.assertEqual(self.uploads(tensors, sealed), [(claes.FallbackWarning, __file__)])
             with settings(log="off", on_device_error="fail"):
                 self.assertRaises(claes.DeviceError, claes.load_file, sealed, KEY, self.device)
-
-    def test_out_of_memory_is_pytorch_s_error(self):
-        sealed = self.seal(safetensors({"weight": tensor("U8", 9)}))
-        with (
-            mock.patch.object(_cuda.lib, "claes_slab_new", return_value=2),
-            mock.patch("torch.cuda.empty_cache") as empty_cache,
-        ):
-            self.assertRaises(torch.cuda.OutOfMemoryError, self.load, sealed)
-        empty_cache.assert_called_once()
 
 
 @needs("torch")
@@ -232,59 +217,47 @@ class Workers(Case):
 
 @unittest.skipUnless(torch and torch.cuda.is_available(), "needs PyTorch and a CUDA GPU")
 class Gpu(AnyGpu, Case):
-    found_on = "cuda:0"
-    real_library = contextlib.nullcontext
+    found_on, alignment = "cuda:0", 256
 
-    def check_share(self, before, after, size):
-        self.assertGreaterEqual(after.device_bytes - before.device_bytes, size)
-        self.assertLessEqual(after.host_bytes - before.host_bytes, 4 * CHUNK)
-        self.assertEqual(after.device_errors, before.device_errors)
+    def test_pytorch_counts_the_tensors(self):
+        tensors = {name: ("U8", [32 * MIB], b"x" * (32 * MIB)) for name in "abc"}
+        sealed = self.seal(safetensors(tensors))
+        self.load(sealed)
+        gc.collect()
+        before, opened = torch.cuda.memory_allocated(0), descriptors()
+        got = self.load(sealed)
+        self.assertEqual(torch.cuda.memory_allocated(0) - before, 96 * MIB)
+        del got["a"]
+        self.assertEqual(torch.cuda.memory_allocated(0) - before, 64 * MIB)
+        del got
+        flip(sealed, 90 * MIB)
+        self.assertRaises(claes.DamagedError, self.load, sealed)
+        gc.collect()
+        self.assertEqual((torch.cuda.memory_allocated(0), descriptors()), (before, opened))
+        self.assertLessEqual(claes.counters().device_memory + 176 * MIB, 320 * MIB)
 
-    def used_memory(self):
-        torch.cuda.synchronize()
-        free, total = torch.cuda.mem_get_info(0)
-        return total - free - claes.counters().device_memory
-
-    def test_kernels_outlive_their_tensor(self):
-        sealed = self.seal(safetensors({"ones": ("U8", [16 * MIB], b"\1" * (16 * MIB))}))
-        ones = self.load(sealed)["ones"]
-        ones.sum()  # Loading a kernel would synchronize.
+    def test_memory_that_the_stream_still_writes_to(self):
+        tensors = {"ones": ("U8", [16 * MIB], b"\1" * (16 * MIB))}
+        sealed = self.seal(safetensors(tensors))
+        self.load(sealed)["ones"].fill_(2)  # Loading a kernel would synchronize.
         with torch.cuda.stream(torch.cuda.Stream()):
-            torch.cuda._sleep(100_000_000)
-            total = ones.sum()
-            del ones
-            self.assertEqual(total.item(), 16 * MIB)
+            old = torch.empty(16 * MIB, dtype=torch.uint8, device=self.device)
+            address = old.data_ptr()
+            torch.cuda._sleep(500_000_000)
+            old.fill_(2)
+            del old
+            got = self.load(sealed)
+            self.assertEqual(got["ones"].data_ptr(), address)
+            self.check(got, tensors)
 
 
+@needs_mock
 @unittest.skipUnless(torch and not torch.version.cuda, "needs a PyTorch without CUDA")
 class MockGpu(AnyGpu, Case):
-    found_on = "cpu"
+    found_on, alignment = "cpu", 16
 
     def setUp(self):
         import mock_gpu
 
         super().setUp()
-        from_dlpack, empty = torch.from_dlpack, torch.empty
-        real = _cuda.lib.claes_sealed_to_shared_watched
-
-        def take(capsule):
-            self.assertEqual(mock_gpu.move_to_cpu(capsule), (2, 0))
-            return from_dlpack(capsule)
-
-        def make(*shape, device=None, **options):
-            return empty(*shape, device="cpu" if str(device) == "cuda:0" else device, **options)
-
-        def library(function):
-            return mock.patch.object(_cuda.lib, "claes_sealed_to_shared_watched", function)
-
-        self.enterContext(mock.patch.multiple(torch, from_dlpack=take, empty=make))
-        self.enterContext(mock.patch.multiple(torch.cuda, init=int, current_device=int))
-        self.enterContext(library(mock_gpu.to_shared))
-        self.addCleanup(_sealers.forget)
-        self.real_library = lambda: library(real)
-        self.used_memory = lambda: mock_gpu.variable("bytes", ctypes.c_long).value
-        self.uploaded = mock_gpu.variable("uploads")
-        self.uploaded.value = 0
-
-    def check_share(self, *_):
-        self.assertEqual(self.uploaded.value, 0)
+        self.enterContext(mock_gpu.pytorch())

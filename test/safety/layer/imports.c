@@ -1,5 +1,5 @@
-/* A model of cl_khr_external_memory. A file in memory is copied to an ordinary buffer when that is
- * acquired, and back when it is released. */
+/* A model of cl_khr_external_memory. The descriptor is mapped, and copies to and from its buffer
+ * reach the mapping instead, so that its owner sees each as soon as it has ended. */
 #include "test/safety/layer/inner.h"
 
 #include <CL/cl_ext.h>
@@ -14,6 +14,7 @@ enum { MOST_IMPORTS = 64 };
 static struct import {
     cl_mem buffer;
     int fd;
+    uint8_t *memory;
     size_t size;
     bool acquired;
 } imports[MOST_IMPORTS];
@@ -27,36 +28,36 @@ static void require(bool condition)
         abort();
 }
 
+/* Needs the lock. NULL finds a free entry. */
 static struct import *import_of(cl_mem buffer)
 {
-    struct import *found = NULL;
-    pthread_mutex_lock(&lock);
-    for (size_t i = 0; i < MOST_IMPORTS; i++)
-        found = imports[i].buffer == buffer ? &imports[i] : found;
-    pthread_mutex_unlock(&lock);
-    return found;
+    for (size_t i = 0; i < MOST_IMPORTS; i++) {
+        if (imports[i].buffer == buffer)
+            return &imports[i];
+    }
+    return NULL;
 }
 
-static void set(struct import *import, struct import value)
+uint8_t *layer_imported_memory(cl_mem buffer, size_t offset, size_t size)
 {
     pthread_mutex_lock(&lock);
-    *import = value;
-    pthread_mutex_unlock(&lock);
-}
-
-bool layer_is_acquired(cl_mem buffer, bool otherwise)
-{
     const struct import *import = import_of(buffer);
-    return import != NULL ? import->acquired : otherwise;
+    require(import == NULL || (import->acquired && offset + size <= import->size));
+    uint8_t *memory = import != NULL ? import->memory + offset : NULL;
+    pthread_mutex_unlock(&lock);
+    return memory;
 }
 
 void layer_forget_import(cl_mem buffer)
 {
+    pthread_mutex_lock(&lock);
     struct import *import = import_of(buffer);
-    if (import == NULL)
-        return;
-    require(!import->acquired && close(import->fd) == 0);
-    set(import, (struct import){.buffer = NULL});
+    if (import != NULL) {
+        require(!import->acquired && close(import->fd) == 0);
+        munmap(import->memory, import->size);
+        *import = (struct import){.buffer = NULL};
+    }
+    pthread_mutex_unlock(&lock);
 }
 
 static cl_mem import_buffer(cl_context context, const cl_ulong *properties, cl_mem_flags flags,
@@ -66,39 +67,42 @@ static cl_mem import_buffer(cl_context context, const cl_ulong *properties, cl_m
         return NULL;
     require(properties[0] == CL_EXTERNAL_MEMORY_HANDLE_OPAQUE_FD_KHR && properties[2] == 0);
     cl_mem buffer = create_buffer(context, flags, size, host, code);
-    if (buffer != NULL && !layer_looks.ignores_descriptors)
-        set(import_of(NULL), (struct import){buffer, (int)properties[1], size, false});
+    if (buffer == NULL || layer_looks.ignores_descriptors)
+        return buffer;
+    int fd = (int)properties[1];
+    uint8_t *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    pthread_mutex_lock(&lock);
+    struct import *import = import_of(NULL);
+    require(import != NULL && memory != MAP_FAILED);
+    *import = (struct import){buffer, fd, memory, size, false};
+    pthread_mutex_unlock(&lock);
     return buffer;
 }
 
-static cl_int hand_over(cl_command_queue queue, cl_mem buffer, bool acquiring)
+static cl_int hand_over(cl_mem buffer, bool acquiring)
 {
+    pthread_mutex_lock(&lock);
     struct import *import = import_of(buffer);
-    if (import == NULL)
-        return CL_SUCCESS;
-    void *file = mmap(NULL, import->size, PROT_READ | PROT_WRITE, MAP_SHARED, import->fd, 0);
-    require(file != MAP_FAILED && import->acquired != acquiring);
-    import->acquired = acquiring;
-    cl_int code = acquiring ? layer_driver.clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0,
-                                                                import->size, file, 0, NULL, NULL)
-                            : layer_driver.clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0,
-                                                               import->size, file, 0, NULL, NULL);
-    munmap(file, import->size);
-    return code;
+    if (import != NULL) {
+        require(import->acquired != acquiring);
+        import->acquired = acquiring;
+    }
+    pthread_mutex_unlock(&lock);
+    return CL_SUCCESS;
 }
 
 static cl_int acquire(cl_command_queue queue, cl_uint count, const cl_mem *buffers, cl_uint waits,
                       const cl_event *wait_list, cl_event *event)
 {
-    require(count == 1 && waits == 0 && wait_list == NULL && event == NULL);
-    return hand_over(queue, *buffers, true);
+    require(queue != NULL && count == 1 && waits == 0 && wait_list == NULL && event == NULL);
+    return hand_over(*buffers, true);
 }
 
 static cl_int release(cl_command_queue queue, cl_uint count, const cl_mem *buffers, cl_uint waits,
                       const cl_event *wait_list, cl_event *event)
 {
-    require(count == 1 && waits == 0 && wait_list == NULL && event == NULL);
-    return hand_over(queue, *buffers, false);
+    require(queue != NULL && count == 1 && waits == 0 && wait_list == NULL && event == NULL);
+    return hand_over(*buffers, false);
 }
 
 static void *find_function(cl_platform_id platform, const char *name)
