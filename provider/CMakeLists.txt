@@ -1,6 +1,6 @@
 add_library(claes_provider STATIC
-  algorithms.c builtin.c context.c ctr.c default_provider.c ecb.c gcm.c gcm_parameters.c
-  key_objects.c parameter_arrays.c parameters.c provider.c reasons.c records.c usage.c xts.c)
+  algorithms.c builtin.c context.c ctr.c default_provider.c ecb.c gcm.c gcm_message.c
+  key_objects.c parameters.c provider.c reasons.c records.c usage.c xts.c)
 target_link_libraries(claes_provider PUBLIC claes_core)
 
 # nodelete: exit handlers, fork handlers and claes.h's functions outlive the provider.

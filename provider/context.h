@@ -22,7 +22,7 @@ struct claes_context_type {
     bool aead;       /* It authenticates. */
     bool custom_iv;  /* EVP is told that it keeps its own IV. */
 
-    /* Begins a message in the direction that `encrypting` gives. A NULL `key` or `iv` keeps the
+    /* Starts afresh in the direction that `encrypting` gives. A NULL `key` or `iv` keeps the
      * current one. Checks both lengths, and returns OpenSSL's result. */
     int (*init)(struct claes_context *context, const uint8_t *key, size_t key_bytes,
                 const uint8_t *iv, size_t iv_bytes);

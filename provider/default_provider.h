@@ -5,7 +5,7 @@
 #ifndef CLAES_DEFAULT_PROVIDER_H
 #define CLAES_DEFAULT_PROVIDER_H
 
-#include "provider/provider.h"
+#include "provider/instance.h"
 
 /* `operation` is the one being queried, whose fetch in progress must find the default provider's
  * algorithms too. */

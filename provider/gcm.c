@@ -1,322 +1,115 @@
-/* A GCM message, from its IV to its tag. */
-#include "provider/gcm.h"
+/* GCM as OpenSSL drives it: updates, parameters and, for TLS 1.2 and OpenSSH, whole records and an
+ * IV generator, whose last eight bytes count messages. */
+#include "provider/gcm_message.h"
+#include "provider/parameters.h"
 
-#include <endian.h>
-#include <openssl/crypto.h>
-#include <string.h>
+#include <openssl/core_names.h>
+#include <openssl/params.h>
 
-/* SP 800-38D's limits. */
-#define MOST_AAD_BYTES ((UINT64_C(1) << 61) - 1)
-#define MOST_TEXT_BYTES ((UINT64_C(1) << 36) - 32)
+/* Headers before OpenSSL 3.4 lack its name. */
+#define IV_GENERATED "iv-generated"
 
-static OSSL_FUNC_cipher_update_fn gcm_update;
-static OSSL_FUNC_cipher_final_fn gcm_final;
-static OSSL_FUNC_cipher_cipher_fn gcm_cipher;
+enum {
+    EXPLICIT_BYTES = EVP_GCM_TLS_EXPLICIT_IV_LEN,
+    RECORD_OVERHEAD = EXPLICIT_BYTES + EVP_GCM_TLS_TAG_LEN
+};
 
-static const uint8_t zeros[GCM_BLOCK];
-
-/* A block that the hash will load is stored in one piece. A load that spans several stores waits
- * until they retire, and a short message is quick only if its steps overlap. */
-typedef uint64_t whole_block __attribute__((vector_size(GCM_BLOCK), aligned(1), may_alias));
-
-/* Up to eight bytes as a little-endian number. */
-static inline uint64_t load_short(const uint8_t *from, size_t bytes)
+/* A size of SIZE_MAX stands for the whole IV. */
+static bool start_generator(struct gcm_context *gcm, const uint8_t *fixed, size_t bytes)
 {
-    uint32_t first, last;
-    if (bytes == 0)
-        return 0;
-    if (bytes < sizeof first)
-        return from[0] | (uint64_t)from[bytes / 2] << 8 * (bytes / 2) |
-               (uint64_t)from[bytes - 1] << 8 * (bytes - 1);
-    memcpy(&first, from, sizeof first);
-    memcpy(&last, from + bytes - sizeof last, sizeof last);
-    return le32toh(first) | (uint64_t)le32toh(last) << 8 * (bytes - sizeof last);
-}
-
-/* Stores less than a block, with zeros to fill it. */
-static inline void store_padded(uint8_t *block, const uint8_t *from, size_t bytes)
-{
-    size_t front = bytes < 8 ? bytes : 8;
-    *(whole_block *)block = (whole_block){htole64(load_short(from, front)),
-                                          htole64(load_short(from + front, bytes - front))};
-}
-
-/* Block by block, which is several times faster than the string instruction that memset becomes. */
-static inline void wipe_message(struct gcm_message *message)
-{
-    _Static_assert(sizeof *message % GCM_BLOCK == 0, "a message's state is whole blocks");
-#pragma GCC unroll 8
-    for (size_t i = 0; i < sizeof *message / GCM_BLOCK; i++)
-        ((volatile whole_block *)message)[i] = (whole_block){0};
-}
-
-static int gcm_init(struct claes_context *context, const uint8_t *key, size_t key_bytes,
-                    const uint8_t *iv, size_t iv_bytes)
-{
-    struct gcm_context *gcm = (struct gcm_context *)context;
-    if (iv != NULL) {
-        if (iv_bytes == 0 || iv_bytes > GCM_LONGEST_IV)
-            return claes_raise(context->provider, CLAES_R_IV_LENGTH, NULL);
-        if (context->stream.lease.generation != NULL)
-            claes_stream_leave_device(&context->stream);
-        /* The program may pass a pointer that it was given. */
-        if (iv_bytes == GCM_USUAL_IV)
-            store_padded(gcm->iv, iv, GCM_USUAL_IV);
-        else
-            memmove(gcm->iv, iv, iv_bytes);
-        wipe_message(&gcm->message);
-        gcm->iv_bytes = iv_bytes;
-        gcm->iv_state = GCM_IV_READY;
-        gcm->iv_is_random = false;
-    }
-    if (key == NULL)
-        return 1;
-    if (!claes_context_set_key(context, key, key_bytes))
-        return 0;
-    gcm->routine = claes_stream_routine(&context->stream)->gcm;
-    gcm->routine->expand(&gcm->hash_key, &context->stream.key);
-    wipe_message(&gcm->message);
-    if (gcm->iv_state == GCM_IV_IN_USE)
-        gcm->iv_state = GCM_IV_SPENT;
-    return 1;
-}
-
-static void next_keystream(struct gcm_context *gcm, uint8_t *block)
-{
-    const struct claes_stream *stream = &gcm->base.stream;
-    stream->run(&stream->key, zeros, block, 1, gcm->message.counter);
-    gcm->message.counter = claes_gcm_count(gcm->message.counter, 1);
-}
-
-static void hash_lengths(struct gcm_context *gcm, uint64_t first_bytes, uint64_t second_bytes)
-{
-    const whole_block bits = {htobe64(8 * first_bytes), htobe64(8 * second_bytes)};
-    gcm->routine->hash(&gcm->hash_key, gcm->message.hash, (const uint8_t *)&bits, sizeof bits);
-}
-
-static void hash_partial_block(struct gcm_context *gcm)
-{
-    gcm->routine->hash(&gcm->hash_key, gcm->message.hash, gcm->message.unhashed, GCM_BLOCK);
-    memset(gcm->message.unhashed, 0, GCM_BLOCK);
-}
-
-void claes_gcm_begin(struct gcm_context *gcm)
-{
-    struct gcm_message *message = &gcm->message;
     size_t iv_bytes = claes_gcm_iv_bytes(gcm);
-    if (gcm->base.stream.lease.generation != NULL)
-        claes_stream_leave_device(&gcm->base.stream);
-    wipe_message(message);
-    if (iv_bytes == GCM_USUAL_IV) {
-        uint64_t front;
-        uint32_t back;
-        memcpy(&front, gcm->iv, sizeof front);
-        memcpy(&back, gcm->iv + sizeof front, sizeof back);
-        message->counter =
-            (struct claes_counter){be64toh(front), (uint64_t)be32toh(back) << 32 | 1};
-    } else {
-        gcm->routine->hash(&gcm->hash_key, message->hash, gcm->iv, iv_bytes);
-        hash_lengths(gcm, 0, iv_bytes);
-        message->counter = claes_counter_from(message->hash, GCM_BLOCK, GCM_BLOCK);
-        memset(message->hash, 0, GCM_BLOCK);
-    }
-    next_keystream(gcm, message->tag_mask);
-    gcm->iv_state = GCM_IV_IN_USE;
-    if (gcm->tag_state == GCM_TAG_MADE)
-        gcm->tag_state = GCM_TAG_NONE;
-}
-
-/* How many of `bytes` belong to a block that the `done` before them have begun. */
-static size_t head_of(uint64_t done, size_t bytes)
-{
-    size_t missing = (size_t)(0 - done) % GCM_BLOCK;
-    return missing < bytes ? missing : bytes;
-}
-
-bool claes_gcm_add_aad(struct gcm_context *gcm, const uint8_t *aad, size_t bytes)
-{
-    struct gcm_message *message = &gcm->message;
-    if (message->text_bytes > 0 || bytes > MOST_AAD_BYTES - message->aad_bytes)
+    bool whole = bytes == SIZE_MAX;
+    if (!whole &&
+        (bytes < EVP_GCM_TLS_FIXED_IV_LEN || bytes > iv_bytes || iv_bytes - bytes < EXPLICIT_BYTES))
         return false;
-    size_t used = message->aad_bytes % GCM_BLOCK;
-    size_t head = head_of(used, bytes);
-    size_t tail = (bytes - head) % GCM_BLOCK;
-    message->aad_bytes += bytes;
-    if (head > 0) {
-        memcpy(message->unhashed + used, aad, head);
-        if (used + head == GCM_BLOCK)
-            hash_partial_block(gcm);
-    }
-    if (head + tail < bytes)
-        gcm->routine->hash(&gcm->hash_key, message->hash, aad + head, bytes - head - tail);
-    if (tail > 0)
-        store_padded(message->unhashed, aad + bytes - tail, tail);
+    memmove(gcm->iv, fixed, whole ? iv_bytes : bytes);
+    if (!whole && gcm->base.encrypting && !claes_gcm_draw_iv(gcm, bytes))
+        return false;
+    gcm->has_generator = true;
+    gcm->iv_state = GCM_IV_READY;
     return true;
 }
 
-static void use_keystream(struct gcm_context *gcm, size_t used, const uint8_t *in, uint8_t *out,
-                          size_t bytes)
+/* Begins a message, gives its IV's last `bytes` (all of it for 0), and counts the IV up. */
+static bool generate_iv(struct gcm_context *gcm, uint8_t *out, size_t bytes)
 {
-    struct gcm_message *message = &gcm->message;
-    bool encrypting = gcm->base.encrypting;
-    for (size_t i = 0; i < bytes; i++) {
-        uint8_t before = in[i];
-        uint8_t after = before ^ message->keystream[used + i];
-        out[i] = after;
-        message->unhashed[used + i] = encrypting ? after : before;
-    }
-    gcm->base.stream.host_bytes += bytes;
-    if (used + bytes == GCM_BLOCK)
-        hash_partial_block(gcm);
-}
-
-/* As use_keystream, for the start of a new block. */
-static void begin_block(struct gcm_context *gcm, const uint8_t *in, uint8_t *out, size_t bytes)
-{
-    static const uint8_t ones_then_zeros[2 * GCM_BLOCK] =
-        "\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff";
-    struct gcm_message *message = &gcm->message;
-    whole_block *text = (whole_block *)message->unhashed;
-    const whole_block *keystream = (const whole_block *)message->keystream;
-    const whole_block *mask = (const whole_block *)(ones_then_zeros + GCM_BLOCK - bytes);
-    next_keystream(gcm, message->keystream);
-    store_padded(message->unhashed, in, bytes);
-    *text ^= *keystream & *mask;
-    memcpy(out, text, bytes);
-    if (!gcm->base.encrypting)
-        *text ^= *keystream & *mask;
-    gcm->base.stream.host_bytes += bytes;
-}
-
-/* Whole blocks of a large update, as one request, or two where the counter wraps. */
-static bool share_out(struct gcm_context *gcm, const uint8_t *in, uint8_t *out, size_t bytes)
-{
-    struct gcm_message *message = &gcm->message;
-    struct claes_stream *stream = &gcm->base.stream;
-    for (size_t done = 0; done < bytes;) {
-        uint64_t before_wrap = ((uint64_t)(uint32_t)~message->counter.low + 1) * GCM_BLOCK;
-        struct claes_error err;
-        struct claes_request request = {
-            .mode = claes_cipher_mode(stream->cipher, gcm->base.encrypting),
-            .hash_key = &gcm->hash_key,
-            .counter = message->counter,
-            .in = in + done,
-            .bytes = bytes - done < before_wrap ? bytes - done : (size_t)before_wrap,
-        };
-        request.out = out + done;
-        bool ran = claes_stream_run(stream, &request, &err) == CLAES_OK;
-        if (ran) {
-            claes_gcm_carry(&request, message->hash);
-            memcpy(message->hash, request.result, GCM_BLOCK);
-            message->counter = claes_gcm_count(message->counter, request.bytes / GCM_BLOCK);
-            done += request.bytes;
-        }
-        explicit_bzero(&request, sizeof request);
-        if (!ran) {
-            gcm->iv_state = GCM_IV_SPENT;
-            return claes_raise_error(gcm->base.provider, &err);
-        }
-    }
+    size_t iv_bytes = claes_gcm_iv_bytes(gcm);
+    if (!gcm->has_generator || gcm->routine == NULL || iv_bytes < EXPLICIT_BYTES)
+        return false;
+    claes_gcm_begin(gcm);
+    if (bytes == 0 || bytes > iv_bytes)
+        bytes = iv_bytes;
+    memcpy(out, gcm->iv + iv_bytes - bytes, bytes);
+    for (size_t i = 1; i <= EXPLICIT_BYTES && ++gcm->iv[iv_bytes - i] == 0; i++)
+        continue;
     return true;
 }
 
-bool claes_gcm_add_text(struct gcm_context *gcm, const uint8_t *in, uint8_t *out, size_t bytes)
+/* Begins a message whose IV ends as the sender says. */
+static bool complete_iv(struct gcm_context *gcm, const uint8_t *end, size_t bytes)
 {
-    struct gcm_message *message = &gcm->message;
-    struct claes_stream *stream = &gcm->base.stream;
-    if (bytes == 0)
-        return true;
-    if (bytes > MOST_TEXT_BYTES - message->text_bytes)
+    size_t iv_bytes = claes_gcm_iv_bytes(gcm);
+    if (!gcm->has_generator || gcm->routine == NULL || gcm->base.encrypting || bytes > iv_bytes)
         return false;
-    if (claes_overruns(in, out, bytes, 0))
-        in = memmove(out, in, bytes);
-    if (message->text_bytes == 0 && message->aad_bytes % GCM_BLOCK != 0)
-        hash_partial_block(gcm);
-
-    size_t used = message->text_bytes % GCM_BLOCK;
-    size_t head = head_of(used, bytes);
-    size_t tail = (bytes - head) % GCM_BLOCK;
-    size_t whole = bytes - head - tail;
-    message->text_bytes += bytes;
-    if (head > 0)
-        use_keystream(gcm, used, in, out, head);
-    if (claes_stream_is_large(stream, bytes)) {
-        if (!share_out(gcm, in + head, out + head, whole))
-            return false;
-    } else if (whole > 0) {
-        gcm->routine->run[gcm->base.encrypting ? CLAES_OP_ENCRYPT : CLAES_OP_DECRYPT](
-            &stream->key, &gcm->hash_key, message->hash, in + head, out + head, whole / GCM_BLOCK,
-            message->counter);
-        message->counter = claes_gcm_count(message->counter, whole / GCM_BLOCK);
-        stream->host_bytes += whole;
-    }
-    if (tail > 0)
-        begin_block(gcm, in + bytes - tail, out + bytes - tail, tail);
-    return true;
-}
-
-void claes_gcm_make_tag(struct gcm_context *gcm, uint8_t *tag)
-{
-    struct gcm_message *message = &gcm->message;
-    if ((message->text_bytes > 0 ? message->text_bytes : message->aad_bytes) % GCM_BLOCK != 0)
-        hash_partial_block(gcm);
-    hash_lengths(gcm, message->aad_bytes, message->text_bytes);
-    *(whole_block *)tag = *(whole_block *)message->hash ^ *(whole_block *)message->tag_mask;
-    wipe_message(message);
-    gcm->iv_state = GCM_IV_SPENT;
-}
-
-bool claes_gcm_check_tag(struct gcm_context *gcm, const uint8_t *tag, size_t bytes)
-{
-    uint8_t right[GCM_BLOCK];
-    claes_gcm_make_tag(gcm, right);
-    bool same = CRYPTO_memcmp(right, tag, bytes) == 0;
-    explicit_bzero(right, sizeof right);
-    return same;
-}
-
-static bool finish(struct gcm_context *gcm)
-{
-    if (gcm->base.encrypting) {
-        claes_gcm_make_tag(gcm, gcm->tag);
-        gcm->tag_bytes = GCM_BLOCK;
-        gcm->tag_state = GCM_TAG_MADE;
-        return true;
-    }
-    if (gcm->tag_state != GCM_TAG_GIVEN)
-        return claes_raise(gcm->base.provider, CLAES_R_TAG_NOT_SET, NULL);
-    gcm->tag_state = GCM_TAG_NONE;
-    return claes_gcm_check_tag(gcm, gcm->tag, gcm->tag_bytes);
-}
-
-static bool begin_if_possible(struct gcm_context *gcm)
-{
-    if (gcm->routine == NULL || gcm->iv_state == GCM_IV_SPENT)
-        return false;
-    if (gcm->iv_state == GCM_IV_NONE &&
-        !(gcm->base.encrypting && claes_gcm_iv_bytes(gcm) >= GCM_USUAL_IV &&
-          claes_gcm_draw_iv(gcm, 0)))
-        return false;
+    memmove(gcm->iv + iv_bytes - bytes, end, bytes);
     claes_gcm_begin(gcm);
     return true;
 }
 
-/* No input ends the message, and input without output is AAD. */
+/* The header's last two bytes give the record's length, where the tag must cover the payload's. */
+static bool expect_record(struct gcm_context *gcm, const uint8_t *header, size_t bytes)
+{
+    if (bytes != sizeof gcm->record_aad)
+        return false;
+    size_t length = (size_t)header[bytes - 2] << 8 | header[bytes - 1];
+    size_t overhead = gcm->base.encrypting ? EXPLICIT_BYTES : RECORD_OVERHEAD;
+    if (length < overhead)
+        return false;
+    memcpy(gcm->record_aad, header, bytes - 2);
+    gcm->record_aad[bytes - 2] = (uint8_t)((length - overhead) >> 8);
+    gcm->record_aad[bytes - 1] = (uint8_t)(length - overhead);
+    gcm->record_is_next = gcm->had_record = true;
+    return true;
+}
+
+static bool run_record(struct gcm_context *gcm, uint8_t *record, size_t payload_bytes)
+{
+    uint8_t *payload = record + EXPLICIT_BYTES;
+    bool sealing = gcm->base.encrypting;
+    if (!(sealing ? generate_iv(gcm, record, EXPLICIT_BYTES)
+                  : complete_iv(gcm, record, EXPLICIT_BYTES)))
+        return false;
+    bool done = claes_gcm_add_aad(gcm, gcm->record_aad, sizeof gcm->record_aad) &&
+                claes_gcm_add_text(gcm, payload, payload, payload_bytes);
+    if (sealing) {
+        if (done)
+            claes_gcm_make_tag(gcm, payload + payload_bytes);
+        return done;
+    }
+    if (done && claes_gcm_check_tag(gcm, payload + payload_bytes, GCM_BLOCK))
+        return true;
+    explicit_bzero(payload, payload_bytes);
+    return false;
+}
+
+/* Seals or opens one record in place: the IV's explicit part, the payload and the tag. */
+static __attribute__((noinline)) bool take_record(struct gcm_context *gcm, uint8_t *out,
+                                                  size_t *out_bytes, const uint8_t *in,
+                                                  size_t bytes)
+{
+    bool done = out != NULL && out == in && bytes >= RECORD_OVERHEAD &&
+                run_record(gcm, out, bytes - RECORD_OVERHEAD);
+    gcm->record_is_next = false;
+    gcm->iv_state = GCM_IV_SPENT;
+    *out_bytes = !done ? 0 : gcm->base.encrypting ? bytes : bytes - RECORD_OVERHEAD;
+    return done;
+}
+
 static bool step(struct gcm_context *gcm, uint8_t *out, size_t *out_bytes, const uint8_t *in,
                  size_t bytes)
 {
-    *out_bytes = 0;
-    if (gcm->record_is_next)
-        return claes_gcm_record(gcm, out, out_bytes, in, bytes);
-    if (gcm->iv_state != GCM_IV_IN_USE && !begin_if_possible(gcm))
-        return false;
-    if (in == NULL)
-        return finish(gcm);
-    if (!(out == NULL ? claes_gcm_add_aad(gcm, in, bytes)
-                      : claes_gcm_add_text(gcm, in, out, bytes)))
-        return false;
-    *out_bytes = bytes;
-    return true;
+    return gcm->record_is_next ? take_record(gcm, out, out_bytes, in, bytes)
+                               : claes_gcm_step(gcm, out, out_bytes, in, bytes);
 }
 
 static int gcm_update(void *cctx, unsigned char *out, size_t *outl, size_t outsize,
@@ -351,18 +144,169 @@ static int gcm_cipher(void *cctx, unsigned char *out, size_t *outl, size_t outsi
     return 1;
 }
 
+static bool refuse(const struct gcm_context *gcm, enum claes_reason reason, const OSSL_PARAM *param)
+{
+    return claes_raise(gcm->base.provider, reason, param->key);
+}
+
+static bool has_octets(const OSSL_PARAM *param)
+{
+    return param->data_type == OSSL_PARAM_OCTET_STRING && param->data != NULL;
+}
+
+static bool get_size(const struct gcm_context *gcm, OSSL_PARAM *param, size_t size)
+{
+    return OSSL_PARAM_set_size_t(param, size) || refuse(gcm, CLAES_R_PARAMETER_NOT_SET, param);
+}
+
+static bool get_tag(const struct gcm_context *gcm, OSSL_PARAM *param)
+{
+    size_t bytes = param->data != NULL ? param->data_size : GCM_BLOCK;
+    if (!gcm->base.encrypting || gcm->tag_state != GCM_TAG_MADE || gcm->iv_state != GCM_IV_SPENT)
+        return refuse(gcm, CLAES_R_INVALID_TAG, param);
+    if (bytes == 0 || bytes > GCM_BLOCK)
+        return refuse(gcm, CLAES_R_INVALID_TAG, param);
+    if (bytes == GCM_BLOCK && has_octets(param)) { /* The common case, without a call. */
+        memcpy(param->data, gcm->tag, GCM_BLOCK);
+        param->return_size = GCM_BLOCK;
+        return true;
+    }
+    return OSSL_PARAM_set_octet_string(param, gcm->tag, bytes) ||
+           refuse(gcm, CLAES_R_PARAMETER_NOT_SET, param);
+}
+
+/* From OpenSSL 4 on, asking for an IV that encryption would draw draws it. */
+static bool get_iv(struct gcm_context *gcm, OSSL_PARAM *param)
+{
+    size_t bytes = claes_gcm_iv_bytes(gcm);
+    if (gcm->iv_state == GCM_IV_NONE &&
+        !(OPENSSL_version_major() >= 4 && gcm->base.encrypting && !gcm->record_is_next &&
+          bytes >= GCM_USUAL_IV && claes_gcm_draw_iv(gcm, 0)))
+        return false;
+    if (param->data != NULL && param->data_size < bytes)
+        return refuse(gcm, CLAES_R_IV_LENGTH, param);
+    return claes_param_set_octets(param, gcm->iv, bytes) ||
+           refuse(gcm, CLAES_R_PARAMETER_NOT_SET, param);
+}
+
+static bool gcm_get_param(struct claes_context *context, OSSL_PARAM *param)
+{
+    struct gcm_context *gcm = (struct gcm_context *)context;
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TAG))
+        return get_tag(gcm, param);
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_IVLEN))
+        return get_size(gcm, param, claes_gcm_iv_bytes(gcm));
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_KEYLEN))
+        return get_size(gcm, param, context->stream.cipher->algorithm->key_bytes);
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TLS1_AAD_PAD))
+        return get_size(gcm, param, gcm->had_record ? GCM_BLOCK : 0);
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TLS1_GET_IV_GEN))
+        return has_octets(param) && generate_iv(gcm, param->data, param->data_size);
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TAGLEN))
+        return get_size(gcm, param, gcm->tag_bytes != 0 ? gcm->tag_bytes : GCM_BLOCK);
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_IV) ||
+        claes_param_is(param, OSSL_CIPHER_PARAM_UPDATED_IV))
+        return get_iv(gcm, param);
+    if (claes_param_is(param, IV_GENERATED))
+        return get_size(gcm, param, gcm->iv_is_random);
+    return true;
+}
+
+static bool set_tag(struct gcm_context *gcm, const OSSL_PARAM *param)
+{
+    if (!has_octets(param) || param->data_size > GCM_BLOCK)
+        return refuse(gcm, CLAES_R_BAD_PARAMETER, param);
+    if (gcm->base.encrypting || param->data_size == 0)
+        return refuse(gcm, CLAES_R_INVALID_TAG, param);
+    if (param->data_size == GCM_BLOCK) /* The common case, without a call. */
+        memcpy(gcm->tag, param->data, GCM_BLOCK);
+    else
+        memcpy(gcm->tag, param->data, param->data_size);
+    gcm->tag_bytes = param->data_size;
+    gcm->tag_state = GCM_TAG_GIVEN;
+    return true;
+}
+
+static bool set_iv_length(struct gcm_context *gcm, const OSSL_PARAM *param)
+{
+    size_t bytes;
+    if (!OSSL_PARAM_get_size_t(param, &bytes))
+        return refuse(gcm, CLAES_R_BAD_PARAMETER, param);
+    if (bytes == 0 || bytes > GCM_LONGEST_IV)
+        return refuse(gcm, CLAES_R_IV_LENGTH, param);
+    if (bytes != claes_gcm_iv_bytes(gcm) && gcm->iv_state != GCM_IV_NONE)
+        gcm->iv_state = GCM_IV_SPENT;
+    gcm->iv_bytes = bytes;
+    return true;
+}
+
+static bool gcm_set_param(struct claes_context *context, const OSSL_PARAM *param)
+{
+    struct gcm_context *gcm = (struct gcm_context *)context;
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TAG))
+        return set_tag(gcm, param);
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_IVLEN))
+        return set_iv_length(gcm, param);
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TLS1_AAD)) {
+        if (!has_octets(param))
+            return refuse(gcm, CLAES_R_BAD_PARAMETER, param);
+        return expect_record(gcm, param->data, param->data_size) ||
+               refuse(gcm, CLAES_R_INVALID_AAD, param);
+    }
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TLS1_IV_FIXED))
+        return (has_octets(param) && start_generator(gcm, param->data, param->data_size)) ||
+               refuse(gcm, CLAES_R_BAD_PARAMETER, param);
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TLS1_SET_IV_INV))
+        return has_octets(param) && complete_iv(gcm, param->data, param->data_size);
+    return true;
+}
+
+static const OSSL_PARAM *gcm_gettable(void *cctx, void *provctx)
+{
+    static const OSSL_PARAM params[] = {
+        OSSL_PARAM_size_t(OSSL_CIPHER_PARAM_IVLEN, NULL),
+        OSSL_PARAM_size_t(OSSL_CIPHER_PARAM_KEYLEN, NULL),
+        OSSL_PARAM_size_t(OSSL_CIPHER_PARAM_AEAD_TAGLEN, NULL),
+        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_IV, NULL, 0),
+        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_UPDATED_IV, NULL, 0),
+        OSSL_PARAM_size_t(OSSL_CIPHER_PARAM_AEAD_TLS1_AAD_PAD, NULL),
+        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, NULL, 0),
+        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TLS1_GET_IV_GEN, NULL, 0),
+        OSSL_PARAM_uint(IV_GENERATED, NULL),
+        OSSL_PARAM_END,
+    };
+    (void)cctx;
+    (void)provctx;
+    return params;
+}
+
+static const OSSL_PARAM *gcm_settable(void *cctx, void *provctx)
+{
+    static const OSSL_PARAM params[] = {
+        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, NULL, 0),
+        OSSL_PARAM_size_t(OSSL_CIPHER_PARAM_AEAD_IVLEN, NULL),
+        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TLS1_AAD, NULL, 0),
+        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TLS1_IV_FIXED, NULL, 0),
+        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TLS1_SET_IV_INV, NULL, 0),
+        OSSL_PARAM_END,
+    };
+    (void)cctx;
+    (void)provctx;
+    return params;
+}
+
 const struct claes_context_type claes_gcm_context_type = {
     .context_bytes = sizeof(struct gcm_context),
     .evp_mode = EVP_CIPH_GCM_MODE,
     .any_length = true,
     .aead = true,
     .custom_iv = true,
-    .init = gcm_init,
+    .init = claes_gcm_init,
     .update = gcm_update,
     .final = gcm_final,
     .cipher = gcm_cipher,
-    .get_param = claes_gcm_get_param,
-    .set_param = claes_gcm_set_param,
-    .gettable = claes_gcm_gettable,
-    .settable = claes_gcm_settable,
+    .get_param = gcm_get_param,
+    .set_param = gcm_set_param,
+    .gettable = gcm_gettable,
+    .settable = gcm_settable,
 };

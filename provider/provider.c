@@ -1,9 +1,9 @@
-/* Loading and unloading, and the provider's own parameters. */
 #include "provider/provider.h"
 
 #include "engine_core/base/log.h"
 #include "engine_core/base/util.h"
 #include "engine_core/engine.h"
+#include "provider/algorithms.h"
 #include "provider/claes.h"
 #include "provider/default_provider.h"
 #include "provider/key_objects.h"

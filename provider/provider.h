@@ -1,37 +1,11 @@
-/* One loaded instance of the provider. */
+/* Loading and unloading, and the provider's own parameters. */
 #ifndef CLAES_PROVIDER_H
 #define CLAES_PROVIDER_H
 
-#include "engine_core/engine.h"
-#include "engine_core/settings.h"
-#include "provider/algorithms.h"
+#include "provider/instance.h"
 
-#include <openssl/core_dispatch.h>
-#include <stdatomic.h>
-
-/* Whether claes loads the default provider; see default_provider.h. */
-enum claes_default_state {
-    CLAES_DEFAULT_UNDECIDED,
-    CLAES_DEFAULT_NOT_NEEDED,
-    CLAES_DEFAULT_NEEDED,
-    CLAES_DEFAULT_LOADED
-};
-
-struct claes_provider {
-    struct claes_engine *engine;
-    const OSSL_CORE_HANDLE *handle;
-    OSSL_FUNC_core_new_error_fn *new_error;
-    OSSL_FUNC_core_vset_error_fn *vset_error;
-    OSSL_FUNC_core_get_libctx_fn *get_libctx;
-    _Atomic enum claes_default_state default_state;
-    /* A bit for each operation whose fetches already find the default provider's algorithms. */
-    _Atomic uint64_t refetched_operations;
-    _Atomic uint64_t reported_direct_bytes; /* How many of the engine's usage.c has counted. */
-    struct claes_cipher_list ciphers;
-};
-
-/* What OSSL_provider_init calls. Its provider context is the struct above. The settings come from
- * the provider's config section and the CLAES_* variables. */
+/* What OSSL_provider_init calls. Its provider context is a struct claes_provider. The settings come
+ * from the provider's config section and the CLAES_* variables. */
 OSSL_provider_init_fn claes_provider_init;
 
 /* The same, but that `settings` are used instead unless they are NULL. */

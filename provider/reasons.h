@@ -2,7 +2,7 @@
 #ifndef CLAES_REASONS_H
 #define CLAES_REASONS_H
 
-#include "provider/provider.h"
+#include "provider/instance.h"
 
 #include <openssl/proverr.h>
 

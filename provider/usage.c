@@ -3,7 +3,6 @@
 #include "engine_core/base/clock.h"
 #include "engine_core/base/log.h"
 #include "provider/context.h"
-#include "provider/provider.h"
 #include "provider/usage_table.h"
 
 #include <errno.h>

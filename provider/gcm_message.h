@@ -1,10 +1,9 @@
-/* The GCM context. gcm.c runs its messages; gcm_parameters.c has its parameters, the IV generator
- * and TLS 1.2's records.
+/* The GCM context, and a message in it from its IV to its tag.
  *
  * Where the default provider fails without a reason, as for a wrong tag, so does this: DTLS and
  * QUIC drop a forged packet and go on, and would take an entry on the error stack as fatal. */
-#ifndef CLAES_PROVIDER_GCM_H
-#define CLAES_PROVIDER_GCM_H
+#ifndef CLAES_GCM_MESSAGE_H
+#define CLAES_GCM_MESSAGE_H
 
 #include "provider/context.h"
 
@@ -48,6 +47,9 @@ static inline size_t claes_gcm_iv_bytes(const struct gcm_context *gcm)
     return gcm->iv_bytes != 0 ? gcm->iv_bytes : GCM_USUAL_IV;
 }
 
+int claes_gcm_init(struct claes_context *context, const uint8_t *key, size_t key_bytes,
+                   const uint8_t *iv, size_t iv_bytes);
+
 /* Fills the IV from `offset` on with random bytes, and makes it ready. */
 bool claes_gcm_draw_iv(struct gcm_context *gcm, size_t offset);
 
@@ -60,13 +62,8 @@ bool claes_gcm_add_text(struct gcm_context *gcm, const uint8_t *in, uint8_t *out
 void claes_gcm_make_tag(struct gcm_context *gcm, uint8_t *tag);
 bool claes_gcm_check_tag(struct gcm_context *gcm, const uint8_t *tag, size_t bytes);
 
-/* Seals or opens one record in place: the IV's explicit part, the payload and the tag. */
-bool claes_gcm_record(struct gcm_context *gcm, uint8_t *out, size_t *out_bytes, const uint8_t *in,
-                      size_t bytes);
-
-bool claes_gcm_get_param(struct claes_context *context, OSSL_PARAM *param);
-bool claes_gcm_set_param(struct claes_context *context, const OSSL_PARAM *param);
-OSSL_FUNC_cipher_gettable_ctx_params_fn claes_gcm_gettable;
-OSSL_FUNC_cipher_settable_ctx_params_fn claes_gcm_settable;
+/* Takes the next of those steps. No input ends the message, and input without output is AAD. */
+bool claes_gcm_step(struct gcm_context *gcm, uint8_t *out, size_t *out_bytes, const uint8_t *in,
+                    size_t bytes);
 
 #endif
