@@ -29,14 +29,21 @@ static void make_libctx(void)
         OSSL_LIB_CTX_free(made);
 }
 
-static size_t password_header_bytes(const struct claes_secret *secret)
+enum header_kind { KEY_HEADER, PASSWORD_HEADER };
+
+/* The only place that tells the kinds apart. claes_sealed_size takes NULL for a key. */
+static enum header_kind kind_for(const struct claes_secret *secret)
 {
-    return secret != NULL && secret->key == NULL ? CLAES_PASSWORD_HEADER_BYTES : 0;
+    return secret == NULL || secret->key != NULL ? KEY_HEADER : PASSWORD_HEADER;
 }
+
+/* What a kind puts before the salt. */
+static const size_t prefix_bytes[] = {
+    [KEY_HEADER] = 0, [PASSWORD_HEADER] = CLAES_PASSWORD_HEADER_BYTES};
 
 size_t claes_header_bytes(const struct claes_secret *secret)
 {
-    return password_header_bytes(secret) + CLAES_SALT_BYTES + CLAES_COMMITMENT_BYTES;
+    return prefix_bytes[kind_for(secret)] + CLAES_SALT_BYTES + CLAES_COMMITMENT_BYTES;
 }
 
 /* As the configuration has it, or as the program has set it since. */
@@ -55,10 +62,10 @@ enum claes_seal_status claes_secret_check(const struct claes_secret *secret,
 {
     if (secret == NULL || (secret->key == NULL) == (secret->password == NULL))
         return claes_refuse(error, CLAES_SEAL_INVALID, "give either a key or a password");
-    if (secret->key != NULL && secret->key_bytes != 16 && secret->key_bytes != 32)
+    if (kind_for(secret) == KEY_HEADER && secret->key_bytes != 16 && secret->key_bytes != 32)
         return claes_refuse(error, CLAES_SEAL_INVALID, "a key has 16 or 32 bytes, not %zu",
                             secret->key_bytes);
-    if (secret->key == NULL && secret->password_bytes == 0)
+    if (kind_for(secret) == PASSWORD_HEADER && secret->password_bytes == 0)
         return claes_refuse(error, CLAES_SEAL_INVALID, "the password is empty");
     if (secret->context == NULL && secret->context_bytes != 0)
         return claes_refuse(error, CLAES_SEAL_INVALID, "the context is NULL, but has a length");
@@ -115,25 +122,26 @@ static enum claes_seal_status derive(const struct claes_secret *secret, const ui
 {
     static const char label_128[] = "c2sp.org/chunked-encryption@v1+AEAD_AES_128_GCM";
     static const char label_256[] = "c2sp.org/chunked-encryption@v1+AEAD_AES_256_GCM";
-    size_t own = password_header_bytes(secret);
-    size_t key_bytes = own != 0 ? PASSWORD_KEY_BYTES : secret->key_bytes;
-    size_t info_bytes = sizeof label_128 + CLAES_SALT_BYTES + own + secret->context_bytes;
+    enum header_kind kind = kind_for(secret);
+    size_t prefix = prefix_bytes[kind];
+    size_t key_bytes = kind == PASSWORD_HEADER ? PASSWORD_KEY_BYTES : secret->key_bytes;
+    size_t info_bytes = sizeof label_128 + CLAES_SALT_BYTES + prefix + secret->context_bytes;
     uint8_t *info = OPENSSL_malloc(info_bytes);
     if (info == NULL)
         return claes_cannot(error, "derive", "the key", ENOMEM);
     uint8_t *next = mempcpy(info, key_bytes == 16 ? label_128 : label_256, sizeof label_128);
-    next = mempcpy(next, header + own, CLAES_SALT_BYTES);
-    next = mempcpy(next, header, own);
+    next = mempcpy(next, header + prefix, CLAES_SALT_BYTES);
+    next = mempcpy(next, header, prefix);
     if (secret->context_bytes != 0)
         memcpy(next, secret->context, secret->context_bytes);
 
     uint8_t stretched[PASSWORD_KEY_BYTES];
     uint8_t derived[sizeof key->key + CLAES_NONCE_BYTES + CLAES_COMMITMENT_BYTES];
     enum claes_seal_status status =
-        own != 0 ? stretch(secret, header, stretched, error) : CLAES_SEAL_OK;
+        kind == PASSWORD_HEADER ? stretch(secret, header, stretched, error) : CLAES_SEAL_OK;
     if (status == CLAES_SEAL_OK &&
-        !hkdf_expand(own != 0 ? stretched : secret->key, key_bytes, info, info_bytes, derived,
-                     key_bytes + CLAES_NONCE_BYTES + CLAES_COMMITMENT_BYTES))
+        !hkdf_expand(kind == PASSWORD_HEADER ? stretched : secret->key, key_bytes, info, info_bytes,
+                     derived, key_bytes + CLAES_NONCE_BYTES + CLAES_COMMITMENT_BYTES))
         status = claes_cannot(error, "derive", "the key", ENOMEM);
     if (status == CLAES_SEAL_OK) {
         key->key_bytes = key_bytes;
@@ -167,22 +175,23 @@ enum claes_seal_status claes_header_make(const struct claes_secret *secret, uint
                                          struct claes_seal_error *error)
 {
     uint8_t salts[CLAES_SALT_BYTES + CLAES_PASSWORD_SALT_BYTES];
-    size_t own = password_header_bytes(secret);
-    if (own != 0 && claes_is_armor_line(secret->password, secret->password_bytes))
+    enum header_kind kind = kind_for(secret);
+    size_t prefix = prefix_bytes[kind];
+    if (kind == PASSWORD_HEADER && claes_is_armor_line(secret->password, secret->password_bytes))
         return claes_refuse(error, CLAES_SEAL_INVALID,
                             "the password is the -----BEGIN line of a PEM file, which is public. "
                             "Make a key with `claes keygen`");
-    if (own != 0 && claes_is_blank(secret->password, secret->password_bytes))
+    if (kind == PASSWORD_HEADER && claes_is_blank(secret->password, secret->password_bytes))
         return claes_refuse(error, CLAES_SEAL_INVALID,
                             "the password is blank, which is as good as an empty one");
     /* A salt that comes twice repeats every nonce. A generator in the process would give it again
      * in a copy of the process that has the same id, such as a restored snapshot. */
     if (getentropy(salts, sizeof salts) != 0)
         return claes_cannot(error, "draw", "a random salt", errno);
-    if (own != 0)
+    if (kind == PASSWORD_HEADER)
         claes_password_header_make(header, salts + CLAES_SALT_BYTES);
-    memcpy(header + own, salts, CLAES_SALT_BYTES);
-    return derive_apart(secret, header, key, header + own + CLAES_SALT_BYTES, error);
+    memcpy(header + prefix, salts, CLAES_SALT_BYTES);
+    return derive_apart(secret, header, key, header + prefix + CLAES_SALT_BYTES, error);
 }
 
 /* For a header that is short, or does not fit the secret. */
@@ -192,14 +201,15 @@ static enum claes_seal_status explain(const struct claes_secret *secret, const u
     struct claes_scrypt scrypt;
     if (bytes == 0)
         return claes_refuse(error, CLAES_SEAL_CUT, "the file is empty");
-    const char *kind =
+    enum header_kind kind = kind_for(secret);
+    const char *other =
         claes_has_password_header(header, bytes) ? NULL : claes_other_kind(header, bytes);
-    if (kind != NULL)
-        return claes_refuse(error, CLAES_SEAL_WRONG_KEY, "the file is not sealed: it is %s", kind);
-    if (secret->key != NULL && claes_has_password_header(header, bytes))
+    if (other != NULL)
+        return claes_refuse(error, CLAES_SEAL_WRONG_KEY, "the file is not sealed: it is %s", other);
+    if (kind == KEY_HEADER && claes_has_password_header(header, bytes))
         return claes_refuse(error, CLAES_SEAL_WRONG_KEY,
                             "the file is sealed with a password, not with a key");
-    if (secret->key == NULL) {
+    if (kind == PASSWORD_HEADER) {
         enum claes_seal_status status = claes_password_header_parse(header, bytes, &scrypt, error);
         if (status != CLAES_SEAL_OK)
             return status;
@@ -207,11 +217,10 @@ static enum claes_seal_status explain(const struct claes_secret *secret, const u
     if (bytes < claes_header_bytes(secret))
         return claes_refuse_at(error, CLAES_SEAL_CUT, bytes,
                                "the file is cut: it ends in its header, after %zu bytes", bytes);
-    enum claes_seal_status status =
-        claes_refuse(error, CLAES_SEAL_WRONG_KEY, "%s",
-                     secret->key != NULL
-                         ? "wrong key or context, or the header is damaged or not a sealed file's"
-                         : "wrong password or context, or the header is damaged");
+    enum claes_seal_status status = claes_refuse(
+        error, CLAES_SEAL_WRONG_KEY, "%s",
+        kind == KEY_HEADER ? "wrong key or context, or the header is damaged or not a sealed file's"
+                           : "wrong password or context, or the header is damaged");
     claes_add_oddities(secret, error);
     return status;
 }
@@ -221,7 +230,7 @@ enum claes_seal_status claes_header_open(const struct claes_secret *secret, cons
                                          struct claes_seal_error *error)
 {
     if (bytes < claes_header_bytes(secret) ||
-        (secret->key == NULL && !claes_has_password_header(header, bytes)))
+        (kind_for(secret) == PASSWORD_HEADER && !claes_has_password_header(header, bytes)))
         return explain(secret, header, bytes, error);
 
     uint8_t commitment[CLAES_COMMITMENT_BYTES];

@@ -104,7 +104,8 @@ static const char *oddity(const uint8_t *text, size_t bytes)
 
 void claes_add_oddities(const struct claes_secret *secret, struct claes_seal_error *error)
 {
-    const char *odd = secret->key == NULL ? oddity(secret->password, secret->password_bytes) : NULL;
+    const char *odd =
+        secret->password != NULL ? oddity(secret->password, secret->password_bytes) : NULL;
     if (odd != NULL)
         claes_add(error, ". The password %s", odd);
     if ((odd = oddity(secret->context, secret->context_bytes)) != NULL)

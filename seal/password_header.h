@@ -1,4 +1,4 @@
-/* What precedes the message in a file that is sealed under a password; docs/sealed-format.md. */
+/* The first bytes of a file that is sealed under a password; docs/sealed-format.md. */
 #ifndef CLAES_SEAL_PASSWORD_HEADER_H
 #define CLAES_SEAL_PASSWORD_HEADER_H
 

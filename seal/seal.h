@@ -1,4 +1,4 @@
-/* libclaes: sealed files. Under a key, a sealed file is a message of c2sp.org/chunked-encryption.
+/* libclaes: sealed files. Under a key, a sealed file is that of c2sp.org/chunked-encryption.
  * No call writes or returns a byte of plaintext that has not been authenticated.
  *
  * Every call is thread-safe, but for those that free. Each returns CLAES_SEAL_OK, or else a status

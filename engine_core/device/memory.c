@@ -140,15 +140,15 @@ static void wipe(uint8_t *base, size_t bytes)
     size_t page = claes_page_bytes();
     unsigned char resident[512];
     for (size_t done = 0; done < bytes;) {
-        size_t batch = claes_min(bytes - done, sizeof resident * page);
-        if (mincore(base + done, batch, resident) != 0)
+        size_t stretch = claes_min(bytes - done, sizeof resident * page);
+        if (mincore(base + done, stretch, resident) != 0)
             memset(resident, 1, sizeof resident);
-        for (size_t i = 0; i * page < batch; i++) {
+        for (size_t i = 0; i * page < stretch; i++) {
             uint8_t *start = base + done + i * page;
             if ((resident[i] & 1) != 0 && (*start != 0 || memcmp(start, start + 1, page - 1) != 0))
                 explicit_bzero(start, page);
         }
-        done += batch;
+        done += stretch;
     }
 }
 

@@ -11,13 +11,13 @@
 static const size_t budget = 128 * CLAES_MIB;
 
 void claes_slots_init(struct claes_slots *slots, struct claes_cl_context *context,
-                      size_t chunk_size)
+                      size_t batch_bytes)
 {
     const struct claes_device_info *info = claes_cl_info(context);
     size_t room = (size_t)(info->global_bytes / 4 < budget ? info->global_bytes / 4 : budget);
     memset(slots, 0, sizeof *slots);
     slots->context = context;
-    slots->capacity = chunk_size == CLAES_SIZE_AUTO ? CLAES_AUTO_BATCH : chunk_size;
+    slots->capacity = batch_bytes == CLAES_SIZE_AUTO ? CLAES_AUTO_BATCH : batch_bytes;
     slots->count = claes_clamp(room / slots->capacity, 2, CLAES_MAX_SLOTS);
     pthread_mutex_init(&slots->lock, NULL);
     pthread_cond_init(&slots->changed, NULL);

@@ -51,7 +51,7 @@ struct claes_slots {
 
 /* Slots get their resources at first use. */
 void claes_slots_init(struct claes_slots *slots, struct claes_cl_context *context,
-                      size_t chunk_size);
+                      size_t batch_bytes);
 void claes_slots_release(struct claes_slots *slots);
 
 /* From now on no slot is handed out, and those who wait get none. */

@@ -114,7 +114,7 @@ uint64_t claes_pages_expected(const struct claes_piece *piece, size_t phase)
 {
     uint8_t blocks[STEPS_AHEAD * CLAES_MAX_BLOCK];
     uint64_t digest = 0;
-    /* In batches, so that the blocks' rounds overlap. */
+    /* Many at once, so that the blocks' rounds overlap. */
     for (size_t at = phase; at < piece->bytes;) {
         struct claes_spots spots = {at, STEP, 0};
         for (; spots.count < STEPS_AHEAD && at < piece->bytes; spots.count++, at += STEP)

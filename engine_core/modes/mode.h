@@ -20,7 +20,7 @@ struct claes_request {
     /* For chunks.h. */
     uint64_t first_chunk;
     size_t padding; /* Bytes at the end that only fill the last block. */
-    uint8_t *tags;  /* Gets one for each message, unless it is NULL. */
+    uint8_t *tags;  /* Gets one for each chunk, unless it is NULL. */
 };
 
 struct claes_piece {

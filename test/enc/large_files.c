@@ -16,7 +16,7 @@
 
 #define CHECK(condition) check(condition, #condition)
 
-enum { CHUNK_BYTES = 1 << 20 };
+enum { BATCH_BYTES = 1 << 20 };
 
 static const uint8_t mark[] = "far into the file";
 
@@ -80,7 +80,7 @@ ssize_t sendfile(int out_fd, int in_fd, off_t *offset, size_t count)
     return (ssize_t)count;
 }
 
-/* Makes the file "large", which has the mark at the start of its last chunk but one. */
+/* Makes the file "large", which has the mark at the start of its last batch but one. */
 static void writes(uint64_t size)
 {
     struct claes_target *target = NULL;
@@ -88,7 +88,7 @@ static void writes(uint64_t size)
     CHECK(claes_target_open("large", -1, 0, &target, NULL) == CLAES_SEAL_OK);
     int fd = claes_target_facts(target).fd;
     CHECK(ftruncate(fd, (off_t)size) == 0);
-    CHECK(lseek(fd, (off_t)(size - 2ULL * CHUNK_BYTES), SEEK_SET) > 0);
+    CHECK(lseek(fd, (off_t)(size - 2ULL * BATCH_BYTES), SEEK_SET) > 0);
     CHECK(claes_target_write(target, mark, sizeof mark, NULL) == CLAES_SEAL_OK);
     CHECK(claes_target_finish(target, size, NULL) == CLAES_SEAL_OK);
     CHECK(claes_target_commit(target, NULL) == CLAES_SEAL_OK);
@@ -97,16 +97,16 @@ static void writes(uint64_t size)
 
 static void reads(uint64_t size)
 {
-    static uint8_t data[CHUNK_BYTES];
-    struct io_chunk chunk = {.data = data};
+    static uint8_t data[BATCH_BYTES];
+    struct io_batch batch = {.data = data};
     struct io_input input;
     atomic_bool stop = false;
 
     CHECK(io_input_open(&input, "large"));
     CHECK(io_input_remaining(&input) == size);
-    while (io_input_remaining(&input) > CHUNK_BYTES)
-        CHECK(io_input_claim(&input, &chunk, CHUNK_BYTES, &stop));
-    CHECK(io_input_fetch(&input, &chunk, &stop));
+    while (io_input_remaining(&input) > BATCH_BYTES)
+        CHECK(io_input_claim(&input, &batch, BATCH_BYTES, &stop));
+    CHECK(io_input_fetch(&input, &batch, &stop));
     CHECK(memcmp(data, mark, sizeof mark) == 0);
     io_input_close(&input);
 }

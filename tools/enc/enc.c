@@ -2,7 +2,7 @@
 #include "tools/common/format.h"
 #include "tools/common/messages.h"
 #include "tools/enc/catalog.h"
-#include "tools/enc/message.h"
+#include "tools/enc/one_update.h"
 #include "tools/enc/pipeline.h"
 
 #include <inttypes.h>
@@ -45,10 +45,10 @@ static bool write_result(struct enc_job *job, unsigned cores)
     if (options->base64 && !options->decrypt &&
         (job->encoder = enc_base64_encoder_new(&job->output, options->one_line)) == NULL)
         return false;
-    bool ok =
-        (options->decrypt || enc_job_write(job, header->bytes, header->length)) &&
-        (enc_is_one_message(job->cipher) ? enc_message_run(job) : enc_pipeline_run(job, cores)) &&
-        (job->encoder == NULL || enc_base64_finish(job->encoder));
+    bool ok = (options->decrypt || enc_job_write(job, header->bytes, header->length)) &&
+              (enc_needs_one_update(job->cipher) ? enc_one_update_run(job)
+                                                 : enc_pipeline_run(job, cores)) &&
+              (job->encoder == NULL || enc_base64_finish(job->encoder));
     enc_base64_encoder_free(job->encoder);
     return ok;
 }

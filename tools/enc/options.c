@@ -41,7 +41,7 @@ void enc_print_help(void)
            "  -nopad        ECB or CBC without PKCS#7 padding: the input must be whole blocks\n"
            "  -a            Write base64, or with -d read it (also -base64)\n"
            "  -A            Write the base64 as one line\n"
-           "  -bufsize N    Work in chunks of at most N bytes (or Nk), in steps of 64 KiB\n"
+           "  -bufsize N    Work in batches of at most N bytes (or Nk), in steps of 64 KiB\n"
            "  -v            Report the bytes read and written (also -debug)\n\n"
            "Password (asked for at the terminal when there is no -pass, -k, -kfile or -K):\n"
            "  -pass SOURCE  pass:TEXT, env:VARIABLE, file:PATH, fd:NUMBER or stdin\n"

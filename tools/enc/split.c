@@ -25,12 +25,12 @@ enum enc_split enc_split_of(const EVP_CIPHER *cipher, bool decrypt)
 }
 
 void enc_split_advance(enum enc_split split, uint8_t *iv, size_t iv_bytes,
-                       const struct io_chunk *chunk)
+                       const struct io_batch *batch)
 {
     if (split == ENC_SPLIT_LAST_BLOCK) {
-        memcpy(iv, chunk->data + chunk->bytes - iv_bytes, iv_bytes);
+        memcpy(iv, batch->data + batch->bytes - iv_bytes, iv_bytes);
     } else if (split == ENC_SPLIT_COUNTER) { /* The whole IV is one big-endian number. */
-        size_t carry = chunk->bytes / iv_bytes;
+        size_t carry = batch->bytes / iv_bytes;
         for (size_t i = iv_bytes; i-- > 0; carry >>= 8) {
             carry += iv[i];
             iv[i] = (uint8_t)carry;

@@ -12,7 +12,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#define GATHER_SECONDS 0.1 /* How long a slow stream's bytes wait for a chunk to fill. */
+#define GATHER_SECONDS 0.1 /* How long a slow stream's bytes wait for a batch to fill. */
 
 enum { POLL_MS = 50, PIPE_BYTES = 1 << 20 };
 
@@ -87,28 +87,28 @@ void io_input_set_filter(struct io_input *input, struct io_filter *filter)
     input->seekable = false;
 }
 
-/* Waits a moment for the descriptor, and adds what it has to the chunk. */
-static bool read_some(struct io_input *input, struct io_chunk *chunk, size_t room)
+/* Waits a moment for the descriptor, and adds what it has to the batch. */
+static bool read_some(struct io_input *input, struct io_batch *batch, size_t room)
 {
     struct pollfd wanted = {.fd = input->fd, .events = POLLIN};
 
     if (TEMP_FAILURE_RETRY(poll(&wanted, 1, POLL_MS)) == 0)
         return true;
-    ssize_t got = read(input->fd, chunk->data + chunk->bytes, room - chunk->bytes);
+    ssize_t got = read(input->fd, batch->data + batch->bytes, room - batch->bytes);
     if (got < 0)
         return errno == EINTR || errno == EAGAIN || unreadable(input, errno);
-    chunk->bytes += (size_t)got;
-    chunk->last = got == 0;
+    batch->bytes += (size_t)got;
+    batch->last = got == 0;
     input->bytes_read += (size_t)got;
     return true;
 }
 
-static bool filter_some(struct io_input *input, struct io_chunk *chunk, size_t room)
+static bool filter_some(struct io_input *input, struct io_batch *batch, size_t room)
 {
     struct io_filter *filter = input->filter;
 
     if (filter->taken == filter->ready_bytes && !filter->ended) {
-        struct io_chunk raw = {.data = filter->raw};
+        struct io_batch raw = {.data = filter->raw};
 
         filter->taken = filter->ready_bytes = 0;
         if (!read_some(input, &raw, sizeof filter->raw) ||
@@ -116,32 +116,32 @@ static bool filter_some(struct io_input *input, struct io_chunk *chunk, size_t r
             return false;
         filter->ended = raw.last;
     }
-    size_t bytes = claes_min(filter->ready_bytes - filter->taken, room - chunk->bytes);
-    memcpy(chunk->data + chunk->bytes, filter->ready + filter->taken, bytes);
+    size_t bytes = claes_min(filter->ready_bytes - filter->taken, room - batch->bytes);
+    memcpy(batch->data + batch->bytes, filter->ready + filter->taken, bytes);
     filter->taken += bytes;
-    chunk->bytes += bytes;
-    chunk->last = filter->ended && bytes == 0;
+    batch->bytes += bytes;
+    batch->last = filter->ended && bytes == 0;
     return true;
 }
 
-/* Fills an empty chunk until it holds `room` bytes, the input ends, or time is up and it holds over
+/* Fills an empty batch until it holds `room` bytes, the input ends, or time is up and it holds over
  * a block. Without `stop` there is no time limit. */
-static bool fill(struct io_input *input, struct io_chunk *chunk, size_t room,
+static bool fill(struct io_input *input, struct io_batch *batch, size_t room,
                  const atomic_bool *stop)
 {
     double deadline = claes_now() + GATHER_SECONDS;
 
-    chunk->bytes = claes_min(input->held_bytes, room);
-    memcpy(chunk->data, input->held, chunk->bytes);
-    input->held_bytes -= chunk->bytes;
-    memmove(input->held, input->held + chunk->bytes, input->held_bytes);
+    batch->bytes = claes_min(input->held_bytes, room);
+    memcpy(batch->data, input->held, batch->bytes);
+    input->held_bytes -= batch->bytes;
+    memmove(input->held, input->held + batch->bytes, input->held_bytes);
 
-    while (chunk->bytes < room && !chunk->last) {
+    while (batch->bytes < room && !batch->last) {
         if (stop != NULL && *stop)
             return false;
-        if (stop != NULL && chunk->bytes > CLAES_MAX_BLOCK && claes_now() > deadline)
+        if (stop != NULL && batch->bytes > CLAES_MAX_BLOCK && claes_now() > deadline)
             break;
-        if (!(input->filter != NULL ? filter_some : read_some)(input, chunk, room))
+        if (!(input->filter != NULL ? filter_some : read_some)(input, batch, room))
             return false;
     }
     return true;
@@ -149,10 +149,10 @@ static bool fill(struct io_input *input, struct io_chunk *chunk, size_t room,
 
 bool io_input_read_header(struct io_input *input, uint8_t *header, size_t bytes, size_t *got)
 {
-    struct io_chunk chunk = {.data = header};
-    bool ok = fill(input, &chunk, bytes, NULL);
+    struct io_batch batch = {.data = header};
+    bool ok = fill(input, &batch, bytes, NULL);
 
-    *got = chunk.bytes;
+    *got = batch.bytes;
     return ok;
 }
 
@@ -169,37 +169,37 @@ bool io_input_peek(struct io_input *input, uint8_t *start, size_t bytes, size_t 
     return true;
 }
 
-bool io_input_claim(struct io_input *input, struct io_chunk *chunk, size_t room,
+bool io_input_claim(struct io_input *input, struct io_batch *batch, size_t room,
                     const atomic_bool *stop)
 {
-    *chunk = (struct io_chunk){.data = chunk->data, .unread_at = -1};
+    *batch = (struct io_batch){.data = batch->data, .unread_at = -1};
 
-    /* The end of a file is read as a pipe is, to find the last chunk. */
+    /* The end of a file is read as a pipe is, to find the last batch. */
     if (input->held_bytes == 0 && io_input_remaining(input) > room) {
         off_t end = lseek(input->fd, (off_t)room, SEEK_CUR);
         if (end < 0)
             return unreadable(input, errno);
-        chunk->unread_at = end - (off_t)room;
-        chunk->bytes = room;
+        batch->unread_at = end - (off_t)room;
+        batch->bytes = room;
         input->bytes_read += room;
         return true;
     }
 
-    if (!fill(input, chunk, room, stop))
+    if (!fill(input, batch, room, stop))
         return false;
-    if (chunk->last)
+    if (batch->last)
         return true;
-    input->held_bytes = (chunk->bytes - 1) % CLAES_MAX_BLOCK + 1;
-    chunk->bytes -= input->held_bytes;
-    memcpy(input->held, chunk->data + chunk->bytes, input->held_bytes);
+    input->held_bytes = (batch->bytes - 1) % CLAES_MAX_BLOCK + 1;
+    batch->bytes -= input->held_bytes;
+    memcpy(input->held, batch->data + batch->bytes, input->held_bytes);
     return true;
 }
 
-bool io_input_fetch(const struct io_input *input, const struct io_chunk *chunk, atomic_bool *stop)
+bool io_input_fetch(const struct io_input *input, const struct io_batch *batch, atomic_bool *stop)
 {
-    for (size_t done = 0; chunk->unread_at >= 0 && done < chunk->bytes;) {
-        ssize_t got = TEMP_FAILURE_RETRY(pread(input->fd, chunk->data + done, chunk->bytes - done,
-                                               chunk->unread_at + (off_t)done));
+    for (size_t done = 0; batch->unread_at >= 0 && done < batch->bytes;) {
+        ssize_t got = TEMP_FAILURE_RETRY(pread(input->fd, batch->data + done, batch->bytes - done,
+                                               batch->unread_at + (off_t)done));
         if (got <= 0) {
             if (atomic_exchange(stop, true))
                 return false;

@@ -1,4 +1,4 @@
-/* The input, cut into chunks of whole blocks. Only the last chunk may end in a partial block, and
+/* The input, cut into batches of whole blocks. Only the last batch may end in a partial block, and
  * it is empty only if the input is: ECB needs the final block and the end of the input together.
  *
  * Calls that fail have told the user why. */
@@ -29,13 +29,13 @@ struct io_input {
     const char *name;
     struct stat status;            /* As it was when opened. */
     bool seekable;                 /* A file or a disk. */
-    uint8_t held[CLAES_MAX_BLOCK]; /* Read, but kept for the next chunk. */
+    uint8_t held[CLAES_MAX_BLOCK]; /* Read, but kept for the next batch. */
     size_t held_bytes;
     struct io_filter *filter; /* Or NULL. */
     uint64_t bytes_read;      /* From the descriptor, or claimed to be. */
 };
 
-struct io_chunk {
+struct io_batch {
     uint8_t *data;
     size_t bytes;
     off_t unread_at; /* Where io_input_fetch will find the bytes, or -1 if they are in `data`. */
@@ -64,22 +64,22 @@ void io_input_set_filter(struct io_input *input, struct io_filter *filter);
  * at the end. */
 CLAES_CHECKED bool io_input_peek(struct io_input *input, uint8_t *start, size_t bytes, size_t *got);
 
-/* Takes `bytes` off the front, before the first chunk. `got` is less only at the end. */
+/* Takes `bytes` off the front, before the first batch. `got` is less only at the end. */
 CLAES_CHECKED bool io_input_read_header(struct io_input *input, uint8_t *header, size_t bytes,
                                         size_t *got);
 
 /* How many bytes lie ahead, or 0 if that is not known. */
 uint64_t io_input_remaining(const struct io_input *input);
 
-/* Takes the next chunk, of at most `room` bytes (whole blocks, two or more), for `chunk->data`. One
+/* Takes the next batch, of at most `room` bytes (whole blocks, two or more), for `batch->data`. One
  * thread at a time. A slow stream yields what it has after a moment, so that it flows. A wait for
  * data ends, in silent failure, once `stop` is set. */
-CLAES_CHECKED bool io_input_claim(struct io_input *input, struct io_chunk *chunk, size_t room,
+CLAES_CHECKED bool io_input_claim(struct io_input *input, struct io_batch *batch, size_t room,
                                   const atomic_bool *stop);
 
 /* Reads what a claim left unread. Any number of threads may do this at once. Says nothing if
  * another failure has set `stop`, and sets it on failure. */
-CLAES_CHECKED bool io_input_fetch(const struct io_input *input, const struct io_chunk *chunk,
+CLAES_CHECKED bool io_input_fetch(const struct io_input *input, const struct io_batch *batch,
                                   atomic_bool *stop);
 
 #endif

@@ -1,4 +1,4 @@
-#include "tools/enc/message.h"
+#include "tools/enc/one_update.h"
 
 #include "tools/common/messages.h"
 
@@ -16,7 +16,7 @@ static bool is_wrap(const EVP_CIPHER *cipher)
     return EVP_CIPHER_get_mode(cipher) == EVP_CIPH_WRAP_MODE;
 }
 
-bool enc_is_one_message(const EVP_CIPHER *cipher)
+bool enc_needs_one_update(const EVP_CIPHER *cipher)
 {
     return is_wrap(cipher) || (EVP_CIPHER_get_flags(cipher) & EVP_CIPH_FLAG_CTS) != 0;
 }
@@ -98,7 +98,7 @@ static bool run(struct enc_job *job, uint8_t *out, uint8_t *in)
     return enc_job_write(job, out, (size_t)length);
 }
 
-bool enc_message_run(struct enc_job *job)
+bool enc_one_update_run(struct enc_job *job)
 {
     uint8_t in[MOST_BYTES + MOST_GROWTH + 1];
     uint8_t out[sizeof in + MOST_GROWTH];
