@@ -1,5 +1,5 @@
-add_library(claes_tools_common STATIC common/builtin.c common/config.c common/format.c
-                                      common/messages.c common/config_policy.c)
+add_library(claes_tools_common STATIC common/builtin.c common/config.c common/flags.c
+                                      common/format.c common/messages.c common/config_policy.c)
 target_link_libraries(claes_tools_common PUBLIC claes_provider OpenSSL::Crypto Threads::Threads m)
 
 add_executable(claes_command main.c devices.c predict/machine.c predict/predict.c doctor/answers.c

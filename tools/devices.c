@@ -1,9 +1,9 @@
 /* `claes devices`: the OpenCL platforms and devices, and which of them `device = auto` takes. */
 #include "engine_core/engine.h"
+#include "tools/common/flags.h"
 #include "tools/common/format.h"
 #include "tools/common/messages.h"
 
-#include <getopt.h>
 #include <stdio.h>
 
 static const char help[] =
@@ -79,23 +79,16 @@ static int list_devices(const struct claes_device_list *list)
 
 int claes_devices_command(int argc, char **argv)
 {
-    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
+    static const struct claes_syntax syntax = {help, .stray = ""};
     struct claes_device_list list;
     struct claes_error err;
-    int option = getopt_long(argc, argv, ":h", options, NULL);
+    int status;
 
-    if (option == 'h') {
-        fputs(help, stdout);
-        return CLAES_EXIT_OK;
-    }
-    if (option != -1)
-        return claes_option_error(option, argv);
-    if (optind < argc)
-        return claes_usage_error("unexpected argument '%s'", argv[optind]);
-
+    if (!claes_parse_flags(&syntax, argc, argv, &status))
+        return status;
     if (claes_device_list_read(&list, &err) != CLAES_OK)
         return claes_complain("%s", err.text);
-    int status = list_devices(&list);
+    status = list_devices(&list);
     claes_device_list_free(&list);
     return status;
 }

@@ -1,10 +1,10 @@
 /* `claes doctor`: is claes really being used, and if not, why? */
 #include "tools/doctor/doctor.h"
 
+#include "tools/common/flags.h"
 #include "tools/common/messages.h"
 #include "tools/run/sample.h"
 
-#include <getopt.h>
 #include <openssl/crypto.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -75,23 +75,10 @@ static int examine(const char *path)
 
 int claes_doctor_command(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"config", required_argument, NULL, 'c'}, {"help", no_argument, NULL, 'h'}, {0}};
     const char *path = NULL;
-    int option;
+    const struct claes_syntax syntax = {help, "; a file is named with --config",
+                                        .flags = {{"config", &path, .letter = 'c'}}};
+    int status;
 
-    /* One dash will do, as `openssl` users are used to -config. */
-    while ((option = getopt_long_only(argc, argv, ":c:h", options, NULL)) != -1) {
-        if (option == 'h') {
-            fputs(help, stdout);
-            return CLAES_EXIT_OK;
-        }
-        if (option != 'c')
-            return claes_option_error(option, argv);
-        path = optarg;
-    }
-    if (optind < argc)
-        return claes_usage_error("unexpected argument '%s'; a file is named with --config",
-                                 argv[optind]);
-    return examine(path);
+    return claes_parse_flags(&syntax, argc, argv, &status) ? examine(path) : status;
 }

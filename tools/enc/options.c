@@ -1,7 +1,7 @@
 #include "tools/enc/options.h"
 
+#include "tools/common/flags.h"
 #include "tools/common/messages.h"
-#include "tools/io/arguments.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -71,7 +71,7 @@ void enc_print_help(void)
 static bool store_value(const struct flag *flag, const char *value)
 {
     if (flag->text != NULL)
-        return io_store_once(flag->name, flag->text, value);
+        return claes_store_once(flag->name, flag->text, value);
     char *end = NULL;
     long long number = strtoll(value, &end, 0); /* openssl reads 0x10 and 020 as 16 too. */
     int least = flag->kilo ? 0 : 1;
@@ -86,7 +86,7 @@ static bool store_value(const struct flag *flag, const char *value)
         return false;
     }
     if (*flag->number != 0 && *flag->number != number)
-        return io_refuse_repeat(flag->name);
+        return claes_refuse_repeat(flag->name);
     *flag->number = (int)number;
     return true;
 }
@@ -220,15 +220,6 @@ static void settle_derivation(struct enc_options *options)
                    options->salt_bytes, ENC_MAX_SALT);
 }
 
-/* It is not shown, as it may be half of an unquoted password. */
-static bool refuse_stray_argument(int at)
-{
-    claes_usage_error("argument %d is not a flag: name files with -in and -out, and quote values "
-                      "that hold spaces",
-                      at);
-    return false;
-}
-
 static int count_passwords(const struct enc_options *options)
 {
     const struct io_password_flags *flags = &options->password;
@@ -256,7 +247,7 @@ bool enc_options_parse(struct enc_options *options, int argc, char **argv)
     for (int at = 1; at < argc && !options->help; at++) {
         if (argv[at][0] != '-') {
             if (options->cipher == NULL)
-                return refuse_stray_argument(at);
+                return claes_refuse_stray(at);
             options->stray_argument = at; /* In "-o FILE", the fault is the flag's. */
             break;
         }
@@ -283,7 +274,7 @@ bool enc_options_parse(struct enc_options *options, int argc, char **argv)
 bool enc_options_check(const struct enc_options *options, const char *cipher, bool needs_iv)
 {
     if (options->stray_argument != 0)
-        return refuse_stray_argument(options->stray_argument);
+        return claes_refuse_stray(options->stray_argument);
     if (needs_iv && options->iv == NULL && !enc_options_use_password(options)) {
         claes_usage_error("%s needs -iv beside -K", cipher);
         return false;

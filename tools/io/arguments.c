@@ -50,17 +50,3 @@ int io_run_with_secrets(int (*command)(int argc, char **argv), int argc, char **
     OPENSSL_clear_free(copy, bytes);
     return status;
 }
-
-bool io_refuse_repeat(const char *flag)
-{
-    claes_usage_error("-%s is given twice, with different values; it takes one", flag);
-    return false;
-}
-
-bool io_store_once(const char *flag, const char **slot, const char *value)
-{
-    if (*slot != NULL && strcmp(*slot, value) != 0)
-        return io_refuse_repeat(flag);
-    *slot = value;
-    return true;
-}

@@ -1,9 +1,9 @@
 /* `claes predict`: its options, and the plain RAT worksheet. */
 #include "engine_core/engine.h"
+#include "tools/common/flags.h"
 #include "tools/common/messages.h"
 #include "tools/predict/machine.h"
 
-#include <getopt.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,22 +28,12 @@ static const char help[] =
     "  -h, --help           show this help\n\n"
     "Exit status: 0; 1 where the measurement fails; 2 for a wrong option.\n";
 
-/* The worksheet's values, in the order of `options`. */
+/* The worksheet's values, in the order of `names`. */
 enum { BYTES, ELEMENT, OPS, CLOCK, OPS_PER_CYCLE, READ, WRITE, HOST, VALUES };
 
-static const struct option options[] = {
-    {"bytes", required_argument, NULL, BYTES},
-    {"element-bytes", required_argument, NULL, ELEMENT},
-    {"ops-per-element", required_argument, NULL, OPS},
-    {"clock-mhz", required_argument, NULL, CLOCK},
-    {"ops-per-cycle", required_argument, NULL, OPS_PER_CYCLE},
-    {"read-mibs", required_argument, NULL, READ},
-    {"write-mibs", required_argument, NULL, WRITE},
-    {"host-seconds", required_argument, NULL, HOST},
-    {"cipher", required_argument, NULL, 'c'},
-    {"help", no_argument, NULL, 'h'},
-    {0},
-};
+static const char *const names[VALUES] = {"bytes",      "element-bytes", "ops-per-element",
+                                          "clock-mhz",  "ops-per-cycle", "read-mibs",
+                                          "write-mibs", "host-seconds"};
 
 /* The positive number that `text` spells, or 0. */
 static double parse_value(int option, const char *text)
@@ -61,7 +51,7 @@ static int print_worksheet(const double values[VALUES])
 {
     for (int i = 0; i < VALUES; i++) {
         if (values[i] == 0)
-            return claes_usage_error("the worksheet also needs --%s", options[i].name);
+            return claes_usage_error("the worksheet also needs --%s", names[i]);
     }
     struct claes_rat rat = claes_rat(&(struct claes_rat_input){
         .bytes = values[BYTES],
@@ -86,36 +76,28 @@ static int print_worksheet(const double values[VALUES])
 
 int claes_predict_command(int argc, char **argv)
 {
-    const struct claes_cipher *cipher = NULL;
+    const char *name = NULL, *texts[VALUES] = {NULL};
+    struct claes_syntax syntax = {help, "", .flags[VALUES] = {"cipher", .value = &name}};
     double values[VALUES] = {0};
     bool worksheet = false;
-    int option;
+    int status;
 
-    while ((option = getopt_long(argc, argv, ":h", options, NULL)) != -1) {
-        if (option == 'h') {
-            fputs(help, stdout);
-            return CLAES_EXIT_OK;
-        }
-        if (option == 'c') {
-            cipher = claes_cipher_named(optarg);
-            if (cipher == NULL)
-                return claes_usage_error("there is no cipher '%s': claes has aes-128, aes-192 "
-                                         "and aes-256 with -ecb, -ctr or -gcm, aes-128-xts, "
-                                         "aes-256-xts, and magma with -ecb or -ctr",
-                                         optarg);
-        } else if (option < VALUES) {
-            worksheet = true;
-            values[option] = parse_value(option, optarg);
-            if (values[option] == 0)
-                return claes_usage_error("--%s needs a number above 0, such as %s, not '%s'",
-                                         options[option].name,
-                                         option == BYTES ? "4096 or 1G" : "8 or 24.07", optarg);
-        } else {
-            return claes_option_error(option, argv);
-        }
+    for (int i = 0; i < VALUES; i++)
+        syntax.flags[i] = (struct claes_flag){names[i], .value = &texts[i]};
+    if (!claes_parse_flags(&syntax, argc, argv, &status))
+        return status;
+    for (int i = 0; i < VALUES; i++) {
+        worksheet |= texts[i] != NULL;
+        if (texts[i] != NULL && (values[i] = parse_value(i, texts[i])) == 0)
+            return claes_usage_error("--%s needs a number above 0, such as %s, not '%s'", names[i],
+                                     i == BYTES ? "4096 or 1G" : "8 or 24.07", texts[i]);
     }
-    if (optind < argc)
-        return claes_usage_error("unexpected argument '%s'", argv[optind]);
+    const struct claes_cipher *cipher = name != NULL ? claes_cipher_named(name) : NULL;
+    if (name != NULL && cipher == NULL)
+        return claes_usage_error(
+            "there is no cipher '%s': claes has aes-128, aes-192 and aes-256 with -ecb, -ctr or "
+            "-gcm, aes-128-xts, aes-256-xts, and magma with -ecb or -ctr",
+            name);
     if (worksheet && cipher != NULL)
         return claes_usage_error("--cipher is for measuring this machine, not for the worksheet");
     return worksheet ? print_worksheet(values) : claes_predict_machine(cipher);

@@ -1,8 +1,8 @@
 /* `claes config`: prints the configuration in force plus claes. */
+#include "tools/common/flags.h"
 #include "tools/common/messages.h"
 #include "tools/run/overlay.h"
 
-#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -27,21 +27,14 @@ static int print(const struct claes_overlay *overlay)
 
 int claes_config_command(int argc, char **argv)
 {
-    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
+    static const struct claes_syntax syntax = {help,
+                                               .stray = "; a file is named with OPENSSL_CONF"};
     struct claes_overlay overlay;
-    int option = getopt_long(argc, argv, ":h", options, NULL);
+    int status;
 
-    if (option == 'h') {
-        fputs(help, stdout);
-        return CLAES_EXIT_OK;
-    }
-    if (option != -1)
-        return claes_option_error(option, argv);
-    if (optind < argc)
-        return claes_usage_error("unexpected argument '%s'; a file is named with OPENSSL_CONF",
-                                 argv[optind]);
-
-    int status = claes_overlay_make(&overlay) ? print(&overlay) : CLAES_EXIT_FAILED;
+    if (!claes_parse_flags(&syntax, argc, argv, &status))
+        return status;
+    status = claes_overlay_make(&overlay) ? print(&overlay) : CLAES_EXIT_FAILED;
     free(overlay.text);
     return status;
 }

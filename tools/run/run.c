@@ -1,10 +1,10 @@
 /* `claes run`: runs a program under the configuration in force plus claes. */
+#include "tools/common/flags.h"
 #include "tools/common/messages.h"
 #include "tools/run/report.h"
 #include "tools/run/store.h"
 
 #include <errno.h>
-#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -46,28 +46,13 @@ static bool export_offload(void)
 
 int claes_run_command(int argc, char **argv)
 {
-    static const struct option options[] = {{"offload", no_argument, NULL, 'o'},
-                                            {"report", no_argument, NULL, 'r'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
     bool offload = false, report = false;
+    const struct claes_syntax syntax = {
+        help, .flags = {{"offload", .set = &offload}, {"report", .set = &report}}};
+    int status;
 
-    /* The '+' leaves the program's options to it. */
-    for (int option; (option = getopt_long(argc, argv, "+:h", options, NULL)) != -1;) {
-        switch (option) {
-        case 'o':
-            offload = true;
-            break;
-        case 'r':
-            report = true;
-            break;
-        case 'h':
-            fputs(help, stdout);
-            return CLAES_EXIT_OK;
-        default:
-            return claes_option_error(option, argv);
-        }
-    }
+    if (!claes_parse_flags(&syntax, argc, argv, &status))
+        return status;
     if (optind == argc)
         return claes_usage_error("name a program to run");
     if ((offload && !export_offload()) || !claes_export_config())

@@ -1,11 +1,10 @@
 /* `claes keygen`: a random key, as one line of hex. */
+#include "tools/common/flags.h"
 #include "tools/common/messages.h"
-#include "tools/io/arguments.h"
 #include "tools/io/input.h"
 #include "tools/io/target.h"
 
 #include <errno.h>
-#include <getopt.h>
 #include <openssl/crypto.h>
 #include <openssl/rand.h>
 #include <stdio.h>
@@ -66,34 +65,14 @@ static bool make_key(const char *path, size_t key_bytes)
 
 int claes_keygen_command(int argc, char **argv)
 {
-    static const struct option flags[] = {
-        {.name = "bits", .has_arg = required_argument, .val = 'b'},
-        {.name = "out", .has_arg = required_argument, .val = 'o'},
-        {.name = "help", .val = 'h'},
-        {0},
-    };
-    const char *bits = NULL;
-    const char *path = NULL;
+    const char *bits = NULL, *path = NULL;
+    const struct claes_syntax syntax = {
+        help, ": name the file with -out",
+        .flags = {{"bits", .value = &bits}, {"out", .value = &path}}};
+    int status;
 
-    for (int flag; (flag = getopt_long_only(argc, argv, "+:", flags, NULL)) != -1;) {
-        switch (flag) {
-        case 'b':
-            if (!io_store_once("bits", &bits, optarg))
-                return CLAES_EXIT_USAGE;
-            break;
-        case 'o':
-            if (!io_store_once("out", &path, optarg))
-                return CLAES_EXIT_USAGE;
-            break;
-        case 'h':
-            fputs(help, stdout);
-            return CLAES_EXIT_OK;
-        default:
-            return claes_option_error(flag, argv);
-        }
-    }
-    if (optind < argc)
-        return claes_usage_error("unexpected argument '%s': name the file with -out", argv[optind]);
+    if (!claes_parse_flags(&syntax, argc, argv, &status))
+        return status;
     if (bits != NULL && strcmp(bits, "128") != 0 && strcmp(bits, "256") != 0)
         return claes_usage_error("-bits needs 128 or 256, not '%s'", bits);
 

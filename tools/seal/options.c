@@ -1,11 +1,10 @@
 #include "tools/seal/options.h"
 
 #include "engine_core/settings.h"
+#include "tools/common/flags.h"
 #include "tools/common/messages.h"
-#include "tools/io/arguments.h"
 
 #include <fcntl.h>
-#include <getopt.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -27,40 +26,34 @@ static const char reseal_help[] =
     "  claes keygen -out new.key\n"
     "  claes reseal -key old.key -newkey new.key -in backup.sealed\n";
 
-void seal_print_help(enum seal_action action)
-{
-    bool unseal = action == SEAL_UNSEAL;
-    const char *command = unseal ? "unseal" : "seal";
+#define SHARED_FLAGS                                                                               \
+    "  -key FILE      A key from `claes keygen`: 32 or 64 hex digits. - is standard input\n"       \
+    "  -pass SOURCE   A password: pass:TEXT, env:VARIABLE, file:PATH, fd:NUMBER or stdin.\n"       \
+    "                 With neither -key nor -pass, the terminal asks for one\n"                    \
+    "  -context TEXT  Text that must be the same for sealing and unsealing. It is not stored\n"    \
+    "  -in FILE       Read FILE (default: standard input)\n"                                       \
+    "  -out FILE      Write FILE (default: standard output). A file is replaced only on\n"         \
+    "                 success, and may be the input\n"
 
-    if (action == SEAL_RESEAL) {
-        fputs(reseal_help, stdout);
-        return;
-    }
-    printf(
-        "Usage: claes %s [-key FILE | -pass SOURCE] [-in FILE] [-out FILE] [OPTION...]\n\n%s\n\n"
-        "  -key FILE      A key from `claes keygen`: 32 or 64 hex digits. - is standard input\n"
-        "  -pass SOURCE   A password: pass:TEXT, env:VARIABLE, file:PATH, fd:NUMBER or stdin.\n"
-        "                 With neither -key nor -pass, the terminal asks for one\n"
-        "  -context TEXT  Text that must be the same for sealing and unsealing. It is not stored\n"
-        "  -in FILE       Read FILE (default: standard input)\n"
-        "  -out FILE      Write FILE (default: standard output). A file is replaced only on\n"
-        "                 success, and may be the input\n",
-        command,
-        unseal
-            ? "Checks and decrypts a sealed file. Only authentic bytes are written, but after a\n"
-              "failure a pipe may have had some of them: check the exit status."
-            : "Encrypts with AES-GCM, so that `claes unseal` notices a wrong key, any change\n"
-              "and a cut end.");
-    if (unseal)
-        puts("  -range START:LENGTH\n"
-             "                 Only these bytes of the plaintext, such as 4096:100 or 2G:16M.\n"
-             "                 Only the chunks that hold them are checked");
-    printf("\nExit status: 0 on success, 1 on failure, 2 for a wrong command line.\n\n"
-           "Example:\n"
-           "  claes keygen -out backup.key\n"
-           "  claes seal -key backup.key -in backup.tar -out backup.sealed\n"
-           "  claes unseal -key backup.key -in backup.sealed -out backup.tar\n");
-}
+#define SHARED_END                                                                                 \
+    "\nExit status: 0 on success, 1 on failure, 2 for a wrong command line.\n\n"                   \
+    "Example:\n"                                                                                   \
+    "  claes keygen -out backup.key\n"                                                             \
+    "  claes seal -key backup.key -in backup.tar -out backup.sealed\n"                             \
+    "  claes unseal -key backup.key -in backup.sealed -out backup.tar\n"
+
+static const char seal_help[] =
+    "Usage: claes seal [-key FILE | -pass SOURCE] [-in FILE] [-out FILE] [OPTION...]\n\n"
+    "Encrypts with AES-GCM, so that `claes unseal` notices a wrong key, any change\n"
+    "and a cut end.\n\n" SHARED_FLAGS SHARED_END;
+
+static const char unseal_help[] =
+    "Usage: claes unseal [-key FILE | -pass SOURCE] [-in FILE] [-out FILE] [OPTION...]\n\n"
+    "Checks and decrypts a sealed file. Only authentic bytes are written, but after a\n"
+    "failure a pipe may have had some of them: check the exit status.\n\n" SHARED_FLAGS
+    "  -range START:LENGTH\n"
+    "                 Only these bytes of the plaintext, such as 4096:100 or 2G:16M.\n"
+    "                 Only the chunks that hold them are checked\n" SHARED_END;
 
 static bool parse_size(const char *text, size_t length, uint64_t *bytes)
 {
@@ -138,63 +131,31 @@ static bool settle_output(struct seal_options *options)
 }
 
 bool seal_options_parse(struct seal_options *options, enum seal_action action, int argc,
-                        char **argv)
+                        char **argv, int *status)
 {
-    /* Distinct values, or getopt would take a short form that fits several for the first. */
-    enum { KEY = 1, PASS, CONTEXT, NEW_KEY, NEW_PASS, NEW_CONTEXT, IN, OUT, RANGE };
-    static const struct option flags[] = {
-        {.name = "key", .has_arg = required_argument, .val = KEY},
-        {.name = "pass", .has_arg = required_argument, .val = PASS},
-        {.name = "context", .has_arg = required_argument, .val = CONTEXT},
-        {.name = "newkey", .has_arg = required_argument, .val = NEW_KEY},
-        {.name = "newpass", .has_arg = required_argument, .val = NEW_PASS},
-        {.name = "newcontext", .has_arg = required_argument, .val = NEW_CONTEXT},
-        {.name = "in", .has_arg = required_argument, .val = IN},
-        {.name = "out", .has_arg = required_argument, .val = OUT},
-        {.name = "range", .has_arg = required_argument, .val = RANGE},
-        {.name = "k", .has_arg = optional_argument, .val = 'k'},
-        {.name = "K", .has_arg = optional_argument, .val = 'k'},
-        {.name = "help", .val = 'h'},
-        {0},
-    };
+    static const char *const helps[] = {
+        [SEAL_SEAL] = seal_help, [SEAL_UNSEAL] = unseal_help, [SEAL_RESEAL] = reseal_help};
+    /* Taken as short for -key, their secret would be shown as a name. */
+    static const char for_enc[] = "-k and -K are for `claes enc`: give -key FILE or -pass SOURCE";
     const char *range = NULL;
-    const char **const slots[] = {
-        [KEY] = &options->secret.key_file,
-        [PASS] = &options->secret.password.source,
-        [CONTEXT] = &options->secret.context,
-        [NEW_KEY] = &options->new_secret.key_file,
-        [NEW_PASS] = &options->new_secret.password.source,
-        [NEW_CONTEXT] = &options->new_secret.context,
-        [IN] = &options->in,
-        [OUT] = &options->out,
-        [RANGE] = &range,
-    };
+    const struct claes_syntax syntax = {
+        helps[action], .has_secrets = true,
+        .flags = {{"key", .value = &options->secret.key_file},
+                  {"pass", .value = &options->secret.password.source},
+                  {"context", .value = &options->secret.context},
+                  {"newkey", .value = &options->new_secret.key_file},
+                  {"newpass", .value = &options->new_secret.password.source},
+                  {"newcontext", .value = &options->new_secret.context},
+                  {"in", .value = &options->in},
+                  {"out", .value = &options->out},
+                  {"range", .value = &range},
+                  {"k", .refusal = for_enc},
+                  {"K", .refusal = for_enc}}};
 
     *options = (struct seal_options){.action = action,
                                      .secret.password = {.strict = true},
                                      .new_secret.password = {.strict = true, .is_new = true}};
-    for (int flag, at = 0; (flag = getopt_long_only(argc, argv, "+:", flags, &at)) != -1;) {
-        if (flag == 'h') {
-            options->help = true;
-            return true;
-        }
-        if (flag == 'k') { /* Taken as short for -key, its secret would be shown as a name. */
-            claes_usage_error("-k and -K are for `claes enc`: give -key FILE or -pass SOURCE");
-            return false;
-        }
-        if (flag > RANGE) {
-            claes_option_error(flag, argv);
-            return false;
-        }
-        if (!io_store_once(flags[at].name, slots[flag], optarg))
-            return false;
-    }
-    if (optind < argc) { /* It is not shown, as it may be half of an unquoted password. */
-        claes_usage_error("argument %d is not a flag: name files with -in and -out, and quote "
-                          "values that hold spaces",
-                          optind);
-        return false;
-    }
-    return (range == NULL || parse_range(options, range)) && check_secrets(options) &&
+    return claes_parse_flags(&syntax, argc, argv, status) &&
+           (range == NULL || parse_range(options, range)) && check_secrets(options) &&
            settle_output(options);
 }

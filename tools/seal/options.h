@@ -21,13 +21,10 @@ struct seal_options {
     struct seal_secret_flags secret, new_secret;
     struct claes_seal_range range;
     bool has_range;
-    bool help; /* If it is set, the rest is unchecked. */
 };
 
-/* On failure it has told the user why. */
+/* As claes_parse_flags. */
 CLAES_CHECKED bool seal_options_parse(struct seal_options *options, enum seal_action action,
-                                      int argc, char **argv);
-
-void seal_print_help(enum seal_action action);
+                                      int argc, char **argv, int *status);
 
 #endif

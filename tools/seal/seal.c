@@ -178,13 +178,10 @@ static int run(enum seal_action action, int argc, char **argv)
     struct seal_options options;
     struct job job = {.options = &options};
     struct claes_seal_error error;
+    int status;
 
-    if (!seal_options_parse(&options, action, argc, argv))
-        return CLAES_EXIT_USAGE;
-    if (options.help) {
-        seal_print_help(action);
-        return CLAES_EXIT_OK;
-    }
+    if (!seal_options_parse(&options, action, argc, argv, &status))
+        return status;
     io_reserve_standard_streams();
     if (!is_allowed())
         return CLAES_EXIT_FAILED;
