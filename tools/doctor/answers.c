@@ -1,4 +1,3 @@
-#include "engine_core/stream.h"
 #include "tools/common/messages.h"
 #include "tools/doctor/doctor.h"
 
@@ -7,95 +6,51 @@
 #include <openssl/provider.h>
 #include <string.h>
 
-/* Whether the module turns the published block into the published answer, and back. */
-static bool ecb_is_right(EVP_CIPHER_CTX *ctx, const EVP_CIPHER *fetched,
-                         const struct claes_algorithm *algorithm)
+enum { TEXT_BYTES = 17, TAG_BYTES = 16 }; /* The text ends in a partial block. */
+
+/* Key, IV and text are the bytes 0, 1, 2 and so on. ECB pads, and GCM's tag follows its text. */
+static const char *const answers[CLAES_CIPHERS] = {
+    [CLAES_AES_128_ECB] = "0a940bb5416ef045f1c39458c653ea5a840766b749c09b4974288c10b9c20970",
+    [CLAES_AES_192_ECB] = "0060bffe46834bb8da5cf9a61ff220aeff3c793327cd274e63c9dcbdc8e67f2c",
+    [CLAES_AES_256_ECB] = "5a6e045708fb7196f02e553d02c3a6921d39741215eea276c47f0500f0f64ca1",
+    [CLAES_AES_128_CTR] = "0a9509b6456bf642f9ca9e53ca5ee45512",
+    [CLAES_AES_192_CTR] = "0061bdfd42864dbfd255f3ad13ff2ea139",
+    [CLAES_AES_256_CTR] = "5a6f06540cfe7791f8275f360ecea89d70",
+    [CLAES_AES_128_GCM] = "936da5cd621ef15343db6b813aae7e07a306ea0a99f117cbe2ced432b138c45de3",
+    [CLAES_AES_192_GCM] = "e6f820989dbccf09d83ad689f3a4d27f1ef085d0e6d211375d53fb4ae839145753",
+    [CLAES_AES_256_GCM] = "4703d418c1e0c41c85489d80bde4766293287090e0d55b372daf44921baaba7eb3",
+    [CLAES_AES_128_XTS] = "2095a3d6b9bd62e3a31d6f77ca674531b6",
+    [CLAES_AES_256_XTS] = "02044b67146e6a91bf0cc1fee7cd8812b8",
+    [CLAES_MAGMA_ECB] = "cce2c5df7db58872150d482a9de9ccdf65886ede45599ce5",
+    [CLAES_MAGMA_CTR] = "d4cf33c8ec1c91656fb339715fabaec299",
+};
+
+/* Whether the module turns the text into the answer, or the answer back into the text. */
+static bool is_right(EVP_CIPHER_CTX *ctx, const EVP_CIPHER *fetched,
+                     const struct claes_cipher *cipher, bool encrypt)
 {
-    for (int encrypt = 0; encrypt <= 1; encrypt++) {
-        const uint8_t *in = encrypt ? algorithm->known.plain : algorithm->known.cipher;
-        const uint8_t *want = encrypt ? algorithm->known.cipher : algorithm->known.plain;
-        uint8_t out[2 * CLAES_MAX_BLOCK];
-        int bytes = (int)algorithm->block_bytes, written = 0;
+    uint8_t counting[CLAES_MAX_KEY], answer[TEXT_BYTES + TAG_BYTES],
+        out[sizeof answer + EVP_MAX_BLOCK_LENGTH];
+    int tag_bytes = cipher->family == CLAES_GCM ? TAG_BYTES : 0, body = 0, tail = 0;
+    size_t answer_bytes = 0;
 
-        if (!EVP_CipherInit_ex2(ctx, fetched, algorithm->known.key, NULL, encrypt, NULL) ||
-            !EVP_CIPHER_CTX_set_padding(ctx, 0) ||
-            !EVP_CipherUpdate(ctx, out, &written, in, bytes) || written != bytes ||
-            memcmp(out, want, algorithm->block_bytes) != 0)
-            return false;
-    }
-    return true;
-}
-
-/* Whether its keystream for an IV of zeros is the reference routine's. */
-static bool ctr_is_right(EVP_CIPHER_CTX *ctx, const EVP_CIPHER *fetched,
-                         const struct claes_algorithm *algorithm)
-{
-    static const uint8_t zeros[4 * CLAES_MAX_BLOCK];
-    const struct claes_routine *reference = algorithm->routine(CLAES_HOST_REFERENCE);
-    uint8_t want[sizeof zeros], out[sizeof zeros];
-    struct claes_key key;
-    int written = 0;
-
-    reference->expand(&key, algorithm->known.key, algorithm->key_bytes, false);
-    reference->run[CLAES_OP_CTR](&key, zeros, want, sizeof zeros / algorithm->block_bytes,
-                                 (struct claes_counter){0, 0});
-    return EVP_EncryptInit_ex2(ctx, fetched, algorithm->known.key, zeros, NULL) &&
-           EVP_EncryptUpdate(ctx, out, &written, zeros, sizeof zeros) && written == sizeof zeros &&
-           memcmp(out, want, sizeof want) == 0;
-}
-
-/* Test cases 2, 8 and 14 of GCM's specification: key, IV and one block of text are zeros. The tag
- * covers the ciphertext, so that is checked with it. */
-static bool gcm_is_right(EVP_CIPHER_CTX *ctx, const EVP_CIPHER *fetched,
-                         const struct claes_algorithm *algorithm)
-{
-    static const uint8_t zeros[CLAES_MAX_KEY];
-    static const char *const tags[] = {
-        "\xab\x6e\x47\xd4\x2c\xec\x13\xbd\xf5\x3a\x67\xb2\x12\x57\xbd\xdf",
-        "\x2f\xf5\x8d\x80\x03\x39\x27\xab\x8e\xf4\xd4\x58\x75\x14\xf0\xfb",
-        "\xd0\xd1\xc8\xa7\x99\x99\x6b\xf0\x26\x5b\x98\xb5\xd4\x8a\xb9\x19"};
-    uint8_t text[CLAES_MAX_BLOCK] = {0}, tag[CLAES_MAX_BLOCK];
-    int written = 0;
-
-    for (int encrypt = 1; encrypt >= 0; encrypt--) {
-        if (!EVP_CipherInit_ex2(ctx, fetched, zeros, zeros, encrypt, NULL) ||
-            !EVP_CipherUpdate(ctx, text, &written, text, sizeof text) ||
-            (!encrypt && EVP_CIPHER_CTX_ctrl(ctx, EVP_CTRL_AEAD_SET_TAG, sizeof tag, tag) <= 0) ||
-            !EVP_CipherFinal_ex(ctx, text, &written) ||
-            (encrypt && EVP_CIPHER_CTX_ctrl(ctx, EVP_CTRL_AEAD_GET_TAG, sizeof tag, tag) <= 0))
-            return false;
-    }
-    return memcmp(tag, tags[(algorithm->key_bytes - 16) / 8], sizeof tag) == 0 &&
-           memcmp(text, zeros, sizeof text) == 0;
-}
-
-/* Whether two and a half blocks, of which the last are stolen, are the reference routine's. */
-static bool xts_is_right(EVP_CIPHER_CTX *ctx, const EVP_CIPHER *fetched,
-                         const struct claes_algorithm *algorithm)
-{
-    static const uint8_t zeros[5 * CLAES_MAX_BLOCK / 2];
-    uint8_t key[CLAES_MAX_KEY] = {0}, want[sizeof zeros], text[sizeof zeros];
-    struct claes_sample_keys keys;
-    struct claes_request request = claes_sample_request(
-        algorithm, algorithm->routine(CLAES_HOST_REFERENCE), &claes_xts_encrypt, &keys);
-    int written = 0;
-
-    /* The published key encrypts the IV, so the tweak is the published answer. */
-    request.routine->expand(&keys.cipher, key, algorithm->key_bytes, false);
-    memcpy(key + algorithm->key_bytes, algorithm->known.key, algorithm->key_bytes);
-    request.counter = claes_tweak_from(algorithm->known.cipher);
-    request.in = zeros;
-    request.out = want;
-    request.bytes = CLAES_MAX_BLOCK;
-    claes_request_finish(&request, 0);
-    claes_xts_steal(&request, sizeof zeros % CLAES_MAX_BLOCK);
-    for (int encrypt = 1; encrypt >= 0; encrypt--) {
-        if (!EVP_CipherInit_ex2(ctx, fetched, key, algorithm->known.plain, encrypt, NULL) ||
-            !EVP_CipherUpdate(ctx, text, &written, encrypt ? zeros : want, sizeof text) ||
-            written != sizeof text || memcmp(text, encrypt ? want : zeros, sizeof text) != 0)
-            return false;
-    }
-    return true;
+    for (size_t i = 0; i < sizeof counting; i++)
+        counting[i] = (uint8_t)i;
+    if (!OPENSSL_hexstr2buf_ex(answer, sizeof answer, &answer_bytes, answers[cipher->id], '\0') ||
+        !EVP_CipherInit_ex2(ctx, fetched, counting, counting, encrypt, NULL) ||
+        !EVP_CipherUpdate(ctx, out, &body, encrypt ? counting : answer,
+                          encrypt ? TEXT_BYTES : (int)answer_bytes - tag_bytes))
+        return false;
+    if (encrypt)
+        return EVP_CipherFinal_ex(ctx, out + body, &tail) &&
+               body + tail + tag_bytes == (int)answer_bytes &&
+               (tag_bytes == 0 ||
+                EVP_CIPHER_CTX_ctrl(ctx, EVP_CTRL_AEAD_GET_TAG, tag_bytes, out + TEXT_BYTES) > 0) &&
+               memcmp(out, answer, answer_bytes) == 0;
+    return (tag_bytes == 0 ||
+            EVP_CIPHER_CTX_ctrl(ctx, EVP_CTRL_AEAD_SET_TAG, tag_bytes, answer + TEXT_BYTES) > 0) &&
+           EVP_CipherFinal_ex(ctx, out + body, &tail) && body + tail == TEXT_BYTES &&
+           memcmp(out, counting, TEXT_BYTES) == 0;
 }
 
 static void check_version(struct findings *findings, const OSSL_PROVIDER *provider)
@@ -113,12 +68,6 @@ static void check_version(struct findings *findings, const OSSL_PROVIDER *provid
 
 void check_answers(struct doctor *doctor, OSSL_LIB_CTX *libctx)
 {
-    static bool (*const is_right[CLAES_FAMILIES])(EVP_CIPHER_CTX *, const EVP_CIPHER *,
-                                                  const struct claes_algorithm *) = {
-        [CLAES_ECB] = ecb_is_right,
-        [CLAES_CTR] = ctr_is_right,
-        [CLAES_GCM] = gcm_is_right,
-        [CLAES_XTS] = xts_is_right};
     const struct claes_cipher *failed = NULL;
     unsigned passed = 0;
 
@@ -130,8 +79,8 @@ void check_answers(struct doctor *doctor, OSSL_LIB_CTX *libctx)
         EVP_CIPHER *fetched = EVP_CIPHER_fetch(libctx, cipher->name, "provider=claes,-fips");
         EVP_CIPHER_CTX *ctx = EVP_CIPHER_CTX_new();
 
-        if (fetched == NULL || ctx == NULL ||
-            !is_right[cipher->family](ctx, fetched, cipher->algorithm))
+        if (fetched == NULL || ctx == NULL || !is_right(ctx, fetched, cipher, true) ||
+            !is_right(ctx, fetched, cipher, false))
             failed = cipher;
         else if (passed++ == 0)
             check_version(&doctor->findings, EVP_CIPHER_get0_provider(fetched));
