@@ -114,12 +114,11 @@ static OSSL_FUNC_core_get_params_fn *take_upcalls(struct claes_provider *provide
     return core_get_params;
 }
 
-/* Whether a section's `activate` key, which may be absent, loaded claes. Before OpenSSL 3.2 any
- * value does; from then on 0, no, false and off do not. */
-static bool activates(const char *value)
+bool claes_activates(const char *value)
 {
-    return value != NULL && (OPENSSL_version_major() * 100 + OPENSSL_version_minor() < 302 ||
-                             strpbrk(value, "0nNfF") == NULL || claes_same_word(value, "on"));
+    return value != NULL && (OPENSSL_version_major() * 100 + OPENSSL_version_minor() < 303 ||
+                             !(claes_same_word(value, "0") || claes_same_word(value, "no") ||
+                               claes_same_word(value, "off") || claes_same_word(value, "false")));
 }
 
 static enum claes_status start_from_config(struct claes_provider *provider,
@@ -135,8 +134,8 @@ static enum claes_status start_from_config(struct claes_provider *provider,
     query[CLAES_SETTINGS + 1] = OSSL_PARAM_construct_end();
     if (!core_get_params(provider->handle, query))
         return claes_fail(err, CLAES_E_SETTING, "OpenSSL did not hand over the provider's section");
-    provider->default_state =
-        activates(configured[CLAES_SETTINGS]) ? CLAES_DEFAULT_NOT_NEEDED : CLAES_DEFAULT_UNDECIDED;
+    provider->default_state = claes_activates(configured[CLAES_SETTINGS]) ? CLAES_DEFAULT_NOT_NEEDED
+                                                                          : CLAES_DEFAULT_UNDECIDED;
 
     struct claes_settings settings;
     if (claes_settings_load(&settings, configured, err) != CLAES_OK)

@@ -12,4 +12,8 @@ OSSL_provider_init_fn claes_provider_init;
 int claes_provider_init_with(const struct claes_settings *settings, const OSSL_CORE_HANDLE *handle,
                              const OSSL_DISPATCH *in, const OSSL_DISPATCH **out, void **provctx);
 
+/* Whether a section's `activate` key, which may be absent, loads its provider. Before OpenSSL 3.3
+ * any value does. */
+bool claes_activates(const char *value);
+
 #endif

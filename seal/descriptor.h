@@ -25,11 +25,6 @@ CLAES_CHECKED int claes_descriptor_read(const struct claes_descriptor *from, uin
 CLAES_CHECKED int claes_descriptor_write(struct claes_descriptor *to, struct iovec *parts,
                                          size_t count);
 
-static inline bool claes_same_file(const struct stat *one, const struct stat *other)
-{
-    return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
-}
-
 /* A name that leads to an open file, whatever has become of its own. */
 struct claes_descriptor_path {
     char text[32];

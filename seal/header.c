@@ -31,7 +31,7 @@ static void make_libctx(void)
 
 enum header_kind { KEY_HEADER, PASSWORD_HEADER };
 
-/* The only place that tells the kinds apart. claes_sealed_size takes NULL for a key. */
+/* The only place that tells the kinds apart. claes_size_when_sealed takes NULL for a key. */
 static enum header_kind kind_for(const struct claes_secret *secret)
 {
     return secret == NULL || secret->key != NULL ? KEY_HEADER : PASSWORD_HEADER;

@@ -1,6 +1,7 @@
 #include "seal/target.h"
 
 #include "engine_core/base/cancel.h"
+#include "engine_core/base/util.h"
 #include "seal/access.h"
 
 #include <errno.h>

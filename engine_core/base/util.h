@@ -1,4 +1,4 @@
-/* Small helpers for sizes, words and pages. */
+/* Small helpers for sizes, words, files and pages. */
 #ifndef CLAES_UTIL_H
 #define CLAES_UTIL_H
 
@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/stat.h>
 
 #define CLAES_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
@@ -20,6 +21,11 @@ static inline size_t claes_min(size_t a, size_t b)
 static inline size_t claes_clamp(size_t value, size_t least, size_t most)
 {
     return claes_min(value < least ? least : value, most);
+}
+
+static inline bool claes_same_file(const struct stat *one, const struct stat *other)
+{
+    return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
 }
 
 /* These ignore letter case, whatever the locale: in Turkish, "DEVICE" does not fold to "device". */

@@ -1,7 +1,9 @@
 /* Keeps the application's signal handlers. A handler counts as a driver's if its code lies in a
  * library that came while OpenCL was being loaded. */
 #include "engine_core/process/signals.h"
+
 #include "engine_core/base/util.h"
+#include "engine_core/process/libraries.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -12,17 +14,15 @@
 static uintptr_t drivers[256];
 static atomic_size_t driver_count;
 
-struct walk {
-    size_t passed;
-    size_t first_new;
-};
-
+/* `argument` counts down the libraries that were there before. */
 static int visit(struct dl_phdr_info *library, size_t size, void *argument)
 {
     (void)size;
-    struct walk *walk = argument;
+    size_t *older = argument;
     size_t count = driver_count;
-    if (walk->passed++ >= walk->first_new && count < CLAES_COUNT_OF(drivers)) {
+    if (*older > 0) {
+        --*older;
+    } else if (count < CLAES_COUNT_OF(drivers)) {
         drivers[count] = library->dlpi_addr;
         driver_count = count + 1;
     }
@@ -31,7 +31,7 @@ static int visit(struct dl_phdr_info *library, size_t size, void *argument)
 
 void claes_handlers_note_drivers(const struct claes_handlers *handlers)
 {
-    dl_iterate_phdr(visit, &(struct walk){.first_new = handlers->libraries});
+    dl_iterate_phdr(visit, &(size_t){handlers->libraries});
 }
 
 static bool belongs_to_a_driver(void (*handler)(int))
@@ -50,9 +50,7 @@ static bool belongs_to_a_driver(void (*handler)(int))
 
 void claes_handlers_save(struct claes_handlers *handlers)
 {
-    struct walk all = {.first_new = SIZE_MAX};
-    dl_iterate_phdr(visit, &all);
-    *handlers = (struct claes_handlers){.libraries = all.passed};
+    *handlers = (struct claes_handlers){.libraries = claes_mark_libraries().libraries};
     (void)sigaltstack(NULL, &handlers->stack);
     for (int number = 1; number < NSIG; number++)
         (void)sigaction(number, NULL, &handlers->actions[number]);

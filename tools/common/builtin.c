@@ -5,7 +5,6 @@
 #include "tools/common/messages.h"
 
 #include <openssl/err.h>
-#include <openssl/evp.h>
 #include <openssl/provider.h>
 #include <openssl/rand.h>
 #include <string.h>
@@ -70,16 +69,6 @@ bool claes_builtin_load(struct claes_builtin *builtin, const struct claes_overri
     bool loaded = choose_settings(&config, overrides, count, &settings) && load(builtin, &settings);
     claes_config_free(&config);
     return loaded;
-}
-
-EVP_CIPHER *claes_builtin_fetch(const struct claes_builtin *builtin,
-                                const struct claes_cipher *cipher)
-{
-    EVP_CIPHER *fetched = EVP_CIPHER_fetch(builtin->libctx, cipher->name, "provider=claes");
-
-    if (fetched == NULL)
-        claes_openssl_error("cannot fetch %s", cipher->name);
-    return fetched;
 }
 
 void claes_builtin_unload(struct claes_builtin *builtin)

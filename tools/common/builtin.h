@@ -26,10 +26,6 @@ struct claes_builtin {
 CLAES_CHECKED bool claes_builtin_load(struct claes_builtin *builtin,
                                       const struct claes_override *overrides, size_t count);
 
-/* claes's implementation of `cipher`, for EVP_CIPHER_free; or NULL, having told the user why. */
-EVP_CIPHER *claes_builtin_fetch(const struct claes_builtin *builtin,
-                                const struct claes_cipher *cipher);
-
 /* Takes an empty one. Everything fetched from the context must have been freed. */
 void claes_builtin_unload(struct claes_builtin *builtin);
 

@@ -1,19 +1,13 @@
 #include "tools/common/config.h"
 
+#include "provider/provider.h"
+
 #include <ctype.h>
-#include <openssl/crypto.h>
 #include <string.h>
 
 bool claes_config_activates(const struct claes_config *config, const char *section)
 {
-    const char *value = claes_config_get(config, section, "activate");
-
-    if (value == NULL)
-        return false;
-    /* Before 3.3, OpenSSL ignores the value. */
-    return OpenSSL_version_num() < 0x30300000 ||
-           !(strcmp(value, "0") == 0 || strcasecmp(value, "no") == 0 ||
-             strcasecmp(value, "off") == 0 || strcasecmp(value, "false") == 0);
+    return claes_activates(claes_config_get(config, section, "activate"));
 }
 
 static bool activates(const struct claes_config *config, const char *init, const char *provider)

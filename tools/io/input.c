@@ -35,11 +35,6 @@ bool io_is_named(const char *path)
     return path != NULL && strcmp(path, "-") != 0;
 }
 
-bool io_is_same_file(const struct stat *one, const struct stat *other)
-{
-    return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
-}
-
 bool io_input_open(struct io_input *input, const char *path)
 {
     *input = (struct io_input){.fd = STDIN_FILENO, .name = "standard input"};
@@ -71,7 +66,7 @@ bool io_input_is_at(const struct io_input *input, const char *path)
     struct stat status;
 
     return io_is_named(path) && stat(path, &status) == 0 &&
-           io_is_same_file(&status, &input->status);
+           claes_same_file(&status, &input->status);
 }
 
 uint64_t io_input_remaining(const struct io_input *input)

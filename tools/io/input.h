@@ -49,8 +49,6 @@ void io_reserve_standard_streams(void);
 /* NULL and "-" stand for standard input or output. */
 bool io_is_named(const char *path);
 
-bool io_is_same_file(const struct stat *one, const struct stat *other);
-
 CLAES_CHECKED bool io_input_open(struct io_input *input, const char *path);
 void io_input_close(struct io_input *input);
 

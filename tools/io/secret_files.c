@@ -1,5 +1,6 @@
 #include "tools/io/secret_files.h"
 
+#include "engine_core/base/util.h"
 #include "tools/common/messages.h"
 
 #include <unistd.h>
@@ -22,7 +23,7 @@ static bool is_file(const struct io_secret_file *file, const struct stat *other)
 {
     struct stat status;
 
-    return look_at(file, &status) && io_is_same_file(&status, other);
+    return look_at(file, &status) && claes_same_file(&status, other);
 }
 
 bool io_spares_secrets(const char *out, const struct io_secret_file files[], size_t count)

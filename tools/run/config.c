@@ -1,4 +1,5 @@
 /* `claes config`: prints the configuration in force plus claes. */
+#include "engine_core/base/util.h"
 #include "tools/common/flags.h"
 #include "tools/common/messages.h"
 #include "tools/run/overlay.h"
@@ -19,7 +20,7 @@ static int print(const struct claes_overlay *overlay)
     struct stat output;
 
     if (fstat(STDOUT_FILENO, &output) == 0 && S_ISREG(output.st_mode) &&
-        output.st_dev == overlay->base.st_dev && output.st_ino == overlay->base.st_ino)
+        claes_same_file(&output, &overlay->base))
         return claes_complain("the output is the file in force, which would then include itself");
     fputs(overlay->text, stdout);
     return CLAES_EXIT_OK;

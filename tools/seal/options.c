@@ -1,5 +1,6 @@
 #include "tools/seal/options.h"
 
+#include "engine_core/base/util.h"
 #include "engine_core/settings.h"
 #include "tools/common/flags.h"
 #include "tools/common/messages.h"
@@ -112,7 +113,7 @@ static bool awaits_result(void)
 
     return fstat(STDOUT_FILENO, &out) == 0 && S_ISREG(out.st_mode) && out.st_size == 0 &&
            (fcntl(STDOUT_FILENO, F_GETFL) & O_APPEND) == 0 &&
-           !(fstat(STDERR_FILENO, &log) == 0 && io_is_same_file(&out, &log));
+           !(fstat(STDERR_FILENO, &log) == 0 && claes_same_file(&out, &log));
 }
 
 static bool settle_output(struct seal_options *options)
