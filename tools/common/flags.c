@@ -29,8 +29,10 @@ bool claes_refuse_stray(int index)
     return false;
 }
 
-static bool take(const struct claes_flag *flag)
+static bool take(const struct claes_syntax *syntax, const struct claes_flag *flag)
 {
+    if (flag->value != NULL && syntax->last_counts)
+        *flag->value = NULL;
     if (flag->value != NULL)
         return claes_store_once(flag->name, flag->value, optarg);
     if (flag->set != NULL)
@@ -66,7 +68,7 @@ bool claes_parse_flags(const struct claes_syntax *syntax, int argc, char **argv,
             *status = CLAES_EXIT_OK;
         } else if (flag_of[found] == NULL) {
             claes_option_error(found, argv);
-        } else if (take(flag_of[found])) {
+        } else if (take(syntax, flag_of[found])) {
             continue;
         }
         return false;

@@ -14,6 +14,7 @@ struct claes_syntax {
      * at `optind`. */
     const char *stray;
     bool has_secrets; /* Instead it is refused unseen: it may be half of an unquoted password. */
+    bool last_counts; /* Of a flag's values. Otherwise a second, different one is refused. */
     struct claes_flag {
         const char *name;
         const char **value; /* Starts as NULL. A flag has one of these three. */

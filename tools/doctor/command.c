@@ -77,6 +77,7 @@ int claes_doctor_command(int argc, char **argv)
 {
     const char *path = NULL;
     const struct claes_syntax syntax = {help, "; a file is named with --config",
+                                        .last_counts = true,
                                         .flags = {{"config", &path, .letter = 'c'}}};
     int status;
 

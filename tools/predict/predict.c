@@ -77,7 +77,8 @@ static int print_worksheet(const double values[VALUES])
 int claes_predict_command(int argc, char **argv)
 {
     const char *name = NULL, *texts[VALUES] = {NULL};
-    struct claes_syntax syntax = {help, "", .flags[VALUES] = {"cipher", .value = &name}};
+    struct claes_syntax syntax = {help, "", .last_counts = true,
+                                  .flags[VALUES] = {"cipher", .value = &name}};
     double values[VALUES] = {0};
     bool worksheet = false;
     int status;
