@@ -101,15 +101,53 @@ static __attribute__((noinline)) bool take_record(struct gcm_context *gcm, uint8
                 run_record(gcm, out, bytes - RECORD_OVERHEAD);
     gcm->record_is_next = false;
     gcm->iv_state = GCM_IV_SPENT;
-    *out_bytes = !done ? 0 : gcm->base.encrypting ? bytes : bytes - RECORD_OVERHEAD;
+    if (done)
+        *out_bytes = gcm->base.encrypting ? bytes : bytes - RECORD_OVERHEAD;
     return done;
 }
 
+static bool finish(struct gcm_context *gcm)
+{
+    if (gcm->base.encrypting) {
+        claes_gcm_make_tag(gcm, gcm->tag);
+        gcm->tag_bytes = GCM_BLOCK;
+        gcm->tag_state = GCM_TAG_MADE;
+        return true;
+    }
+    if (gcm->tag_state != GCM_TAG_GIVEN)
+        return claes_raise(gcm->base.provider, CLAES_R_TAG_NOT_SET, NULL);
+    gcm->tag_state = GCM_TAG_NONE;
+    return claes_gcm_check_tag(gcm, gcm->tag, gcm->tag_bytes);
+}
+
+static bool begin_if_possible(struct gcm_context *gcm)
+{
+    if (gcm->routine == NULL || gcm->iv_state == GCM_IV_SPENT)
+        return false;
+    if (gcm->iv_state == GCM_IV_NONE &&
+        !(gcm->base.encrypting && claes_gcm_iv_bytes(gcm) >= GCM_USUAL_IV &&
+          claes_gcm_draw_iv(gcm, 0)))
+        return false;
+    claes_gcm_begin(gcm);
+    return true;
+}
+
+/* No input ends the message, and input without output is AAD. */
 static bool step(struct gcm_context *gcm, uint8_t *out, size_t *out_bytes, const uint8_t *in,
                  size_t bytes)
 {
-    return gcm->record_is_next ? take_record(gcm, out, out_bytes, in, bytes)
-                               : claes_gcm_step(gcm, out, out_bytes, in, bytes);
+    *out_bytes = 0;
+    if (gcm->record_is_next)
+        return take_record(gcm, out, out_bytes, in, bytes);
+    if (gcm->iv_state != GCM_IV_IN_USE && !begin_if_possible(gcm))
+        return false;
+    if (in == NULL)
+        return finish(gcm);
+    if (!(out == NULL ? claes_gcm_add_aad(gcm, in, bytes)
+                      : claes_gcm_add_text(gcm, in, out, bytes)))
+        return false;
+    *out_bytes = bytes;
+    return true;
 }
 
 static int gcm_update(void *cctx, unsigned char *out, size_t *outl, size_t outsize,

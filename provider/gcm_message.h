@@ -62,8 +62,4 @@ bool claes_gcm_add_text(struct gcm_context *gcm, const uint8_t *in, uint8_t *out
 void claes_gcm_make_tag(struct gcm_context *gcm, uint8_t *tag);
 bool claes_gcm_check_tag(struct gcm_context *gcm, const uint8_t *tag, size_t bytes);
 
-/* Takes the next of those steps. No input ends the message, and input without output is AAD. */
-bool claes_gcm_step(struct gcm_context *gcm, uint8_t *out, size_t *out_bytes, const uint8_t *in,
-                    size_t bytes);
-
 #endif
