@@ -87,7 +87,7 @@ static void expect_no_driver_under(__rlimit_resource_t resource, rlim_t most, co
 
     CHECK(setrlimit(resource, &before) == 0 && (!root || setresuid(0, 0, 0) == 0));
     if (resource == RLIMIT_NOFILE) {
-        usleep(1100000);
+        skip_time(1.1);
         expect_on_device(&automatic, STAGED_CTR);
     }
     test_unload(&chosen);

@@ -6,7 +6,6 @@ foreach(topic replace unannounced guards policy lifetime)
   target_link_libraries(pins_${topic} PRIVATE claes_test_pins)
   claes_test(NAME pins.${topic} COMMAND pins_${topic} LABELS safety ENVIRONMENT ${with_layer})
 endforeach()
-claes_test(NAME pins.idle COMMAND pins_policy idle-pins-go LABELS slow ENVIRONMENT ${with_layer})
 
 # The module is to find this program's getrusage(), ioctl(), poll() and read().
 set_target_properties(pins_guards PROPERTIES ENABLE_EXPORTS ON)

@@ -238,13 +238,13 @@ static void expect_no_late_write(size_t skew, uint64_t nth)
     rig.out = memory + skew;
     rig_pin(&rig);
     memset(memory, 0, sizeof want);
-    layer_arm((struct layer_fault){LAYER_STALL, LAYER_READ, nth});
+    arm_hang((struct layer_fault){LAYER_STALL, LAYER_READ, nth});
     CHECK(rig_update(&rig) < rig.bytes);
     CHECK(layer_fired());
     CHECK_EQUAL(test_counters(&rig.claes).device_errors, 1);
 
     memset(memory, 0x5c, sizeof want);
-    layer_disarm();
+    end_hang();
     CHECK_BYTES(memory, memset(want, 0x5c, sizeof want), sizeof want);
     rig_close(&rig);
 }
@@ -289,13 +289,13 @@ static void late_download_into_claes_memory(void)
     rig_pin(&rig);
     memset(memory, 0x5c, ROOM);
     memset(want, 0x5c, ROOM);
-    layer_arm((struct layer_fault){LAYER_STALL, LAYER_READ, 1});
+    arm_hang((struct layer_fault){LAYER_STALL, LAYER_READ, 1});
     CHECK_EQUAL(rig_update(&rig), 0);
     CHECK(layer_fired());
     CHECK_EQUAL(test_counters(&rig.claes).device_errors, 1);
 
     memset(rig.out, 0x5c, BYTES);
-    layer_disarm();
+    end_hang();
     CHECK_BYTES(memory, want, ROOM);
     claes_free(rig.in);
     claes_free(memory);

@@ -30,10 +30,12 @@ static void by_the_third_update(void)
             break;
     }
     CHECK(layer_is_pinned(rig.in) && layer_is_pinned(rig.out));
+    stop_time(); /* So the pins cannot go for being idle. */
     unmap_buffers(&rig);
     for (double start = seconds_now(); layer_is_pinned(rig.in) || layer_is_pinned(rig.out);
          usleep(1000))
-        CHECK(seconds_now() - start < 4);
+        check_patience(start);
+    resume_time();
     rig_close(&rig);
 }
 
@@ -287,13 +289,14 @@ static void idle_pins_go(void)
     struct rig idle = rig_beside(&busy);
 
     rig_pin(&busy);
-    double start = seconds_now();
+    double start = seconds_now(), last_used = seconds_for_claes();
     for (rig_pin(&idle); layer_is_pinned(idle.in) || layer_is_pinned(idle.out); usleep(100000)) {
         CHECK(layer_is_pinned(busy.in));
         (void)rig_update(&busy);
+        skip_time(0.4);
         check_patience(start);
     }
-    CHECK(seconds_now() - start > 2);
+    CHECK(seconds_for_claes() - last_used > 4);
     rig_pin(&idle);
     rig_close(&busy);
 }
@@ -315,8 +318,8 @@ int main(int argc, char **argv)
         {"least-used-go-first", least_used_go_first},
         {"buffers-never-come-back", buffers_never_come_back},
         {"no-start-for-fresh-buffers", no_start_for_fresh_buffers},
-        {"idle-pins-go", idle_pins_go}, /* Slow, so it runs only when it is named. */
+        {"idle-pins-go", idle_pins_go},
     };
     test_device();
-    return run_cases(argc, argv, cases, COUNT(cases) - (argc == 1));
+    return run_cases(argc, argv, cases, COUNT(cases));
 }

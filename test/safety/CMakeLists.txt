@@ -35,7 +35,8 @@ set(with_layer ${with_layer} PARENT_SCOPE)
 claes_test(NAME safety.same_device LABELS safety
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/same_device.sh ${with_layer})
 
-add_library(claes_test_harness STATIC harness/cases.c harness/heap.c harness/process.c harness/work.c)
+add_library(claes_test_harness STATIC harness/cases.c harness/clock.c harness/heap.c
+                                      harness/process.c harness/work.c)
 target_link_libraries(claes_test_harness PUBLIC claes_test_support claes_test_layer ${CMAKE_DL_LIBS})
 if(CLAES_SANITIZE)
   target_compile_definitions(claes_test_harness PUBLIC CLAES_SANITIZED=1)
@@ -57,18 +58,15 @@ foreach(topic sandbox cache secrets limits stopped pages callers)
   safety_test(${topic})
 endforeach()
 
-claes_test(NAME safety.recovery.long COMMAND safety_recovery one-instance-100-times LABELS slow
-           ENVIRONMENT ${with_layer} TIMEOUT 600)
-
-# These wait out timeouts, one after the other, so they start first.
-set_tests_properties(safety.recovery.long safety.blocked safety.recovery PROPERTIES COST 100)
-
 add_executable(safety_sizes sizes.c)
 target_link_libraries(safety_sizes PRIVATE claes_test_harness)
 claes_test(NAME safety.sizes LABELS slow ENVIRONMENT ${with_layer} TIMEOUT 1200
            COMMAND safety_sizes on-the-host stream-past-4-gib)
 claes_test(NAME safety.sizes.device LABELS slow ENVIRONMENT ${with_layer} TIMEOUT 1200
            COMMAND safety_sizes on-the-device largest-chunks-on-most-threads)
+
+# The longest start first, so that no core is left idle at the end.
+set_tests_properties(safety.limits safety.sizes PROPERTIES COST 100)
 
 safety_test(sealed safety)
 target_link_libraries(safety_sealed PRIVATE claes_seal)

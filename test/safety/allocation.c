@@ -18,6 +18,8 @@
 static atomic_uint requests, refused_request;
 static atomic_size_t mapped_bytes;
 static bool mappings_hold_secrets;
+/* That of the child which starts a driver's linker. It never sees a key or data. */
+static _Thread_local void *child_stack;
 
 static bool refuses(void)
 {
@@ -40,14 +42,18 @@ void *__wrap_mmap(void *address, size_t bytes, int access, int flags, int file, 
         return MAP_FAILED;
     }
     mapped_bytes += bytes;
-    return __real_mmap(address, bytes, access, flags, file, offset);
+    void *mapping = __real_mmap(address, bytes, access, flags, file, offset);
+    child_stack = (flags & MAP_STACK) != 0 ? mapping : NULL;
+    return mapping;
 }
 
 int __wrap_munmap(void *address, size_t bytes)
 {
     const uint8_t *first = address;
 
-    CHECK(!mappings_hold_secrets || (first[0] == 0 && memcmp(first, first + 1, bytes - 1) == 0));
+    CHECK(!mappings_hold_secrets || address == child_stack ||
+          (first[0] == 0 && memcmp(first, first + 1, bytes - 1) == 0));
+    child_stack = NULL;
     mapped_bytes -= bytes;
     return __real_munmap(address, bytes);
 }

@@ -7,7 +7,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define IMPATIENT "device_timeout = 1\n"
 
@@ -21,13 +20,13 @@ static void prepare(void)
 
 static void block_next(enum layer_call call)
 {
-    layer_arm((struct layer_fault){LAYER_BLOCK, call, 1});
+    arm_hang((struct layer_fault){LAYER_BLOCK, call, 1});
 }
 
 static void let_go(void)
 {
     CHECK(layer_fired());
-    layer_disarm();
+    end_hang();
     await_quiet(100);
 }
 
@@ -188,7 +187,7 @@ static void hung_device_is_not_retried(void)
     let_go();
 
     uint64_t contexts = layer_calls(LAYER_CREATE_CONTEXT);
-    usleep(1200000);
+    skip_time(1.2);
     expect_on_host(&claes, STAGED_CTR);
     expect_on_host(&claes, READ_AHEAD);
     CHECK_EQUAL(layer_calls(LAYER_CREATE_CONTEXT), contexts);
@@ -229,7 +228,7 @@ static struct test_claes block_in_calibration(void)
     expect_on_device(&claes, STAGED_CTR);
     test_unload(&claes);
 
-    layer_arm((struct layer_fault){LAYER_BLOCK, LAYER_LAUNCH, layer_calls(LAYER_LAUNCH) - before});
+    arm_hang((struct layer_fault){LAYER_BLOCK, LAYER_LAUNCH, layer_calls(LAYER_LAUNCH) - before});
     claes = load_with_slow_host(IMPATIENT "cache_dir = none");
     update_past_fault(&claes, ordinary);
     CHECK(test_device_name(&claes)[0] != '\0');
@@ -251,7 +250,7 @@ static void auto_exit_in_calibration(void)
 
 static void auto_in_the_build(void)
 {
-    block_next(LAYER_BUILD);
+    layer_arm((struct layer_fault){LAYER_BLOCK, LAYER_BUILD, 1});
     struct test_claes claes = load_auto_reading_ahead("");
     update_past_fault(&claes, ordinary);
     let_go();

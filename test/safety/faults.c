@@ -47,7 +47,7 @@ static void check_late_commands_are_harmless(struct job *job)
     size_t bytes = job->workload->update_bytes;
 
     memset(job->out, 0x5c, bytes);
-    layer_disarm();
+    end_hang();
     CHECK(job->out[0] == 0x5c);
     CHECK_BYTES(job->out + 1, job->out, bytes - 1);
 }
@@ -82,7 +82,7 @@ static void run_trial(struct trial trial)
     CHECK(test_counters(&claes).device_bytes >= LARGE);
     expect_layer();
 
-    layer_arm(trial.fault);
+    (stalls ? arm_hang : layer_arm)(trial.fault);
     bool succeeded = job_try(&job);
     CHECK(layer_fired());
     check_outcome(&trial, succeeded);
@@ -90,7 +90,7 @@ static void run_trial(struct trial trial)
     /* Nothing can call back a download that is already bound for claes.h memory. */
     if (stalls && succeeded && !(job.workload->pinned && trial.fault.call == LAYER_READ))
         check_late_commands_are_harmless(&job);
-    layer_disarm();
+    end_hang();
 
     CHECK_EQUAL(test_counters(&claes).device_errors, 1);
     job_free(&job);

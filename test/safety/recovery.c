@@ -19,9 +19,16 @@ static const struct layer_fault passing_faults[] = {
     {LAYER_REFUSE, LAYER_WRITE, 2},
 };
 
-static void sleep_past_first_rest(void)
+static void skip_first_rest(void)
 {
-    usleep(1200000);
+    skip_time(1.2);
+}
+
+/* One step of a loop that waits for a rest to end. */
+static void rest_a_little(void)
+{
+    usleep(1000);
+    skip_time(0.05);
 }
 
 /* Only a failed download in place on claes.h memory may lose the call. */
@@ -45,7 +52,7 @@ static void fail_during(struct job *job, struct layer_fault fault)
 
 static void run_until_on_device(struct job *job)
 {
-    for (double start = seconds_now(); job_run(job) < LARGE; usleep(20000))
+    for (double start = seconds_now(); job_run(job) < LARGE; rest_a_little())
         check_patience(start);
 }
 
@@ -66,7 +73,7 @@ static void only_a_call_restarts(void)
     CHECK(job_run(&magma) >= LARGE);
     fail_during(&job, passing_faults[0]);
     uint64_t contexts = layer_calls(LAYER_CREATE_CONTEXT);
-    sleep_past_first_rest();
+    skip_first_rest();
     CHECK_EQUAL(layer_calls(LAYER_CREATE_CONTEXT), contexts);
     layer_arm((struct layer_fault){LAYER_BLOCK, LAYER_CREATE_CONTEXT, 1});
     CHECK_EQUAL(job_run(&job), 0); /* It does not wait for the restart. */
@@ -92,7 +99,7 @@ static void longer_rests_are_kept(void)
         job_free(&job);
     }
     uint64_t contexts = layer_calls(LAYER_CREATE_CONTEXT);
-    sleep_past_first_rest();
+    skip_first_rest();
     for (size_t i = 0; i < COUNT(settings); i++) {
         expect_on_host(&instances[i], STAGED_CTR);
         expect_on_host(&instances[i], READ_AHEAD);
@@ -109,16 +116,16 @@ static void rest_doubles_and_starts_over(void)
     struct job job = job_new(&claes, STAGED_ECB);
 
     fail_during(&job, passing_faults[0]);
-    sleep_past_first_rest();
-    double start = seconds_now();
+    skip_first_rest();
+    double start = seconds_for_claes();
     layer_arm((struct layer_fault){LAYER_REFUSE, LAYER_CREATE_CONTEXT, 1});
     CHECK_EQUAL(job_run(&job), 0);
     await_fault();
     run_until_on_device(&job);
-    CHECK(seconds_now() - start > 1.9);
+    CHECK(seconds_for_claes() - start > 1.9);
 
     fail_during(&job, passing_faults[0]);
-    sleep_past_first_rest();
+    skip_first_rest();
     layer_arm((struct layer_fault){LAYER_DELAY, LAYER_CREATE_CONTEXT, 1});
     CHECK_EQUAL(job_run(&job), 0);
     await_fault();
@@ -135,7 +142,7 @@ static void full_at_first_start(void)
     layer_set_device_full(true);
     CHECK(!job_try(&job) && test_take_reason(CLAES_R_DEVICE_ERROR));
     layer_set_device_full(false);
-    sleep_past_first_rest();
+    skip_first_rest();
     CHECK_EQUAL(job_run(&job), LARGE);
     job_free(&job);
     unload_after(&claes, 1);
@@ -175,7 +182,7 @@ static void read_ahead_alone_restarts(void)
     for (double start = seconds_now(); test_counters(&claes).device_bytes < before + 2 * LARGE;
          check_patience(start)) {
         test_stream_feed(&stream, 3001, true);
-        usleep(1000);
+        rest_a_little();
     }
     test_stream_close(&stream);
     unload_after(&claes, 1);
@@ -193,7 +200,7 @@ static void auto_does_not_wait(void)
          check_patience(start))
         test_stream_feed(&stream, 3001, true);
     layer_arm((struct layer_fault){LAYER_BLOCK, LAYER_CREATE_CONTEXT, 1});
-    sleep_past_first_rest();
+    skip_first_rest();
     for (double start = seconds_now(); !layer_fired(); check_patience(start))
         test_stream_feed(&stream, 3001, true);
     expect_on_host(&claes, READ_AHEAD);
@@ -216,7 +223,7 @@ static void *repeat_job(void *job)
 static void await_device_work(const struct test_claes *claes, uint64_t contexts)
 {
     double start = seconds_now();
-    for (; layer_calls(LAYER_CREATE_CONTEXT) < contexts; usleep(1000))
+    for (; layer_calls(LAYER_CREATE_CONTEXT) < contexts; rest_a_little())
         check_patience(start);
     uint64_t before = test_counters(claes).device_bytes;
     for (; test_counters(claes).device_bytes < before + 30 * LARGE; usleep(1000))
@@ -300,7 +307,7 @@ static void recover(const struct test_claes *claes)
     struct test_stream stream = open_stream(claes, "AES-128-ECB");
     uint64_t before = test_counters(claes).device_bytes;
 
-    for (double start = seconds_now();; usleep(20000)) {
+    for (double start = seconds_now();; rest_a_little()) {
         test_stream_feed(&stream, CHUNK, true);
         if (test_counters(claes).device_bytes > before)
             break;
@@ -362,6 +369,5 @@ int main(int argc, char **argv)
         {"one-instance-100-times", one_instance_100_times},
     };
     test_device();
-    /* The last case sleeps for minutes, and runs only when it is named. */
-    return run_cases(argc, argv, cases, COUNT(cases) - (argc == 1));
+    return run_cases(argc, argv, cases, COUNT(cases));
 }

@@ -225,11 +225,12 @@ static void a_hang_is_reported(void)
     for (enum layer_call call = LAYER_LAUNCH; call <= LAYER_COPY;
          call += LAYER_COPY - LAYER_LAUNCH) {
         struct reader reader = warm_reader();
-        arm((struct layer_fault){LAYER_STALL, call, 2});
+        test_note("%s stalls", layer_call_name(call));
+        arm_hang((struct layer_fault){LAYER_STALL, call, 2});
         EXPECT(load(reader, whole), CLAES_SEAL_HUNG);
         EXPECT(load(reader, whole), CLAES_SEAL_HUNG); /* Nor does a later call wait for a wipe. */
         close_reader(reader);
-        layer_disarm();
+        end_hang();
     }
 }
 

@@ -361,14 +361,14 @@ static void after_a_blocked_call(void)
         struct test_claes claes = load_on_device("device_timeout = 1\nthreads = 1");
         bool gcm = i >= 3;
         expect_on_device(&claes, gcm ? STAGED_GCM : STAGED_ECB);
-        layer_arm((struct layer_fault){LAYER_BLOCK, calls[i], i == 4 ? 2 : 1});
+        arm_hang((struct layer_fault){LAYER_BLOCK, calls[i], i == 4 ? 2 : 1});
         struct test_stream stream = use_secrets(&claes, &uses[gcm ? 8 : 0], true);
         test_stream_close(&stream);
         CHECK_EQUAL(test_counters(&claes).device_errors, 1);
         heap_inspect(search_heap);
         layer_inspect(search_staging);
         expect_no_sightings();
-        layer_disarm();
+        end_hang();
         await_quiet(300);
         expect_no_secrets();
         test_unload(&claes);

@@ -88,13 +88,13 @@ static void blocked_in_an_update(void)
     struct test_stream stream = open_stream(&claes, "AES-128-ECB");
 
     assume_rates(&claes, "AES-128-ECB");
-    layer_arm((struct layer_fault){LAYER_BLOCK, LAYER_FLUSH, 4});
+    arm_hang((struct layer_fault){LAYER_BLOCK, LAYER_FLUSH, 4});
     for (double start = seconds_now(); !layer_fired(); check_patience(start))
         test_stream_feed(&stream, BYTES, true);
     CHECK_EQUAL(test_counters(&claes).device_errors, 1);
     test_stream_close(&stream);
     test_unload(&claes);
-    layer_disarm();
+    end_hang();
 }
 
 static void in_calibration(void)

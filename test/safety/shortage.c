@@ -73,6 +73,13 @@ static void sums_are_refused(void)
     }
 }
 
+/* One step of a loop that waits for claes to try again. */
+static void wait_a_little(void)
+{
+    usleep(1000);
+    skip_time(0.05);
+}
+
 static void no_sums_for_the_self_test(void)
 {
     struct test_claes claes = load_ready("");
@@ -82,7 +89,7 @@ static void no_sums_for_the_self_test(void)
     CHECK_EQUAL(job_run(&job), 0);
     expect_on_device(&claes, STAGED_ECB);
     layer_set_device_full(false);
-    for (double start = seconds_now(); job_run(&job) == 0; usleep(20000))
+    for (double start = seconds_now(); job_run(&job) == 0; wait_a_little())
         check_patience(start);
     job_free(&job);
     unload_unharmed(&claes);
@@ -101,7 +108,7 @@ static void slot_is_tried_again(void)
     await_quiet(20);
     CHECK_EQUAL(layer_census().queues, queues);
     layer_set_device_full(false);
-    for (double start = seconds_now(); layer_census().device_bytes == bytes; usleep(20000)) {
+    for (double start = seconds_now(); layer_census().device_bytes == bytes; wait_a_little()) {
         expect_on_device(&claes, STAGED_ECB);
         check_patience(start);
     }
@@ -112,15 +119,15 @@ static void pin_is_tried_again(void)
 {
     struct test_claes claes = load_ready(STRICT);
     struct job job = job_new(&claes, PINNED_ECB_IN_PLACE);
-    double start = seconds_now();
+    double start = seconds_now(), refused_at = seconds_for_claes();
 
     layer_arm((struct layer_fault){LAYER_REFUSE, LAYER_PIN, 1});
-    for (; !layer_is_pinned(job.in); usleep(20000)) {
+    for (; !layer_is_pinned(job.in); wait_a_little()) {
         CHECK_EQUAL(job_run(&job), LARGE);
         check_patience(start);
     }
     CHECK(layer_fired());
-    CHECK(seconds_now() - start > 0.9);
+    CHECK(seconds_for_claes() - refused_at > 0.9);
     CHECK_EQUAL(job_run(&job), LARGE);
     job_free(&job);
     unload_unharmed(&claes);
@@ -176,7 +183,7 @@ static void call_fails_without_a_slot(void)
     CHECK_EQUAL(test_counters(&claes).device_errors, 0);
 
     layer_set_device_full(false);
-    for (double start = seconds_now(); !job_try(&job); usleep(20000)) {
+    for (double start = seconds_now(); !job_try(&job); wait_a_little()) {
         CHECK(test_take_reason(CLAES_R_DEVICE_ERROR));
         check_patience(start);
     }
@@ -193,7 +200,7 @@ static void auto_does_without_a_pin(void)
     struct job job = job_new(&claes, PINNED_CTR_IN_PLACE);
 
     layer_arm((struct layer_fault){LAYER_REFUSE, LAYER_PIN, 1});
-    for (double start = seconds_now(); !layer_is_pinned(job.in); usleep(20000)) {
+    for (double start = seconds_now(); !layer_is_pinned(job.in); wait_a_little()) {
         CHECK(job_try(&job));
         CHECK_EQUAL(test_counters(&claes).device_errors, 0);
         check_patience(start);

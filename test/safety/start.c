@@ -180,14 +180,14 @@ static void wrong_device(void)
 static void self_test_stalls(void)
 {
     forgive_leaks();
-    layer_arm((struct layer_fault){LAYER_STALL, LAYER_LAUNCH, 1});
+    arm_hang((struct layer_fault){LAYER_STALL, LAYER_LAUNCH, 1});
     struct test_claes claes = load_on_device("device_timeout = 1");
     expect_on_host(&claes, STAGED_CTR_IN_PLACE);
     CHECK(layer_fired());
     CHECK_EQUAL(test_counters(&claes).device_errors, 1);
     test_unload(&claes);
     CHECK_EQUAL(logged_lines(), 1);
-    layer_disarm();
+    end_hang();
 }
 
 int main(int argc, char **argv)

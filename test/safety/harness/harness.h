@@ -57,7 +57,24 @@ void read_held_pages(int held, uint8_t *out, size_t bytes);
  * several filters' verdicts the strictest counts. */
 void confine(const uint32_t *listed, size_t count, uint32_t verdict, uint32_t otherwise);
 
+/* Time. claes has a clock that the test can move, so that no timeout has to be waited out. */
+
+/* The real time, and claes's. */
 double seconds_now(void);
+double seconds_for_claes(void);
+
+/* Threads that sleep meanwhile do not wake any sooner. */
+void skip_time(double seconds);
+
+/* Between the two, nothing in claes can happen because time has passed. */
+void stop_time(void);
+void resume_time(void);
+
+/* layer_arm and layer_disarm, for a fault that is to last beyond `device_timeout`. The clock runs
+ * fast only once the fault has fired, so a slow driver still has all of its time before that. */
+struct layer_fault;
+void arm_hang(struct layer_fault fault);
+void end_hang(void);
 
 /* Fails if more than a minute has passed since `start`: the guard of a loop that waits. */
 void check_patience(double start);
