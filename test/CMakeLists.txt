@@ -33,7 +33,9 @@ function(claes_test)
   if(NOT TEST_TIMEOUT)
     set(TEST_TIMEOUT 300)
   endif()
-  set(environment OPENSSL_CONF=/dev/null XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test/cache
+  # PoCL otherwise compiles each kernel again for each shape of launch.
+  set(environment POCL_WORK_GROUP_SPECIALIZATION=0
+                  OPENSSL_CONF=/dev/null XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test/cache
                   CLAES_TEST_BUILD=${PROJECT_BINARY_DIR} CLAES_TEST_OPENSSL=${OPENSSL_PROGRAM}
                   CLAES_TEST_PRELOAD=${CLAES_SANITIZER_RUNTIME} ${CLAES_SANITIZER_ENVIRONMENT}
                   ${TEST_ENVIRONMENT})
@@ -42,7 +44,13 @@ function(claes_test)
                        LABELS "${TEST_LABELS}" ENVIRONMENT "${environment}")
 endfunction()
 
+# The target tests_TOPIC builds one folder's programs.
 foreach(topic support host planner conformance safety pins driver apps enc seal_command
-              seal bench command package python report)
+              seal fuzz bench command package python report)
   add_subdirectory(${topic})
+  get_property(programs DIRECTORY ${topic} PROPERTY BUILDSYSTEM_TARGETS)
+  add_custom_target(tests_${topic})
+  if(programs)
+    add_dependencies(tests_${topic} ${programs})
+  endif()
 endforeach()

@@ -1,10 +1,9 @@
-/* For libFuzzer: the parser refuses with a reason, or gives what scrypt takes within the limits. */
+/* The parser refuses with a reason, or gives what scrypt takes within the limits. */
 #include "seal/password_header.h"
+#include "test/fuzz/fuzz.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
 
 static bool is_sound(const uint8_t *data, size_t bytes, const struct claes_scrypt *scrypt)
 {
