@@ -22,3 +22,8 @@ fuzz_target(password_header 40 LIBRARIES claes_seal)
 fuzz_target(safetensors 1024 SOURCES ${PROJECT_SOURCE_DIR}/python/native/safetensors.c
             LIBRARIES claes_test_support)
 fuzz_target(spans 160 LIBRARIES seal_span_model)
+
+# No input steers the host's routines, and instrumenting them would take most of the time.
+if(CLAES_SANITIZE MATCHES fuzzer)
+  target_compile_options(claes_host PRIVATE -fno-sanitize=all)
+endif()
