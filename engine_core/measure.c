@@ -56,7 +56,13 @@ enum claes_status claes_engine_prepare(struct claes_engine *engine,
 struct claes_rates claes_engine_rates(struct claes_engine *engine,
                                       const struct claes_cipher *cipher, bool encrypt)
 {
-    return claes_rating_rates(rating_of(engine, cipher, encrypt), device_ready(engine, cipher));
+    struct claes_rating *rating = rating_of(engine, cipher, encrypt);
+    bool forced = claes_engine_settings(engine)->route == CLAES_ROUTE_DEVICE;
+    bool with_device = device_ready(engine, cipher) && (forced || rating->measured);
+    struct claes_rates rates = claes_rating_rates(rating);
+    if (!with_device)
+        rates.kernel = 0;
+    return rates;
 }
 
 void claes_engine_assume_rates(struct claes_engine *engine, const struct claes_cipher *cipher,
@@ -70,9 +76,13 @@ struct claes_plan claes_engine_plan(struct claes_engine *engine, const struct cl
 {
     const struct claes_scheduler *scheduler = claes_engine_scheduler(engine);
     struct claes_rates rates = claes_engine_rates(engine, cipher, encrypt);
-    struct claes_call call =
-        claes_scheduler_call(scheduler, claes_cipher_mode(cipher, encrypt), bytes, pinned,
-                             claes_engine_threads(engine), true);
+    struct claes_call call = {.bytes = bytes,
+                              .keystream_only = claes_cipher_mode(cipher, encrypt)->keystream_only,
+                              .route = scheduler->settings->route,
+                              .pinned = pinned,
+                              .threads = claes_engine_threads(engine),
+                              .in_a_row = true,
+                              .chunk_size = scheduler->settings->chunk_size};
     if (bytes >= scheduler->threshold)
         return claes_plan(&rates, &call);
     return (struct claes_plan){.host_lanes = 1, .seconds = (double)bytes / rates.host_cached};

@@ -48,7 +48,7 @@ bool claes_start_thread(pthread_t *thread, void *(*body)(void *), void *argument
     return rc == 0;
 }
 
-void claes_use_all_cpus(void)
+static void use_all_cpus(void)
 {
     cpu_set_t all[8];
     cpu_set_t own[8];
@@ -61,7 +61,7 @@ void claes_use_all_cpus(void)
 bool claes_adopt_thread(const char *name)
 {
     pthread_setname_np(pthread_self(), name);
-    claes_use_all_cpus();
+    use_all_cpus();
 
     int nice = getpriority(PRIO_PROCESS, (id_t)getpid());
     int policy = sched_getscheduler(getpid());
@@ -79,17 +79,6 @@ void claes_wake_without_preempting(void)
 {
     if (sched_getscheduler(0) == SCHED_OTHER && may_reschedule())
         (void)sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
-}
-
-void claes_pull_thread(pthread_t thread)
-{
-    int cpu = may_reschedule() ? sched_getcpu() : -1;
-    if (cpu < 0)
-        return;
-    cpu_set_t here[8];
-    CPU_ZERO_S(sizeof here, here);
-    CPU_SET_S((size_t)cpu, sizeof here, here);
-    (void)pthread_setaffinity_np(thread, sizeof here, here);
 }
 
 double claes_cpu_time(pthread_t thread)

@@ -21,10 +21,6 @@ bool claes_adopt_thread(const char *name);
 /* From now on the calling thread preempts no other when it wakes: it waits for a free CPU. */
 void claes_wake_without_preempting(void);
 
-/* Moves `thread` to the caller's CPU, until it calls claes_use_all_cpus. */
-void claes_pull_thread(pthread_t thread);
-void claes_use_all_cpus(void);
-
 /* In seconds. */
 double claes_cpu_time(pthread_t thread);
 

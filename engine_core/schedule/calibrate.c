@@ -62,7 +62,7 @@ static void check_cpus(struct bench *bench)
 {
     unsigned cpus = (unsigned)claes_min(bench->threads, claes_usable_cpus());
     struct cpu_check check = {.end = claes_now() + cpu_check_seconds};
-    claes_pool_run(bench->pool, cpus, false, spin, &check);
+    claes_pool_run(bench->pool, cpus, spin, &check);
     bench->disturbed |=
         (double)check.nanoseconds < least_cpu_share * cpus * cpu_check_seconds * 1e9;
 }

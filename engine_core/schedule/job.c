@@ -312,16 +312,12 @@ static void run_lane(void *argument, unsigned number)
 {
     struct claes_job *job = argument;
     struct lane lane = {.job = job};
-    bool timed = number == 0 && job->plan.host_lanes > 1;
-    double began = timed ? claes_now() : 0;
     if (number < job->plan.device_lanes)
         run_device_lane(&lane, job->forced && number == 0);
     while (run_end_piece(&lane))
         continue;
     if (!job->forced)
         run_host_lane(&lane);
-    if (timed && lane.done_bytes > 0)
-        job->caller_pace = (claes_now() - began) / (double)lane.done_bytes;
     atomic_fetch_add_explicit(&job->done_bytes, lane.done_bytes, memory_order_relaxed);
 }
 
@@ -337,11 +333,11 @@ enum claes_status claes_job_run(struct claes_job *job, struct claes_pool *pool,
         lanes--;
     job->began = claes_now();
     job->claimed += job->head;
-    claes_pool_run(pool, lanes, plan->device_lanes > 0, run_lane, job);
+    claes_pool_run(pool, lanes, run_lane, job);
     if (job->forced && unclaimed(job) > 0) {
         job->forced = false;
         *plan = (struct claes_plan){.host_lanes = claes_pool_share(pool)};
-        claes_pool_run(pool, plan->host_lanes, false, run_lane, job);
+        claes_pool_run(pool, plan->host_lanes, run_lane, job);
     }
     for (size_t i = 0; i < job->shared_page_count; i++)
         claes_memory_replace_page(job->shared_pages[i]);

@@ -18,7 +18,6 @@ struct claes_job {
 
     /* The outcome. */
     double began, seconds;
-    double caller_pace; /* Seconds a byte of the caller's lane beside others, or 0. */
     atomic_size_t device_bytes;
     atomic_bool device_failed;
     struct claes_error error; /* The first failure or, without one, shortage. */

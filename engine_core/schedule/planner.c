@@ -167,9 +167,9 @@ static unsigned most_device_lanes(const struct claes_call *call)
                                  claes_min(call->threads, CLAES_MAX_DEVICE_LANES));
 }
 
-/* Plans are considered twice: first for the least time, and then for the choice. */
 struct choice {
     double least_seconds;
+    unsigned lanes; /* Of the fastest plan for the host alone. */
     struct claes_plan plan;
 };
 
@@ -193,59 +193,70 @@ static void consider_mixed(struct choice *choice, const struct claes_rates *rate
         consider(choice, mixed);
 }
 
-static void consider_all(struct choice *choice, const struct claes_rates *rates,
-                         const struct claes_call *call, bool with_device)
+static void consider_device(struct choice *choice, const struct claes_rates *rates,
+                            const struct claes_call *call)
 {
-    size_t most = claes_clamp(call->bytes / CLAES_LEAST_HOST_PIECE, 1, call->threads);
-    unsigned lanes = 0;
-    for (double seconds = INFINITY; lanes < most; lanes++) {
-        struct claes_plan plan = host_plan(rates, call, lanes + 1);
-        if (plan.seconds >= seconds)
-            break;
-        seconds = plan.seconds;
-        consider(choice, plan);
-    }
-    if (!with_device ||
-        choice->least_seconds * tolerance < fmin(rates->latency, rates->direct_latency))
+    unsigned most = most_device_lanes(call);
+    unsigned lanes = choice->lanes;
+    consider(choice, device_plan(rates, call, most, 0));
+    /* A lane that stages more slowly than it ciphers adds nothing. */
+    if (!call->pinned && rates->staged_one <= host_lane_rate(rates, call->bytes, lanes))
         return;
-    for (unsigned on_device = 1; on_device <= most_device_lanes(call); on_device++) {
-        consider(choice, device_plan(rates, call, on_device, 0));
+    for (unsigned on_device = 1; on_device <= most; on_device++) {
+        if (on_device < most)
+            consider(choice, device_plan(rates, call, on_device, 0));
         for (unsigned all = call->pinned ? 2 : lanes; all <= lanes && all > on_device; all++)
             consider_mixed(choice, rates, call, on_device, all - on_device);
     }
 }
 
-struct claes_plan claes_plan(const struct claes_rates *rates, const struct claes_call *call)
+static struct choice choose_host(const struct claes_rates *rates, const struct claes_call *call)
 {
-    bool with_device = call->route != CLAES_ROUTE_HOST && rates->kernel > 0;
-    if (with_device && call->route == CLAES_ROUTE_DEVICE)
-        return device_plan(rates, call, most_device_lanes(call), 0);
-    struct choice choice = {INFINITY, {.seconds = INFINITY, .cpu_seconds = INFINITY}};
-    for (int pass = 0; pass < 2; pass++)
-        consider_all(&choice, rates, call, with_device && call->bytes >= CLAES_LEAST_BATCH);
+    size_t most = claes_clamp(call->bytes / CLAES_LEAST_HOST_PIECE, 1, call->threads);
+    struct claes_plan plan = host_plan(rates, call, 1);
+    while (plan.host_lanes < most) {
+        struct claes_plan more = host_plan(rates, call, plan.host_lanes + 1);
+        if (more.seconds >= plan.seconds)
+            break;
+        plan = more;
+    }
+    struct choice choice = {plan.seconds, plan.host_lanes, plan};
+    while (plan.host_lanes > 1 && plan.seconds <= choice.least_seconds * tolerance) {
+        plan = host_plan(rates, call, plan.host_lanes - 1);
+        consider(&choice, plan);
+    }
+    return choice;
+}
+
+/* `choice` comes in as the host's. */
+static struct claes_plan choose(struct choice choice, const struct claes_rates *rates,
+                                struct claes_call call, bool pinned)
+{
+    call.pinned = pinned;
+    if (call.route == CLAES_ROUTE_HOST || rates->kernel <= 0)
+        return choice.plan;
+    if (call.route == CLAES_ROUTE_DEVICE)
+        return device_plan(rates, &call, most_device_lanes(&call), 0);
+    if (call.bytes < CLAES_LEAST_BATCH ||
+        choice.least_seconds * tolerance < fmin(rates->latency, rates->direct_latency))
+        return choice.plan;
+    consider_device(&choice, rates, &call);
+    if (choice.plan.device_lanes > 0) /* Again, now that the least time is known. */
+        consider_device(&choice, rates, &call);
     return choice.plan;
 }
 
-static void nudge(double *rate, double calibrated, double factor)
+struct claes_plan claes_plan(const struct claes_rates *rates, const struct claes_call *call)
 {
-    *rate = fmin(fmax(*rate * factor, calibrated / 1.5), calibrated * 1.5);
+    return choose(choose_host(rates, call), rates, *call, call->pinned);
 }
 
-void claes_plan_learn(struct claes_rates *rates, const struct claes_rates *calibrated,
-                      const struct claes_call *call, double seconds)
+struct claes_plans claes_plans(const struct claes_rates *rates, const struct claes_call *call)
 {
-    if (call->bytes < CLAES_UNCACHED_BYTES)
-        return;
-    unsigned lanes = most_device_lanes(call);
-    double error = device_plan(rates, call, lanes, 0).seconds / seconds;
-    /* One slow call, as when slots are first made, must not count for much. */
-    double factor = sqrt(fmin(fmax(error, 0.85), 1 / 0.85));
-    if (call->pinned)
-        nudge(&rates->duplex, calibrated->duplex, factor);
-    else if (lanes > 1)
-        nudge(&rates->staged_all, calibrated->staged_all, factor);
-    else
-        nudge(&rates->staged_one, calibrated->staged_one, factor);
+    struct choice host = choose_host(rates, call);
+    return (struct claes_plans){.host = host.plan,
+                                .ordinary = choose(host, rates, *call, false),
+                                .pinned = choose(host, rates, *call, true)};
 }
 
 bool claes_plan_readahead(const struct claes_rates *rates)

@@ -94,11 +94,11 @@ struct claes_plan {
  * fastest, the one that costs the least CPU time. Without a device it is such a host plan. */
 struct claes_plan claes_plan(const struct claes_rates *rates, const struct claes_call *call);
 
-/* Learns from a call that the device did alone in `seconds`, since a short calibration is a few
- * percent off and machines change. It moves the rate that such a call depends on a part of the way,
- * and never far from the `calibrated` one. Calls that fit the caches teach nothing. */
-void claes_plan_learn(struct claes_rates *rates, const struct claes_rates *calibrated,
-                      const struct claes_call *call, double seconds);
+/* The plans under CLAES_ROUTE_HOST, and under the call's route for either kind of memory. */
+struct claes_plans {
+    struct claes_plan host, ordinary, pinned;
+};
+struct claes_plans claes_plans(const struct claes_rates *rates, const struct claes_call *call);
 
 /* Whether keystream made ahead by the device clearly beats the host routine on small updates. */
 bool claes_plan_readahead(const struct claes_rates *rates);

@@ -50,7 +50,7 @@ static bool spin_on(atomic_uint *word, unsigned expected, double seconds)
 static unsigned usable_workers(struct claes_pool *pool)
 {
     unsigned most = claes_pool_threads(pool) - 1;
-    return pool->reserved ? most : claes_free_cores(&pool->free_cores, most, claes_now());
+    return pool->reserved ? most : claes_free_cores(&pool->free_cores, most);
 }
 
 static void *work(void *argument);
@@ -123,24 +123,25 @@ static bool serve(struct claes_worker *worker, struct claes_offer *offer)
     } while (!atomic_compare_exchange_weak(&offer->state, &state, state - OFFERED + RUNNING));
 
     unsigned offered = (state & OFFERED_MASK) / OFFERED;
-    atomic_store_explicit(&worker->serving, offer, memory_order_relaxed);
     pool->looking--;
     wake_workers(pool, offer, worker);
     offer->run(offer->argument, offer->lanes - offered);
     pool->looking++;
-    atomic_store_explicit(&worker->serving, NULL, memory_order_relaxed);
     if (atomic_fetch_sub(&offer->state, RUNNING) == (CALLER_ASLEEP | RUNNING))
         claes_wake(&offer->state, 1);
     return true;
 }
 
-static void report_crowding(struct claes_pool *pool)
+/* `beside` workers had lanes with this one. They may be asleep by now, but their CPUs were free. */
+static void report_crowding(struct claes_pool *pool, unsigned beside)
 {
+    if (pool->reserved) /* The measurement and the callers crowd each other, and not for long. */
+        return;
     unsigned most = claes_pool_threads(pool) - 1;
     unsigned awake = 0;
     for (size_t i = 0; i < most; i++)
         awake += pool->workers[i].state == AWAKE;
-    claes_free_cores_crowded(&pool->free_cores, awake, claes_now());
+    claes_free_cores_crowded(&pool->free_cores, awake > beside ? awake : beside, claes_now());
 }
 
 /* Whether other threads have had a good part of this one's CPU since `*before`, which moves on. */
@@ -165,18 +166,17 @@ static unsigned serve_while_needed(struct claes_worker *worker)
     struct claes_thread_usage usage = claes_thread_usage();
     bool crowded = usage.at - worker->woken_at > crowded_seconds;
     if (crowded)
-        report_crowding(pool);
+        report_crowding(pool, 0);
     for (unsigned misses = 0;;) {
         unsigned seen = pool->offer_count;
+        unsigned demand = pool->demand;
         bool served = false;
         for (size_t i = 0; i < CLAES_COUNT_OF(pool->offers); i++)
             served |= serve(worker, &pool->offers[i]);
         misses = served ? 0 : misses + 1;
-        if (worker->pulled && atomic_exchange(&worker->pulled, false))
-            claes_use_all_cpus();
         if (was_preempted(&usage) && !crowded) {
             crowded = true;
-            report_crowding(pool);
+            report_crowding(pool, (unsigned)claes_min(demand, claes_pool_threads(pool) - 1));
         }
         if (crowded || usage.at > worker->end ||
             (size_t)(worker - pool->workers) >= usable_workers(pool))
@@ -259,6 +259,7 @@ unsigned claes_pool_threads(struct claes_pool *pool)
 
 unsigned claes_pool_share(struct claes_pool *pool)
 {
+    claes_free_cores_probe(&pool->free_cores, claes_now());
     unsigned share = (usable_workers(pool) + 1) / (pool->callers + 1);
     return share == 0 || atomic_load(&pool->reserved) ? 1 : share;
 }
@@ -285,46 +286,23 @@ static struct claes_offer *take_offer(struct claes_pool *pool)
     return NULL;
 }
 
-/* A preempted worker may wait a whole time slice for its CPU, while the caller's is about to be
- * idle. So those that are not running are moved here. */
-static void pull_preempted(struct claes_pool *pool, struct claes_offer *offer)
-{
-    if (pthread_mutex_trylock(&pool->workers_lock) != 0)
-        return;
-    for (size_t i = 0; i + 1 < pool->threads; i++) {
-        struct claes_worker *worker = &pool->workers[i];
-        if (worker->serving != offer || worker->pulled)
-            continue;
-        double before = claes_cpu_time(worker->thread);
-        if (!spin_on(&offer->state, offer->state, 2e-6) &&
-            claes_cpu_time(worker->thread) == before) {
-            claes_pull_thread(worker->thread);
-            worker->pulled = true;
-        }
-    }
-    pthread_mutex_unlock(&pool->workers_lock);
-}
-
 /* Withdraws the lanes still on offer and waits for the others. */
-static void withdraw(struct claes_pool *pool, struct claes_offer *offer, bool lanes_sleep)
+static void withdraw(struct claes_offer *offer)
 {
     unsigned state = atomic_fetch_and(&offer->state, RUNNING_MASK) & RUNNING_MASK;
     for (; (state & RUNNING_MASK) != 0; state = offer->state) {
         if (spin_on(&offer->state, state, spin_seconds))
             continue;
-        if (!lanes_sleep && !claes_sandboxed())
-            pull_preempted(pool, offer);
         if (atomic_compare_exchange_strong(&offer->state, &state, state | CALLER_ASLEEP))
-            claes_sleep_on(&offer->state, state | CALLER_ASLEEP,
-                           lanes_sleep ? idle_seconds : CLAES_NAP_SECONDS);
+            claes_sleep_on(&offer->state, state | CALLER_ASLEEP, idle_seconds);
     }
     atomic_store(&offer->taken, false);
 }
 
-void claes_pool_run(struct claes_pool *pool, unsigned lanes, bool lanes_sleep, claes_lane_fn *run,
-                    void *argument)
+void claes_pool_run(struct claes_pool *pool, unsigned lanes, claes_lane_fn *run, void *argument)
 {
-    bool soon = pool->callers++ > 0 || claes_pool_just_used(pool);
+    double began = claes_now();
+    bool soon = pool->callers++ > 0 || began - pool->used_until < spin_seconds;
     unsigned in_a_row = (pool->in_a_row << 1 | soon) & 3;
     if (in_a_row != pool->in_a_row)
         pool->in_a_row = in_a_row;
@@ -341,9 +319,11 @@ void claes_pool_run(struct claes_pool *pool, unsigned lanes, bool lanes_sleep, c
     }
     run(argument, 0);
     if (offer != NULL) {
-        withdraw(pool, offer, lanes_sleep);
+        withdraw(offer);
         atomic_fetch_sub(&pool->demand, lanes - 1);
     }
-    atomic_store_explicit(&pool->used_until, claes_now(), memory_order_relaxed);
+    double now = claes_now();
+    claes_free_cores_ran(&pool->free_cores, now - began, now);
+    atomic_store_explicit(&pool->used_until, now, memory_order_relaxed);
     atomic_fetch_sub(&pool->callers, 1);
 }

@@ -29,9 +29,7 @@ struct claes_worker {
     atomic_uint state; /* It sleeps on this. */
     _Atomic double woken_at;
     double end; /* For one with too low a priority, and those that it starts. */
-    const struct claes_offer *_Atomic serving;
-    atomic_bool pulled; /* A caller has moved it to its own CPU. */
-    char own_cache_line[80];
+    char own_cache_line[96];
 };
 
 struct claes_pool {
@@ -46,7 +44,7 @@ struct claes_pool {
     atomic_bool reserved;
     atomic_bool stopping;
     struct claes_free_cores free_cores;
-    pthread_mutex_t workers_lock; /* For starting, ending and moving threads. */
+    pthread_mutex_t workers_lock; /* For starting and ending threads. */
     struct claes_worker workers[CLAES_MAX_THREADS - 1];
 };
 
@@ -66,9 +64,7 @@ bool claes_pool_just_used(struct claes_pool *pool);
  * waits a moment for those in use. The measurement gets all workers, whatever CPUs are free. */
 void claes_pool_reserve(struct claes_pool *pool, bool reserved);
 
-/* Runs lane 0 here and offers the others to workers. Returns when no lane is running. Unless
- * `lanes_sleep`, one that is not on a CPU by then was preempted, and is given the caller's. */
-void claes_pool_run(struct claes_pool *pool, unsigned lanes, bool lanes_sleep, claes_lane_fn *run,
-                    void *argument);
+/* Runs lane 0 here and offers the others to workers. Returns when no lane is running. */
+void claes_pool_run(struct claes_pool *pool, unsigned lanes, claes_lane_fn *run, void *argument);
 
 #endif

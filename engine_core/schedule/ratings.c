@@ -5,16 +5,11 @@
 #include "engine_core/modes/cipher.h"
 #include "engine_core/schedule/calibrate.h"
 
-#include <math.h>
 #include <openssl/crypto.h>
 #include <stdio.h>
 #include <string.h>
 
-static const double first_pause_seconds = 30;
-static const double longest_pause_seconds = 3600;
-
-/* How long an answer of claes_rating_wants_device serves: the rates change. */
-static const double plan_seconds = 0.25;
+static const double retry_seconds = 30;
 
 static const struct claes_routine *routine_of(const struct claes_rating *rating)
 {
@@ -66,13 +61,6 @@ static void log_rates(const struct claes_rating *rating, const struct claes_rate
               rates->direct_latency * 1e6);
 }
 
-static bool less_disturbed(const struct claes_rates *rates, struct claes_rating *rating)
-{
-    struct claes_rates old = claes_rating_rates(rating, true);
-    return rates->host_all * rates->staged_all * rates->duplex >
-           old.host_all * old.staged_all * old.duplex;
-}
-
 static enum claes_status rate(struct claes_rating *rating, struct claes_lease *lease, bool afresh,
                               struct claes_error *err)
 {
@@ -90,8 +78,7 @@ static enum claes_status rate(struct claes_rating *rating, struct claes_lease *l
             claes_cache_write(&entry, &rates, sizeof rates);
     }
     log_rates(rating, &rates, stored ? "stored" : "measured");
-    if (afresh || !rates.disturbed || !rating->measured || less_disturbed(&rates, rating))
-        claes_rating_set(rating, &rates);
+    claes_rating_set(rating, &rates);
     return CLAES_OK;
 }
 
@@ -100,22 +87,17 @@ static void run_task(struct claes_task *task)
     struct claes_rating *rating = task->object;
     struct claes_ratings *ratings = rating->ratings;
     bool afresh = atomic_exchange(&rating->afresh, false);
-    if (!afresh && rating->measured && claes_now() < rating->due_at)
+    if (!afresh && rating->measured)
         return;
 
     struct claes_lease lease = {0};
     struct claes_error err = {.status = CLAES_OK};
     if (!claes_lease_acquire(&lease, ratings->device, rating->algorithm)) {
         err.status = claes_device_refusal(ratings->device, &err);
-    } else {
-        /* Rates from a busy moment serve only until a quieter one. */
-        rating->due_at = claes_now() + rating->pause_seconds;
-        if (rate(rating, &lease, afresh, &err) != CLAES_OK)
-            claes_generation_report(lease.generation, &err);
-        if (claes_generation_sound(lease.generation))
-            rating->pause_seconds = fmin(2 * rating->pause_seconds, longest_pause_seconds);
-        else if (!rating->measured)
-            rating->due_at = 0; /* The device's own rest is pause enough. */
+    } else if (rate(rating, &lease, afresh, &err) != CLAES_OK) {
+        claes_generation_report(lease.generation, &err);
+        if (claes_generation_sound(lease.generation)) /* If not, its rest is pause enough. */
+            rating->due_at = claes_now() + retry_seconds;
     }
     struct claes_generation *generation = lease.generation;
     claes_lease_end(&lease);
@@ -138,29 +120,25 @@ void claes_ratings_init(struct claes_ratings *ratings, const struct claes_settin
             *rating = (struct claes_rating){.ratings = ratings,
                                             .algorithm = &claes_algorithms[i],
                                             .mode = claes_algorithms[i].modes[mode],
-                                            .task = {.run = run_task, .object = rating},
-                                            .pause_seconds = first_pause_seconds};
+                                            .task = {.run = run_task, .object = rating}};
         }
     }
 }
 
-struct claes_rates claes_rating_rates(struct claes_rating *rating, bool with_device)
+struct claes_rates claes_rating_rates(struct claes_rating *rating)
 {
     struct claes_ratings *ratings = rating->ratings;
     if (!rating->measured)
-        return claes_nominal_rates(routine_of(rating), claes_pool_threads(ratings->pool),
-                                   with_device && ratings->settings->route == CLAES_ROUTE_DEVICE);
+        return claes_nominal_rates(routine_of(rating), claes_pool_threads(ratings->pool), true);
     pthread_mutex_lock(&ratings->lock);
     struct claes_rates rates = rating->rates;
     pthread_mutex_unlock(&ratings->lock);
-    if (!with_device)
-        rates.kernel = 0;
     return rates;
 }
 
 void claes_rating_request(struct claes_rating *rating)
 {
-    if (isfinite(rating->due_at) && claes_now() >= rating->due_at)
+    if (!rating->measured && claes_now() >= rating->due_at)
         claes_device_submit(rating->ratings->device, &rating->task, false);
 }
 
@@ -185,49 +163,7 @@ enum claes_status claes_rating_await(struct claes_rating *rating, bool afresh,
 void claes_rating_set(struct claes_rating *rating, const struct claes_rates *rates)
 {
     pthread_mutex_lock(&rating->ratings->lock);
-    rating->rates = rating->calibrated = *rates;
+    rating->rates = *rates;
     rating->measured = true;
-    if (!rates->disturbed)
-        rating->due_at = INFINITY;
-    for (size_t i = 0; i < CLAES_SIZE_CLASSES; i++)
-        rating->classes[i][0].planned_until = rating->classes[i][1].planned_until = 0;
-    pthread_mutex_unlock(&rating->ratings->lock);
-}
-
-struct claes_size_class *claes_rating_class(struct claes_rating *rating,
-                                            const struct claes_call *call)
-{
-    size_t size = 0;
-    while (size + 1 < CLAES_SIZE_CLASSES && call->bytes >= 128 * CLAES_KIB << size)
-        size++;
-    return &rating->classes[size][call->in_a_row];
-}
-
-bool claes_rating_wants_device(struct claes_rating *rating, const struct claes_call *call,
-                               bool pinned, double now)
-{
-    struct claes_size_class *class = claes_rating_class(rating, call);
-    if (now >= class->planned_until || call->threads != class->planned_threads) {
-        struct claes_rates rates =
-            rating->measured ? claes_rating_rates(rating, true)
-                             : claes_nominal_rates(routine_of(rating),
-                                                   claes_pool_threads(rating->ratings->pool), true);
-        struct claes_call imagined = *call;
-        for (size_t i = 0; i < 2; i++) {
-            imagined.pinned = i == 1;
-            class->wants_device[i] = claes_plan(&rates, &imagined).device_lanes > 0;
-        }
-        class->planned_threads = call->threads;
-        class->planned_until = now + plan_seconds;
-    }
-    return class->wants_device[pinned];
-}
-
-void claes_rating_learn(struct claes_rating *rating, const struct claes_call *call, double seconds)
-{
-    if (!rating->measured)
-        return;
-    pthread_mutex_lock(&rating->ratings->lock);
-    claes_plan_learn(&rating->rates, &rating->calibrated, call, seconds);
     pthread_mutex_unlock(&rating->ratings->lock);
 }

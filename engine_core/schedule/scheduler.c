@@ -4,13 +4,10 @@
 #include "engine_core/device/direct.h"
 #include "engine_core/modes/cipher.h"
 #include "engine_core/schedule/job.h"
+#include "engine_core/schedule/route.h"
 
 /* About what starting a GPU takes when its driver has seen the kernels before. */
 static const double start_up_seconds = 0.4;
-
-/* Before the device has started, buffers are watched only once they have cost the host this much.
- */
-static const double watching_seconds = 0.1;
 
 void claes_scheduler_init(struct claes_scheduler *scheduler, const struct claes_settings *settings,
                           struct claes_device *device, struct claes_pool *pool)
@@ -27,35 +24,24 @@ void claes_scheduler_init(struct claes_scheduler *scheduler, const struct claes_
     claes_ratings_init(&scheduler->ratings, settings, device, pool);
 }
 
-struct claes_call claes_scheduler_call(const struct claes_scheduler *scheduler,
-                                       const struct claes_mode *mode, size_t bytes, bool pinned,
-                                       unsigned threads, bool in_a_row)
-{
-    return (struct claes_call){.bytes = bytes,
-                               .keystream_only = mode->keystream_only,
-                               .route = scheduler->settings->route,
-                               .pinned = pinned,
-                               .threads = threads,
-                               .in_a_row = in_a_row,
-                               .chunk_size = scheduler->settings->chunk_size};
-}
-
 bool claes_scheduler_start_pays(struct claes_scheduler *scheduler, double seconds)
 {
-    if ((double)scheduler->offloadable_nanoseconds < start_up_seconds * 1e9)
+    if (seconds > 0 && (double)scheduler->offloadable_nanoseconds < start_up_seconds * 1e9)
         scheduler->offloadable_nanoseconds += (uint64_t)(seconds * 1e9);
     return (double)scheduler->offloadable_nanoseconds >= start_up_seconds * 1e9;
 }
 
-/* Once a start pays, the device is started, or started again, and rated in the background. */
-static void note_cost(struct claes_scheduler *scheduler, struct claes_rating *rating,
-                      double seconds)
+/* The same for one cipher. With its rates at hand, a start is only a return after a failure. */
+static bool start_pays_for(struct claes_scheduler *scheduler, const struct claes_rating *rating,
+                           double seconds)
 {
-    if (claes_device_usable(scheduler->device) &&
-        (claes_scheduler_start_pays(scheduler, seconds) || rating->measured)) {
-        claes_device_start(scheduler->device, rating->algorithm, false);
-        claes_rating_request(rating);
-    }
+    return claes_scheduler_start_pays(scheduler, seconds) || rating->measured;
+}
+
+static void start_in_background(struct claes_scheduler *scheduler, struct claes_rating *rating)
+{
+    claes_device_start(scheduler->device, rating->algorithm, false);
+    claes_rating_request(rating);
 }
 
 bool claes_scheduler_take_device(struct claes_scheduler *scheduler,
@@ -71,104 +57,101 @@ bool claes_scheduler_take_device(struct claes_scheduler *scheduler,
     return claes_lease_acquire(lease, device, algorithm);
 }
 
-/* The keeper, if the program's own buffers are worth its attention. */
+static enum claes_standing standing(const struct claes_scheduler *scheduler,
+                                    const struct claes_rating *rating, bool running)
+{
+    if (scheduler->settings->route == CLAES_ROUTE_DEVICE)
+        return running ? CLAES_AVAILABLE : CLAES_UNAVAILABLE;
+    if (!claes_device_usable(scheduler->device) || claes_trial_paused(&rating->trial, claes_now()))
+        return CLAES_UNAVAILABLE;
+    return running && rating->measured ? CLAES_AVAILABLE : CLAES_UNREADY;
+}
+
+static struct claes_facts gather(struct claes_scheduler *scheduler, struct claes_rating *rating,
+                                 size_t bytes, bool running)
+{
+    /* Before the rates, which are then the measured ones if the device is available. */
+    enum claes_standing device = standing(scheduler, rating, running);
+    return (struct claes_facts){.call = {.bytes = bytes,
+                                         .keystream_only = rating->mode->keystream_only,
+                                         .route = scheduler->settings->route,
+                                         .threads = claes_pool_share(scheduler->pool),
+                                         .in_a_row = claes_pool_just_used(scheduler->pool),
+                                         .chunk_size = scheduler->settings->chunk_size},
+                                .rates = claes_rating_rates(rating),
+                                .device = device,
+                                .start_pays = start_pays_for(scheduler, rating, 0)};
+}
+
+/* The keeper, or NULL where the program's own buffers cannot be pinned. */
 static struct claes_keeper *keeper_for(struct claes_scheduler *scheduler,
                                        const struct claes_generation *generation)
 {
-    struct claes_keeper *keeper = &scheduler->keeper;
-    if (generation == NULL && (double)scheduler->pinnable_nanoseconds < watching_seconds * 1e9)
-        return NULL;
     const char *why = generation != NULL ? generation->why_no_pins
                                          : claes_kept_refusal(scheduler->settings, NULL);
-    if (why != NULL)
-        keeper->why_not = why;
-    return why == NULL ? keeper : NULL;
+    if (why == NULL)
+        return &scheduler->keeper;
+    scheduler->keeper.why_not = why;
+    return NULL;
 }
 
-/* One large request on its way through the scheduler. */
-struct update {
-    struct claes_rating *rating;
-    struct claes_speedup *speedup;
-    struct claes_generation *generation; /* Acquired, or NULL. */
-    struct claes_call call;
-    struct claes_rates rates;
-    bool wants_staging, wants_pins; /* Under `route = auto`: a device would be used so. */
-    unsigned expected_threads;
-    unsigned crowding; /* The pool's count of signs, before the job. */
-    struct claes_direct direct;
-    struct claes_job job;
-};
-
-static void plan(struct claes_scheduler *scheduler, struct update *update)
+/* Runs `job`, which has its request and lease, as decided. */
+static enum claes_status act(struct claes_scheduler *scheduler, struct claes_rating *rating,
+                             const struct claes_decision *decision, struct claes_job *job,
+                             struct claes_error *err)
 {
-    struct claes_job *job = &update->job;
-    struct claes_call *call = &update->call;
-    bool forced = scheduler->settings->route == CLAES_ROUTE_DEVICE;
-    double now = claes_now();
-    bool with_device = update->generation != NULL;
-    struct claes_call expected = *call;
-    if (!forced && claes_device_usable(scheduler->device)) {
-        expected.threads = claes_threads_expected(update->speedup, call->threads, now);
-        update->wants_staging = claes_rating_wants_device(update->rating, &expected, false, now);
-        update->wants_pins = claes_rating_wants_device(update->rating, &expected, true, now);
-        with_device &= claes_device_pays(update->speedup, now);
-    }
-    update->expected_threads = expected.threads;
-    bool keeps = forced ? with_device : update->wants_pins;
-    if (keeps || with_device)
-        claes_direct_hold(&update->direct, job->request, update->generation,
-                          keeps ? keeper_for(scheduler, update->generation) : NULL, forced);
+    const struct claes_settings *settings = scheduler->settings;
+    const struct claes_request *request = job->request;
+    struct claes_generation *generation = job->lease->generation;
+    bool forced = settings->route == CLAES_ROUTE_DEVICE;
+    struct claes_direct direct = {.reach = CLAES_ORDINARY};
+    if (decision->seeks_pins)
+        claes_direct_hold(&direct, request, generation,
+                          decision->keeps_pins ? keeper_for(scheduler, generation) : NULL, forced);
 
-    call->pinned = update->direct.reach == CLAES_PINNED;
-    if (call->pinned && with_device && update->wants_pins)
-        call->threads = expected.threads;
-    update->rates = claes_rating_rates(update->rating, with_device);
-    job->plan = claes_plan(&update->rates, call);
-    if (job->plan.device_lanes == 0 && job->plan.host_lanes > 1 &&
-        !claes_workers_pay(update->speedup, now))
-        job->plan = (struct claes_plan){.host_lanes = 1};
-    if (job->plan.device_lanes == 0)
-        return;
-    job->direct = call->pinned;
-    job->kept = update->direct.kept;
-    job->head = update->direct.head;
-    job->tail = update->direct.tail;
-    job->forced = forced;
-    scheduler->ratings.device_jobs++;
-}
-
-static void learn(struct claes_scheduler *scheduler, struct update *update)
-{
-    const struct claes_job *job = &update->job;
-    struct claes_call call = update->call;
-    double now = job->began + job->seconds;
-    /* Only a call that had the engine to itself says what the machine can do. */
-    if (job->device_bytes + job->head + job->tail == call.bytes &&
-        call.threads == claes_pool_threads(scheduler->pool))
-        claes_rating_learn(update->rating, &call, job->seconds);
-
-    bool crowded =
-        job->plan.host_lanes > 1 && scheduler->pool->free_cores.signs != update->crowding;
-    if (crowded)
-        claes_speedup_crowded(update->speedup, job->plan.host_lanes, job->seconds,
-                              job->plan.seconds, now);
+    bool pinned = direct.reach == CLAES_PINNED;
+    const struct claes_way *way = pinned ? &decision->pinned : &decision->ordinary;
+    job->plan = way->plan;
     if (job->plan.device_lanes > 0) {
-        call.route = CLAES_ROUTE_HOST;
-        call.threads = update->expected_threads;
-        claes_speedup_device(update->speedup, job->seconds,
-                             claes_plan(&update->rates, &call).seconds, crowded, now);
-    } else if (job->plan.host_lanes == 1) {
-        claes_speedup_alone(update->speedup, call.bytes, job->seconds, now);
-    } else if (job->caller_pace > 0) {
-        claes_speedup_shared(update->speedup, call.bytes, job->seconds, job->caller_pace, now);
+        job->direct = pinned;
+        job->kept = direct.kept;
+        job->head = direct.head;
+        job->tail = direct.tail;
+        job->forced = forced;
+        scheduler->ratings.device_jobs++;
     }
+    enum claes_status status = claes_job_run(job, scheduler->pool, err);
+    claes_direct_drop(&direct);
 
-    if (update->wants_pins && update->generation == NULL)
-        scheduler->pinnable_nanoseconds += (uint64_t)(job->seconds * 1e9);
-    if (update->wants_staging || (update->wants_pins && update->direct.reach != CLAES_ORDINARY))
-        note_cost(scheduler, update->rating, job->seconds);
-    else if (update->generation != NULL && update->rating->measured && !job->forced)
-        claes_rating_request(update->rating); /* Disturbed rates may hide a gain. */
+    /* Memory that is only pinnable has to wait for a device. */
+    bool starts =
+        way->starts_device || (direct.reach == CLAES_PINNABLE && decision->pinned.starts_device);
+    if (decision->counts && start_pays_for(scheduler, rating, job->seconds) && starts)
+        start_in_background(scheduler, rating);
+    if (job->direct)
+        scheduler->direct_bytes += job->device_bytes;
+    if (job->kept)
+        scheduler->keeper.why_not = NULL;
+    if (settings->log >= CLAES_LOG_DEBUG)
+        claes_log(
+            settings->log, CLAES_LOG_DEBUG,
+            "%s, %zu bytes of %s memory: %u host and %u device lanes, %zu bytes by the device",
+            claes_cipher_of(request->algorithm, request->mode)->name, request->bytes,
+            pinned ? "pinned" : "ordinary", way->plan.host_lanes, way->plan.device_lanes,
+            (size_t)job->device_bytes);
+    return status;
+}
+
+/* With more than one host lane the job has workers, whose waits for a CPU are not the device's. */
+static void judge_device(struct claes_rating *rating, const struct claes_facts *facts,
+                         const struct claes_job *job)
+{
+    if (facts->call.route != CLAES_ROUTE_AUTO || job->plan.device_lanes == 0 ||
+        job->plan.host_lanes > 1)
+        return;
+    struct claes_call alone = {.bytes = facts->call.bytes, .route = CLAES_ROUTE_HOST, .threads = 1};
+    claes_trial_add(&rating->trial, job->seconds, claes_plan(&facts->rates, &alone).seconds,
+                    job->began + job->seconds);
 }
 
 enum claes_status claes_scheduler_run(struct claes_scheduler *scheduler,
@@ -181,42 +164,23 @@ enum claes_status claes_scheduler_run(struct claes_scheduler *scheduler,
         settings->fail_on_device_error)
         return claes_device_refusal(scheduler->device, err);
 
-    struct update update = {.rating = claes_rating_of(scheduler, request->algorithm, request->mode),
-                            .generation = lease->generation,
-                            .call = claes_scheduler_call(scheduler, request->mode, request->bytes,
-                                                         false, claes_pool_share(scheduler->pool),
-                                                         claes_pool_just_used(scheduler->pool)),
-                            .crowding = scheduler->pool->free_cores.signs,
-                            .job = {.request = request, .lease = lease}};
-    struct claes_job *job = &update.job;
-    update.speedup = &claes_rating_class(update.rating, &update.call)->speedup;
-    plan(scheduler, &update);
-    struct claes_plan planned = job->plan;
-    enum claes_status status = claes_job_run(job, scheduler->pool, err);
-    claes_direct_drop(&update.direct);
-    learn(scheduler, &update);
-    if (!lease->used_slots || !claes_generation_sound(update.generation))
+    struct claes_generation *generation = lease->generation;
+    struct claes_rating *rating = claes_rating_of(scheduler, request->algorithm, request->mode);
+    struct claes_facts facts = gather(scheduler, rating, request->bytes, generation != NULL);
+    struct claes_decision decision = claes_decide(&facts);
+    struct claes_job job = {.request = request, .lease = lease};
+    enum claes_status status = act(scheduler, rating, &decision, &job, err);
+    judge_device(rating, &facts, &job);
+    if (!lease->used_slots || !claes_generation_sound(generation))
         claes_lease_end(lease);
-    claes_generation_release(update.generation);
+    claes_generation_release(generation);
 
-    *device_bytes = job->device_bytes;
-    if (job->direct)
-        scheduler->direct_bytes += *device_bytes;
-    if (job->kept)
-        scheduler->keeper.why_not = NULL;
-    if (settings->log >= CLAES_LOG_DEBUG)
-        claes_log(
-            settings->log, CLAES_LOG_DEBUG,
-            "%s, %zu bytes of %s memory: %u host and %u device lanes, %zu bytes by the device",
-            claes_cipher_of(request->algorithm, request->mode)->name, request->bytes,
-            update.call.pinned ? "pinned" : "ordinary", planned.host_lanes, planned.device_lanes,
-            *device_bytes);
-
+    *device_bytes = job.device_bytes;
     bool fell_back =
-        job->device_failed || (forced && *device_bytes + job->head + job->tail < request->bytes);
+        job.device_failed || (forced && *device_bytes + job.head + job.tail < request->bytes);
     if (status != CLAES_OK || !fell_back || !settings->fail_on_device_error)
         return status;
-    *err = job->error;
+    *err = job.error;
     return err->status != CLAES_OK ? err->status : claes_device_refusal(scheduler->device, err);
 }
 
@@ -239,10 +203,11 @@ bool claes_scheduler_reads_ahead(struct claes_scheduler *scheduler,
     if (!claes_plan_readahead(&rates))
         return false;
     struct claes_rating *rating = claes_rating_of(scheduler, request->algorithm, request->mode);
-    note_cost(scheduler, rating, (double)new_bytes / rates.host_cached);
+    if (start_pays_for(scheduler, rating, (double)new_bytes / rates.host_cached))
+        start_in_background(scheduler, rating);
     if (!rating->measured)
         return false;
-    rates = claes_rating_rates(rating, true);
+    rates = claes_rating_rates(rating);
     return claes_plan_readahead(&rates) &&
            claes_scheduler_take_device(scheduler, request->algorithm, lease);
 }

@@ -1,4 +1,4 @@
-/* Decides who does a large request, and when the device is worth starting; and counts the bytes. */
+/* Gathers the facts of a large request, has route.h decide, and acts; and counts the bytes. */
 #ifndef CLAES_SCHEDULER_H
 #define CLAES_SCHEDULER_H
 
@@ -14,7 +14,6 @@ struct claes_scheduler {
     struct claes_pool *pool;
     struct claes_ratings ratings;
     _Atomic uint64_t offloadable_nanoseconds; /* The host's time that a device might have saved. */
-    _Atomic uint64_t pinnable_nanoseconds;    /* The same, had the buffers come back. */
     struct claes_keeper keeper;
     _Atomic uint64_t device_bytes, host_bytes, direct_bytes;
 };
@@ -29,11 +28,6 @@ static inline struct claes_rating *claes_rating_of(struct claes_scheduler *sched
 {
     return &scheduler->ratings.of[algorithm->id][mode->place];
 }
-
-/* What the planner is told of an update. */
-struct claes_call claes_scheduler_call(const struct claes_scheduler *scheduler,
-                                       const struct claes_mode *mode, size_t bytes, bool pinned,
-                                       unsigned threads, bool in_a_row);
 
 /* Notes host time spent on work that a device might take. True once that has cost about as much as
  * a start. */

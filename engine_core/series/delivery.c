@@ -139,6 +139,6 @@ static void run_lane(void *argument, unsigned lane)
 void claes_batches_run_lanes(struct claes_batches *batches, unsigned lanes, claes_lane_fn *run,
                              void *argument)
 {
-    claes_pool_run(batches->scheduler->pool, lanes, true, run_lane,
+    claes_pool_run(batches->scheduler->pool, lanes, run_lane,
                    &(struct crew){batches, run, argument});
 }

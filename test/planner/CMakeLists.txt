@@ -1,4 +1,4 @@
-foreach(topic cores job planner pool tasks)
+foreach(topic cores job planner pool route tasks)
   add_executable(test_${topic} ${topic}.c)
   target_link_libraries(test_${topic} PRIVATE claes_test_support claes_core)
   claes_test(NAME ${topic} COMMAND test_${topic})

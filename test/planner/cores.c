@@ -1,7 +1,7 @@
-/* What claes learns about free CPUs and about its workers' use, on a made-up clock; and quotas. */
+/* What claes learns about free CPUs and a shared device, on a made-up clock; and quotas. */
 #include "engine_core/process/limits.h"
 #include "engine_core/schedule/free_cores.h"
-#include "engine_core/schedule/speedup.h"
+#include "engine_core/schedule/trial.h"
 #include "test/support/support.h"
 
 #include <stdio.h>
@@ -19,7 +19,8 @@ static double use_cores(struct claes_free_cores *cores, double *now, double seco
     unsigned steps = (unsigned)(seconds / 3e-3);
     double sum = 0;
     for (unsigned step = 0; step < steps; step++) {
-        unsigned workers = claes_free_cores(cores, MOST, *now);
+        claes_free_cores_probe(cores, *now);
+        unsigned workers = claes_free_cores(cores, MOST);
         sum += workers;
         *now += 3e-3;
         for (unsigned extra = idle; extra < workers; extra++)
@@ -40,33 +41,42 @@ static void workers_follow_the_free_cores(void)
         CHECK(workers >= idle[i] && workers <= 1.03 * idle[i] + 0.02);
     }
     claes_free_cores_crowded(&cores, MOST, now);
-    CHECK_EQUAL(claes_free_cores(&cores, MOST, now), MOST - 1);
-    CHECK_EQUAL(claes_free_cores(&cores, MOST, now + 0.01), MOST);
+    claes_free_cores_probe(&cores, now);
+    CHECK_EQUAL(claes_free_cores(&cores, MOST), MOST - 1);
+    claes_free_cores_probe(&cores, now + 0.01);
+    CHECK_EQUAL(claes_free_cores(&cores, MOST), MOST);
 }
 
-/* Updates take 50 us alone, and `shared` seconds with workers, beside whom the caller is three
- * times slower. Gives the mean time of those in the next two seconds. */
-static double use_workers(struct claes_speedup *speedup, double *now, double shared)
+static void one_crowded_update_is_soon_forgotten(void)
 {
-    const double alone = 50e-6;
-    unsigned updates = 0;
-    for (double end = *now + 2; *now < end; updates++) {
-        if (claes_workers_pay(speedup, *now))
-            claes_speedup_shared(speedup, MIB, shared, 3 * alone / MIB, *now += shared);
-        else
-            claes_speedup_alone(speedup, MIB, alone, *now += alone);
-    }
-    return 2.0 / updates;
+    struct claes_free_cores cores = {0};
+    for (unsigned awake = MOST; awake > 0; awake--)
+        claes_free_cores_crowded(&cores, awake, 100);
+    claes_free_cores_ran(&cores, 0.2, 100.2);
+    for (unsigned update = 0; update < 5; update++)
+        claes_free_cores_probe(&cores, 100.2 + 0.01 * update);
+    CHECK_EQUAL(claes_free_cores(&cores, MOST), MOST);
 }
 
-static void workers_are_used_where_they_pay(void)
+/* No CPU is free, and an update that tries workers is slow. */
+static void long_updates_remember_busy_cores(void)
 {
-    struct claes_speedup speedup = {0};
+    struct claes_free_cores cores = {0};
     double now = 100;
-    CHECK(use_workers(&speedup, &now, 80e-6) < 51e-6);
-    (void)use_workers(&speedup, &now, 20e-6);
-    CHECK(use_workers(&speedup, &now, 20e-6) < 20.2e-6);
-    CHECK(use_workers(&speedup, &now, 500e-6) < 52e-6);
+    unsigned tries = 0;
+    for (unsigned update = 0; update < 1000; update++) {
+        claes_free_cores_probe(&cores, now);
+        unsigned workers = claes_free_cores(&cores, MOST);
+        CHECK(workers <= 1 || update == 0);
+        for (unsigned i = 0; i < workers; i++)
+            claes_free_cores_crowded(&cores, workers, now + 1e-3);
+        double seconds = workers > 0 ? 35e-3 : 10e-3;
+        claes_free_cores_ran(&cores, seconds, now += seconds);
+        tries += workers > 0;
+    }
+    CHECK(tries >= 10 && tries <= 14);
+    claes_free_cores_probe(&cores, now + 2.1);
+    CHECK_EQUAL(claes_free_cores(&cores, MOST), MOST);
 }
 
 /* Updates take 1 ms on the host. */
@@ -75,15 +85,15 @@ static void a_shared_device_is_left_alone(void)
     static const struct {
         double on_device, mean;
     } phases[] = {{0.3e-3, 0.31e-3}, {8e-3, 1.03e-3}, {1.1e-3, 1.11e-3}, {0.3e-3, 0.31e-3}};
-    struct claes_speedup speedup = {0};
+    struct claes_trial trial = {0};
     double now = 100;
     for (size_t i = 0; i < COUNT(phases); i++) {
         unsigned updates = 0;
         for (double end = now + 200; now < end; updates++) {
-            bool used = claes_device_pays(&speedup, now);
+            bool used = !claes_trial_paused(&trial, now);
             now += used ? phases[i].on_device : 1e-3;
             if (used)
-                claes_speedup_device(&speedup, phases[i].on_device, 1e-3, false, now);
+                claes_trial_add(&trial, phases[i].on_device, 1e-3, now);
         }
         CHECK(200.0 / updates < phases[i].mean);
     }
@@ -121,53 +131,12 @@ static void quotas_are_found(void)
     CHECK(claes_cgroup_limit(CLAES_CPUS, "member", "v1") == UINT64_MAX);
 }
 
-static void long_updates_remember_busy_cores(void)
-{
-    struct claes_speedup speedup = {0};
-    double now = 100;
-    claes_speedup_crowded(&speedup, 16, 6e-3, 5e-3, now);
-    CHECK_EQUAL(claes_threads_expected(&speedup, 16, now), 16);
-    claes_speedup_crowded(&speedup, 16, 35e-3, 5e-3, now);
-    CHECK_EQUAL(claes_threads_expected(&speedup, 16, now + 30e-3), 2);
-    CHECK_EQUAL(claes_threads_expected(&speedup, 16, now + 40e-3), 16);
-
-    /* While the cores stay busy, ever fewer updates try them. */
-    unsigned tries = 0;
-    for (unsigned update = 0; update < 1000; update++) {
-        bool tried = claes_threads_expected(&speedup, 16, now) == 16;
-        now += tried ? 35e-3 : 10e-3;
-        if (tried)
-            claes_speedup_crowded(&speedup, 16, 35e-3, 5e-3, now);
-        tries += tried;
-    }
-    CHECK(tries >= 10 && tries <= 14);
-    CHECK_EQUAL(claes_threads_expected(&speedup, 16, now + 1), 16);
-}
-
-/* An update that tries all cores is slow and is predicted to be quick. The others leave it all to
- * the device, which is as fast as the threads that they expect. */
-static void busy_cores_are_not_blamed_on_the_device(void)
-{
-    struct claes_speedup speedup = {0};
-    double now = 100;
-    for (unsigned update = 0; update < 1000; update++) {
-        bool tried = claes_threads_expected(&speedup, 16, now) == 16;
-        double seconds = tried ? 35e-3 : 12e-3;
-        now += seconds;
-        if (tried)
-            claes_speedup_crowded(&speedup, 16, seconds, 4e-3, now);
-        claes_speedup_device(&speedup, seconds, tried ? 4e-3 : 12e-3, tried, now);
-        CHECK(claes_device_pays(&speedup, now));
-    }
-}
-
 int main(void)
 {
     workers_follow_the_free_cores();
-    workers_are_used_where_they_pay();
     a_shared_device_is_left_alone();
+    one_crowded_update_is_soon_forgotten();
     long_updates_remember_busy_cores();
-    busy_cores_are_not_blamed_on_the_device();
     (void)mkdir("cgroups", 0700);
     CHECK(chdir("cgroups") == 0);
     quotas_are_found();

@@ -139,27 +139,6 @@ static void reading_ahead_follows_the_host(void)
     CHECK(!claes_plan_readahead(&slow));
 }
 
-static void rates_follow_the_calls_within_bounds(void)
-{
-    for (int pinned = 0; pinned <= 1; pinned++) {
-        struct claes_rates rates = server;
-        struct claes_call request = request_of(GIB, CLAES_ROUTE_DEVICE, pinned);
-        double first = claes_plan(&rates, &request).seconds;
-        for (int call = 0; call < 8; call++)
-            claes_plan_learn(&rates, &server, &request, 1.2 * first);
-        CHECK(near(claes_plan(&rates, &request).seconds / first, 1.2, 0.01));
-
-        for (int call = 0; call < 100; call++)
-            claes_plan_learn(&rates, &server, &request, 100 * first);
-        CHECK(near(claes_plan(&rates, &request).seconds / first, 1.5, 0.02));
-
-        rates = server;
-        request.bytes = 4 * MIB;
-        claes_plan_learn(&rates, &server, &request, 1);
-        CHECK(rates.duplex == server.duplex && rates.staged_all == server.staged_all);
-    }
-}
-
 /* Anywhere within a factor of 30 either way. */
 static double scattered(struct test_random *random, double value)
 {
@@ -223,7 +202,6 @@ int main(void)
     auto_uses_the_device_where_it_pays();
     sleeping_workers_are_woken_for_more();
     reading_ahead_follows_the_host();
-    rates_follow_the_calls_within_bounds();
     every_plan_is_sound();
     return 0;
 }

@@ -6,7 +6,6 @@
 
 #include <math.h>
 #include <sched.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 static struct claes_pool pool;
@@ -40,40 +39,12 @@ static void busy_cpus_are_left_alone(void)
     claes_pool_init(&pool, 4);
     CHECK_EQUAL(claes_pool_share(&pool), 4);
     for (double end = claes_now() + 60; claes_pool_share(&pool) > 1; CHECK(claes_now() < end))
-        claes_pool_run(&pool, claes_pool_share(&pool), false, short_lane, NULL);
+        claes_pool_run(&pool, claes_pool_share(&pool), short_lane, NULL);
     stop = true;
     for (size_t i = 0; i < COUNT(busy); i++)
         CHECK(pthread_join(busy[i], NULL) == 0);
     for (double end = claes_now() + 60; claes_pool_share(&pool) < 4; usleep(1000))
         CHECK(claes_now() < end);
-    claes_pool_stop(&pool);
-}
-
-static int cpu_count(void)
-{
-    cpu_set_t cpus;
-    CHECK(sched_getaffinity(0, sizeof cpus, &cpus) == 0);
-    return CPU_COUNT(&cpus);
-}
-
-/* The worker stays off its CPU, as a preempted one does, until it is given the caller's. */
-static void stalled_lane(void *arrived, unsigned lane)
-{
-    double end = claes_now() + 60;
-    if (lane > 0)
-        *(atomic_bool *)arrived = true;
-    while (lane > 0 ? cpu_count() > 1 : !*(atomic_bool *)arrived) {
-        CHECK(claes_now() < end);
-        usleep(1000);
-    }
-}
-
-static void stalled_worker_gets_the_callers_cpu(void)
-{
-    atomic_bool arrived = false;
-    claes_pool_init(&pool, 2);
-    claes_pool_run(&pool, 2, false, stalled_lane, &arrived);
-    CHECK(arrived);
     claes_pool_stop(&pool);
 }
 
@@ -93,7 +64,7 @@ static void sparse_calls_leave_nobody_spinning(void)
     claes_pool_init(&pool, 2);
     for (int call = 0; call < 100; call++) {
         _Atomic double worked = 0;
-        claes_pool_run(&pool, 2, true, meeting_lane, &worked);
+        claes_pool_run(&pool, 2, meeting_lane, &worked);
         usleep(2000);
         if (worked > 0)
             least = fmin(least, claes_cpu_time(pool.workers[0].thread) - worked);
@@ -112,8 +83,5 @@ int main(void)
 
     busy_cpus_are_left_alone();
     sparse_calls_leave_nobody_spinning();
-    if (CPU_COUNT(&two) < 2 || prctl(PR_GET_SECCOMP) > 0)
-        test_skip("moving a worker needs two CPUs and no seccomp filter");
-    stalled_worker_gets_the_callers_cpu();
     return 0;
 }

@@ -20,7 +20,7 @@ static struct import {
 } imports[MOST_IMPORTS];
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static cl_api_clCreateBuffer create_buffer;
+static cl_mem(CL_API_CALL *create_buffer)(cl_context, cl_mem_flags, size_t, void *, cl_int *);
 
 static void require(bool condition)
 {

@@ -1,0 +1,97 @@
+/* The decision about an update, case by case. */
+#include "engine_core/schedule/route.h"
+#include "test/support/support.h"
+
+enum who { CALLER, WORKERS, DEVICE, BOTH };
+
+/* What a decision asks for beside its plans. */
+enum { SEEKS = 1, KEEPS = 2, COUNTS = 4, STARTS = 8, STARTS_IF_PINNED = 16 };
+enum { PINS = SEEKS | KEEPS, WAITS = SEEKS | COUNTS | STARTS_IF_PINNED };
+
+static const struct claes_routine fast = {.nominal_rate = 12e9}, slow = {.nominal_rate = 0.2e9};
+
+static const struct row {
+    const char *name;
+    struct {
+        const struct claes_routine *host;
+        size_t bytes;
+        unsigned threads;
+        enum claes_route route;
+        enum claes_standing device;
+        bool start_pays;
+    } given;
+    struct {
+        enum who ordinary, pinned;
+        unsigned asks;
+    } want;
+} rows[] = {
+    {"too small for any help",
+     {&fast, 128 * KIB, 8, CLAES_ROUTE_AUTO, CLAES_AVAILABLE, true},
+     {CALLER, CALLER, 0}},
+    {"the host's alone, so it pays nothing for pins",
+     {&fast, 2 * MIB, 8, CLAES_ROUTE_AUTO, CLAES_AVAILABLE, true},
+     {WORKERS, WORKERS, 0}},
+    {"large, with free cores",
+     {&fast, 1024 * MIB, 8, CLAES_ROUTE_AUTO, CLAES_AVAILABLE, true},
+     {WORKERS, BOTH, PINS}},
+    {"large, with busy cores",
+     {&fast, 256 * MIB, 1, CLAES_ROUTE_AUTO, CLAES_AVAILABLE, true},
+     {CALLER, DEVICE, PINS}},
+    {"a slow host stages",
+     {&slow, 256 * MIB, 8, CLAES_ROUTE_AUTO, CLAES_AVAILABLE, true},
+     {DEVICE, DEVICE, PINS}},
+    {"no device, or a paused one",
+     {&slow, 256 * MIB, 8, CLAES_ROUTE_AUTO, CLAES_UNAVAILABLE, true},
+     {WORKERS, WORKERS, 0}},
+    {"a short program watches no buffer",
+     {&fast, 256 * MIB, 1, CLAES_ROUTE_AUTO, CLAES_UNREADY, false},
+     {CALLER, CALLER, WAITS}},
+    {"a long one starts the device for buffers that come back",
+     {&fast, 256 * MIB, 1, CLAES_ROUTE_AUTO, CLAES_UNREADY, true},
+     {CALLER, CALLER, WAITS | KEEPS}},
+    {"a slow host starts it for any buffer",
+     {&slow, 256 * MIB, 8, CLAES_ROUTE_AUTO, CLAES_UNREADY, false},
+     {WORKERS, WORKERS, WAITS | STARTS}},
+    {"work that no device would get starts none",
+     {&fast, 2 * MIB, 8, CLAES_ROUTE_AUTO, CLAES_UNREADY, true},
+     {WORKERS, WORKERS, 0}},
+    {"route = host",
+     {&slow, 256 * MIB, 8, CLAES_ROUTE_HOST, CLAES_AVAILABLE, true},
+     {WORKERS, WORKERS, 0}},
+    {"route = device, however small",
+     {&fast, 16, 8, CLAES_ROUTE_DEVICE, CLAES_AVAILABLE, false},
+     {DEVICE, DEVICE, PINS}},
+    {"route = device, after a failure",
+     {&fast, 256 * MIB, 8, CLAES_ROUTE_DEVICE, CLAES_UNAVAILABLE, false},
+     {WORKERS, WORKERS, 0}},
+};
+
+static enum who who_runs(struct claes_plan plan)
+{
+    if (plan.device_lanes > 0)
+        return plan.host_lanes > 0 ? BOTH : DEVICE;
+    return plan.host_lanes > 1 ? WORKERS : CALLER;
+}
+
+int main(void)
+{
+    for (const struct row *row = rows; row < rows + COUNT(rows); row++) {
+        struct claes_decision got = claes_decide(
+            &(struct claes_facts){.call = {.bytes = row->given.bytes,
+                                           .keystream_only = true,
+                                           .route = row->given.route,
+                                           .threads = row->given.threads,
+                                           .chunk_size = CLAES_SIZE_AUTO},
+                                  .rates = claes_nominal_rates(row->given.host, 8, true),
+                                  .device = row->given.device,
+                                  .start_pays = row->given.start_pays});
+        test_note("%s", row->name);
+        CHECK_EQUAL(who_runs(got.ordinary.plan), row->want.ordinary);
+        CHECK_EQUAL(who_runs(got.pinned.plan), row->want.pinned);
+        CHECK_EQUAL(got.seeks_pins * SEEKS + got.keeps_pins * KEEPS + got.counts * COUNTS +
+                        got.ordinary.starts_device * STARTS +
+                        got.pinned.starts_device * STARTS_IF_PINNED,
+                    row->want.asks);
+    }
+    return 0;
+}
