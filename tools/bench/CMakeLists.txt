@@ -1,6 +1,6 @@
 add_library(claes_bench STATIC
-  api_aes_encrypt.c api_evp.c api_gcrypt.c chart.c contender.c data.c fresh.c goals.c load.c machine.c
-  measure.c options.c oracle.c process.c progress.c report.c summary.c sweep.c targets.c verdict.c)
+  apis.c chart.c contenders.c crowd.c data.c goals.c machine.c measure.c options.c report.c sweep.c
+  targets.c)
 target_link_libraries(claes_bench PUBLIC claes_tools_common ${CMAKE_DL_LIBS})
 
 # Only the header is used here. The library is opened at run time, so claes does not depend on it.

@@ -4,65 +4,53 @@
 
 #include "tools/bench/measure.h"
 
-/* Who can stand in a row. Those called _PINNED work on claes.h memory, the others on malloc's. */
-enum bench_role {
-    ROLE_NOBODY,
-    ROLE_DEFAULT,
-    ROLE_GCRYPT,
-    ROLE_GOSTPROV,
-    ROLE_AES_ENCRYPT,
-    ROLE_AUTO,
-    ROLE_AUTO_ONE,    /* threads = 1 */
-    ROLE_BASELINE,    /* --baseline */
-    ROLE_AUTO_STAGED, /* pin = never */
-    ROLE_COLD,        /* Its device is not started for it, and it gets fresh buffers only. */
-    ROLE_COLD_ONE,
-    ROLE_HOST,
-    ROLE_HOST_ONE,
-    ROLE_TTABLE,
-    ROLE_AESNI,
-    ROLE_DEVICE, /* pin = never */
-    ROLE_DEVICE_REUSED,
-    ROLE_AUTO_PINNED,
-    ROLE_AUTO_ONE_PINNED,
-    ROLE_HOST_PINNED,
-    ROLE_DEVICE_PINNED,
-    ROLE_DEVICE_ONE_PINNED,
-    ROLE_BUS,
-    ROLE_COUNT
+enum { BENCH_CAST = 4, BENCH_GOALS = 3 };
+
+enum bench_trait {
+    GPU = 1,    /* It is skipped without a device. */
+    PINNED = 2, /* claes works on claes.h memory. */
+    PAIRED = 4, /* A rival may have the subject's own plan, so they are timed in pairs. */
+    BOTH_WAYS = 8
 };
 
-enum bench_figure {
-    FIGURE_RATIO,      /* The subject's speed over that of the faster rival. */
-    FIGURE_RATE,       /* GB/s. */
-    FIGURE_SHARE,      /* The device's, in percent. */
-    FIGURE_CPU,        /* s/GB. From here on, less is better. */
-    FIGURE_CPU_RATIO,  /* The subject's CPU time over its one rival's. */
-    FIGURE_TAIL_RATIO, /* Likewise, the 99th percentile of an update's time. */
-    FIGURE_ERROR,      /* Of the prediction, in percent. Judged by its median over the sizes. */
-    FIGURE_PINNED_MIB, /* What the instance holds after the runs, beyond the caller's buffers. */
-    FIGURE_DEVICE_MIB,
-    FIGURE_STARTED, /* 1 if the instance has started its device, else 0. */
-};
-
-/* Where a row has several sizes, the worst one counts. */
 struct bench_goal {
-    const char *group;
     const char *label;
-    unsigned ciphers;   /* A bit for each claes_cipher_id that the bound applies to. */
-    unsigned reported;  /* And for each that is measured without one. */
-    size_t first, last; /* `first`, and the larger powers of 4 up to `last`, if that is not 0. */
-    enum bench_role subject, rivals[2];
-    enum bench_figure figure;
-    double bound;
-    enum bench_shape shape;
-    struct bench_load load;
-    bool decrypt;
-    bool paired;   /* A rival may have the subject's own plan, so they are timed in pairs. */
-    bool anywhere; /* It needs no GPU. */
+    enum bench_figure {
+        SPEEDUP,    /* The subject's speed over the rival's. */
+        RATE,       /* GB/s. */
+        SHARE,      /* The device's, in percent. */
+        CPU,        /* s/GB. From here on, less is better. */
+        CPU_RATIO,  /* The subject's CPU time over the rival's. */
+        TAIL_RATIO, /* Likewise, the 99th percentile of an update's time. */
+        ERROR,      /* Of the prediction, in percent. Over a range, its median counts. */
+        PINNED_MIB, /* What the instance holds after the runs, beyond the caller's buffers. */
+        DEVICE_MIB,
+        STARTED /* 1 if the instance has started its device, else 0. */
+    } figure;
+    double bound; /* NAN only reports the figure. */
+    size_t rival; /* Its place in the cast; 0 for the fastest. */
 };
 
-extern const struct bench_goal bench_goals[];
-extern const size_t bench_goal_count;
+/* One measurement for each cipher, direction and size, and the goals that it is held against. */
+struct bench_case {
+    const char *group;
+    unsigned ciphers;  /* A bit for each claes_cipher_id that the goals apply to. */
+    const char *sizes; /* As for --sizes. A range gives one verdict, on its worst size. */
+    const char *cast[BENCH_CAST]; /* Names of trials: the subject, and then its rivals. */
+    struct bench_goal goals[BENCH_GOALS];
+    unsigned traits;
+    enum bench_shape shape;
+    unsigned reported; /* Further ciphers, which are measured without a verdict. */
+    struct bench_crowd crowd;
+};
+
+extern const struct bench_case bench_cases[]; /* Up to one without a group. */
+
+/* The goal's figure from a cast's trials at one size, and the time of its rival. */
+double bench_figure_of(const struct bench_goal *goal, size_t bytes, const struct bench_trial *cast,
+                       size_t count, double *rival_seconds);
+/* Which of a range's figures counts. */
+size_t bench_decisive(const struct bench_goal *goal, const double *figures, size_t count);
+bool bench_is_met(const struct bench_goal *goal, double figure);
 
 #endif

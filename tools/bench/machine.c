@@ -1,11 +1,8 @@
-#include "tools/bench/machine.h"
+/* What the harness asks of the operating system. */
+#include "tools/bench/measure.h"
 
 #include <pthread.h>
 #include <sched.h>
-#include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/utsname.h>
 #include <time.h>
 
@@ -17,14 +14,10 @@ double bench_cpu_seconds(void)
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
-double bench_cpu_clock_step(void)
+void bench_sleep(double seconds)
 {
-    double first = bench_cpu_seconds(), deadline = claes_now() + 0.1, next;
-
-    do
-        next = bench_cpu_seconds();
-    while (next == first && claes_now() < deadline);
-    return next - first;
+    if (seconds > 0)
+        nanosleep(&(struct timespec){(time_t)seconds, (long)(1e9 * fmod(seconds, 1))}, NULL);
 }
 
 /* What follows `label` and a colon on the first line of `path` that starts with it. */
@@ -76,31 +69,20 @@ unsigned bench_cores(void)
     return CPU_COUNT(&set) < CLAES_MAX_THREADS ? (unsigned)CPU_COUNT(&set) : CLAES_MAX_THREADS;
 }
 
-void bench_move_to_core(unsigned turn)
+void bench_move(unsigned first, unsigned cores, bool stay)
 {
-    cpu_set_t allowed, one;
+    cpu_set_t allowed, chosen;
 
     if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
         return;
-    turn %= (unsigned)CPU_COUNT(&allowed);
-    CPU_ZERO(&one);
-    for (size_t cpu = 0; CPU_COUNT(&one) == 0; cpu++) {
-        if (CPU_ISSET(cpu, &allowed) && turn-- == 0)
-            CPU_SET(cpu, &one);
+    first %= (unsigned)CPU_COUNT(&allowed);
+    CPU_ZERO(&chosen);
+    for (size_t cpu = 0, seen = 0; cpu < CPU_SETSIZE && seen < first + cores; cpu++) {
+        if (CPU_ISSET(cpu, &allowed) && seen++ >= first)
+            CPU_SET(cpu, &chosen);
     }
-    if (sched_setaffinity(0, sizeof one, &one) == 0)
+    if (sched_setaffinity(0, sizeof chosen, &chosen) == 0 && !stay)
         (void)sched_setaffinity(0, sizeof allowed, &allowed);
-}
-
-bool bench_confine(unsigned cores)
-{
-    cpu_set_t set;
-
-    if (sched_getaffinity(0, sizeof set, &set) != 0)
-        return false;
-    for (size_t cpu = CPU_SETSIZE - 1; (unsigned)CPU_COUNT(&set) > cores; cpu--)
-        CPU_CLR(cpu, &set);
-    return sched_setaffinity(0, sizeof set, &set) == 0;
 }
 
 bool bench_memory_holds(size_t bytes)
@@ -116,71 +98,17 @@ bool bench_memory_holds(size_t bytes)
            (held == UINT64_MAX || held + need <= limit);
 }
 
-struct team {
-    bench_job_fn *job;
-    void *argument;
-    atomic_uint arrived;
-    atomic_uint expected; /* UINT_MAX until all threads have been made. */
-};
-
-static void *join_in(void *argument)
+bool bench_together(void *(*job)(void *), void *items, size_t size, unsigned count)
 {
-    struct team *team = argument;
-    unsigned index = atomic_fetch_add(&team->arrived, 1);
-
-    while (atomic_load(&team->arrived) < atomic_load(&team->expected))
-        sched_yield();
-    team->job(team->argument, index);
-    return NULL;
-}
-
-bool bench_together(unsigned count, bench_job_fn *job, void *argument)
-{
-    struct team team = {job, argument, 0, UINT_MAX};
     pthread_t threads[CLAES_MAX_THREADS];
-    unsigned made = 0;
+    unsigned made = 1;
 
-    while (made + 1 < count && pthread_create(&threads[made], NULL, join_in, &team) == 0)
+    while (made < count &&
+           pthread_create(&threads[made], NULL, job, (char *)items + made * size) == 0)
         made++;
-    atomic_store(&team.expected, made + 1);
-    join_in(&team);
-    for (unsigned i = 0; i < made; i++)
+    if (count > 0)
+        job(items);
+    for (unsigned i = 1; i < made; i++)
         pthread_join(threads[i], NULL);
-    for (unsigned i = made + 1; i < count; i++)
-        job(argument, i);
-    return made + 1 == count;
-}
-
-static const size_t slice_bytes = 4 * CLAES_MIB;
-
-struct slices {
-    bench_slice_fn *work;
-    const void *argument;
-    atomic_size_t next;
-    size_t end;
-    atomic_bool failed;
-};
-
-static void take_slices(void *argument, unsigned index)
-{
-    struct slices *slices = argument;
-    size_t at;
-
-    (void)index;
-    while ((at = atomic_fetch_add(&slices->next, slice_bytes)) < slices->end) {
-        size_t left = slices->end - at;
-
-        if (!slices->work(slices->argument, at, left < slice_bytes ? left : slice_bytes))
-            atomic_store(&slices->failed, true);
-    }
-}
-
-bool bench_sliced(size_t begin, size_t end, bench_slice_fn *work, const void *argument)
-{
-    struct slices slices = {work, argument, begin, end, false};
-    size_t count = end > begin ? (end - begin + slice_bytes - 1) / slice_bytes : 1;
-    unsigned cores = bench_cores();
-
-    bench_together(count < cores ? (unsigned)count : cores, take_slices, &slices);
-    return !atomic_load(&slices.failed);
+    return made >= count || bench_fail("cannot start %u threads", count);
 }

@@ -1,444 +1,423 @@
+/* Turns: each trial is checked in full, and then all are timed in rounds. */
 #include "tools/bench/measure.h"
 
-#include "tools/bench/machine.h"
-#include "tools/bench/progress.h"
-#include "tools/common/format.h"
+#include <sys/mman.h>
 
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <time.h>
-
-static const size_t long_stream = CLAES_MIB;
-
-static const double warm_below = 0.01; /* Longer calls gain nothing from a warm-up. */
+static const double step_seconds = 50e-6; /* The clock is read about this often. */
 static const double slow_above = 0.1;
 static const double pins_last = 4; /* Seconds. claes releases a pin that has been idle for 5. */
-
-/* The slower rival is not paired if its fastest run took this many times the subject's median. */
-static const double far_behind = 1.3;
-/* The two halves of a pair must be so short that they meet the same noise. */
-static const double half_pair_seconds = 0.5e-3;
-/* Pairing stops after this long, once each order has had LEAST_PAIRS. */
+static const double far_behind =
+    1.3; /* A rival that takes this many times as long is not paired. */
+static const double half_pair_seconds = 0.5e-3; /* So short that both halves meet the same noise. */
 static const double pairing_seconds = 0.12;
-enum { LEAST_PAIRS = 5 };
+/* claes pins an ordinary buffer during its third large update, and later ones find it pinned. */
+enum { PINNING_UPDATES = 4, LEAST_PAIRS = 5, MAX_LATENCIES = 1 << 17 };
+
+const struct bench_result bench_no_result = {0, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
 
 /* A trial while it is measured. */
 struct runner {
-    const struct bench_data *data;
+    struct bench_data *data;
     const struct bench_work *work;
     struct bench_trial *trial;
-    struct claes_engine *engine; /* NULL for rivals. */
+    const struct bench_contender *contender;
     const struct bench_pair *pair;
-    unsigned callers;
-    size_t span; /* How much each caller transforms in a checked pass. */
-
     double call_seconds; /* The latest estimate, as one caller sees it. */
-    double seconds[BENCH_MAX_RUNS], predicted[BENCH_MAX_RUNS];
-    unsigned predictions;
-    double cpu_seconds, bytes; /* Summed over the runs, as the CPU clock may be coarse. */
-    struct claes_counters counted;
-    double last_turn; /* When it last used its `reused` pair, or 0. */
-    bool direct;      /* Its last batch found its buffers pinned. */
+    double last_use;
+    bool direct; /* Its last turn found its buffers pinned. */
+    double seconds[BENCH_MAX_RUNS], tails[BENCH_MAX_RUNS], predicted[BENCH_MAX_RUNS];
+    struct bench_turn sum; /* CPU time is summed over the runs, as its clock may be coarse. */
 };
 
-/* One go of all callers: `warm` updates, and then `calls` timed ones. */
-struct pass {
-    const struct runner *runner;
-    size_t warm, calls;
-    bool advance; /* Each update follows the last in the buffers, where else it would repeat it. */
-    struct caller {
-        void *context;
-        double start, end;
-        bool done;
-    } callers[BENCH_CALLERS];
-    double seconds, cpu_seconds;
-};
-
-static bool may_read_ahead(const struct bench_contender *contender, const struct bench_work *work)
+static bool fail(const struct runner *runner, const char *what)
 {
-    if (contender->kind != BENCH_CLAES || contender->device == NULL ||
-        work->cipher->family != CLAES_CTR)
-        return false;
-
-    const struct claes_settings *settings = claes_engine_settings(contender->builtin.engine);
-    return settings->readahead != CLAES_READAHEAD_OFF && work->bytes < settings->offload_threshold;
-}
-
-/* Small updates are checked as a stream: a short one, or one that gets as far as read-ahead. */
-static size_t span_of(const struct bench_contender *contender, const struct bench_work *work)
-{
-    if (work->shape != BENCH_UPDATES || work->bytes >= long_stream ||
-        bench_whole_messages(work->cipher) || bench_data_units(work->cipher))
-        return work->bytes;
-    if (may_read_ahead(contender, work))
-        return long_stream - long_stream % work->bytes;
-    return work->bytes <= 4 * CLAES_KIB ? 8 * work->bytes : work->bytes;
-}
-
-size_t bench_capacity(size_t bytes)
-{
-    size_t many = BENCH_CALLERS * (CLAES_MIB + BENCH_GUARD);
-
-    return bytes > many ? bytes : many;
-}
-
-bool bench_reuses(const struct bench_trial *trial, enum bench_shape shape, size_t bytes)
-{
-    return trial->pinner == NULL && trial->owner != NULL && trial->owner->device != NULL &&
-           shape == BENCH_UPDATES && bytes >= CLAES_LEAST_AUTO_THRESHOLD;
-}
-
-static uint8_t *output_of(const struct runner *runner, unsigned caller)
-{
-    return runner->pair->out + caller * (runner->span + BENCH_GUARD);
+    return bench_fail("%s, %s, %s%s: %s", runner->trial->name,
+                      claes_ciphers[runner->work->cipher].name,
+                      claes_format_size(runner->work->bytes).text,
+                      runner->work->crowd.processes > 0 ? " in a process of its own" : "", what);
 }
 
 static void *open_context(const struct runner *runner)
 {
-    const struct bench_contender *contender = runner->trial->contender;
+    const struct bench_contender *contender = runner->contender;
 
-    return contender->api->open(contender->fetched[runner->work->cipher->id], &runner->data->key);
+    return contender->api->open(contender->fetched[runner->work->cipher], &runner->data->key);
 }
 
-static bool make_calls(const struct runner *runner, void *context, const uint8_t *in, uint8_t *out,
-                       size_t calls)
+static bool call(const struct runner *runner, void *context, const uint8_t *in, uint8_t *out,
+                 size_t calls)
 {
-    const struct bench_api *api = runner->trial->contender->api;
+    const struct bench_api *api = runner->contender->api;
+    bool renew = runner->work->shape == BENCH_NEW_CONTEXTS, done = context != NULL;
+
+    for (size_t i = 0; i < (renew ? calls : 1) && done; i++) {
+        void *used = renew ? open_context(runner) : context;
+
+        done = used != NULL && api->repeat(used, &runner->data->key, in, out, runner->work->bytes,
+                                           renew ? 1 : calls);
+        if (renew)
+            api->close(used);
+    }
+    return done || fail(runner, "a call failed, or a tag was WRONG");
+}
+
+/* Updates `span` bytes as one stream on a new context, and compares them in full. */
+static bool checked_pass(struct runner *runner, const uint8_t *in, uint8_t *out, size_t span,
+                         struct bench_turn *turn)
+{
+    void *context = open_context(runner);
+    double cpu = bench_cpu_seconds(), began = claes_now();
     bool done = true;
 
-    if (runner->work->shape != BENCH_NEW_CONTEXTS)
-        return api->repeat(context, in, out, runner->work->bytes, calls);
-    for (; calls > 0 && done; calls--) {
-        void *fresh = open_context(runner);
-
-        if (fresh == NULL)
-            return false;
-        done = api->repeat(fresh, in, out, runner->work->bytes, 1);
-        api->close(fresh);
+    for (size_t at = 0; at < span && done; at += runner->work->bytes) {
+        done = call(runner, context, in + at, out + at, 1);
+        turn->calls++;
     }
+    turn->busy += claes_now() - began;
+    turn->cpu_seconds += bench_cpu_seconds() - cpu;
+    turn->bytes += (double)span;
+    runner->contender->api->close(context);
+    return done && (bench_is_right(runner->data, out, span) || fail(runner, "WRONG OUTPUT"));
+}
+
+static bool fresh_update(struct runner *runner, struct bench_turn *turn)
+{
+    const struct bench_work *work = runner->work;
+    size_t half = (work->bytes / (2 * CLAES_MIB) + 1) * 2 * CLAES_MIB;
+    uint8_t *in = mmap(NULL, 2 * half, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (in == MAP_FAILED)
+        return fail(runner, "cannot map fresh buffers");
+    uint8_t *out = work->in_place ? in : in + half;
+    /* Huge pages only shorten the untimed work. */
+    (void)madvise(in, work->shape == BENCH_FRESH ? 2 * half : half, MADV_HUGEPAGE);
+    bench_poison(runner->data, in, work->bytes, true);
+    bench_set_guard(out, work->bytes);
+    if (work->shape == BENCH_FRESH && out != in)
+        bench_poison(runner->data, out, work->bytes, false);
+    bool done = checked_pass(runner, in, out, work->bytes, turn);
+    munmap(in, 2 * half);
     return done;
 }
 
-static void call(void *argument, unsigned index)
+struct caller {
+    const struct runner *runner;
+    uint8_t *out;
+    double start, end;
+    uint64_t offset; /* Of the last update in its stream. */
+    struct bench_turn turn;
+    bool done;
+};
+
+/* Repeats the update until `end`, timed from `start`, and checks samples of the last one. */
+static void *make_updates(void *argument)
 {
-    struct pass *pass = argument;
-    const struct runner *runner = pass->runner;
-    struct caller *caller = &pass->callers[index];
-    uint8_t *out = output_of(runner, index);
-    const uint8_t *in = runner->work->in_place ? out : runner->pair->in;
-    bool done = make_calls(runner, caller->context, in, out, pass->warm);
-
-    caller->start = claes_now();
-    if (pass->advance) {
-        for (size_t at = 0; at < runner->span && done; at += runner->work->bytes)
-            done = make_calls(runner, caller->context, in + at, out + at, 1);
-    } else {
-        done = done && make_calls(runner, caller->context, in, out, pass->calls - 1);
-        double paused = claes_now();
-        bench_samples_reset(runner->data, out, runner->work->bytes, runner->work->in_place);
-        caller->start += claes_now() - paused;
-        done = done && make_calls(runner, caller->context, in, out, 1);
-    }
-    caller->end = claes_now();
-    caller->done = done;
-}
-
-static bool fail_trial(const struct runner *runner, const char *what)
-{
-    return bench_fail("%s, %s, %s of %s memory: %s", runner->trial->name,
-                      runner->work->cipher->name, claes_format_size(runner->work->bytes).text,
-                      runner->trial->pinner != NULL ? "pinned" : "ordinary", what);
-}
-
-/* Workers spin for a moment after a call. Waiting that out charges it to the right contender. */
-static void let_workers_rest(const struct runner *runner)
-{
-    const struct bench_contender *contender = runner->trial->contender;
-
-    if ((contender->kind == BENCH_CLAES || contender->kind == BENCH_BASELINE) &&
-        (contender->device != NULL || runner->work->bytes >= CLAES_LEAST_AUTO_THRESHOLD))
-        nanosleep(&(struct timespec){.tv_nsec = 300000}, NULL);
-}
-
-/* A checked pass is compared in full. Of a timed one, samples of the last update are. */
-static bool check_output(const struct pass *pass)
-{
-    const struct runner *runner = pass->runner;
+    static double latencies[MAX_LATENCIES]; /* Only beside neighbours, where there is one caller. */
+    struct caller *caller = argument;
+    const struct runner *runner = caller->runner;
     const struct bench_work *work = runner->work;
-    uint64_t before = work->shape == BENCH_NEW_CONTEXTS ? 0 : pass->warm + pass->calls - 1;
+    struct bench_turn *turn = &caller->turn;
+    bool singly = work->crowd.neighbours > 0, last = false;
+    size_t step = singly ? 1 : 1 + (size_t)(step_seconds / runner->call_seconds), made = 0;
+    void *context = open_context(runner);
 
-    for (unsigned i = 0; i < runner->callers; i++) {
-        const uint8_t *out = output_of(runner, i);
-        size_t wrong = pass->advance
-                           ? bench_first_wrong(runner->data, out, runner->span)
-                           : bench_samples_first_wrong(runner->data, out, work->bytes,
-                                                       before * work->bytes, work->in_place);
-        char what[64];
+    for (caller->done = true; caller->done && !last;) {
+        last = claes_now() + runner->call_seconds >= caller->end;
+        if (last)
+            bench_poison_samples(runner->data, caller->out, work->bytes, work->in_place);
+        size_t calls = last ? 1 : step;
+        double began = claes_now();
+        caller->done = call(runner, context, work->in_place ? caller->out : runner->pair->in,
+                            caller->out, calls);
+        double ended = claes_now();
 
-        if (wrong != SIZE_MAX) {
-            snprintf(what, sizeof what, "WRONG OUTPUT %s byte %zu",
-                     pass->advance ? "from" : "in a timed run, near", wrong);
-            return fail_trial(runner, what);
+        made += calls;
+        if (began >= caller->start || last) {
+            if (singly)
+                latencies[(size_t)turn->calls % MAX_LATENCIES] = ended - began;
+            turn->first = turn->calls > 0 ? turn->first : began;
+            turn->last = ended;
+            turn->calls += (double)calls;
+            turn->busy += ended - began;
         }
+        bench_sleep(began + work->crowd.period - ended);
+    }
+    runner->contender->api->close(context);
+    turn->callers = 1;
+    turn->bytes = (double)made * (double)work->bytes;
+    if (singly) {
+        size_t count = claes_min((size_t)turn->calls, MAX_LATENCIES);
+
+        (void)claes_median(latencies, count); /* Sorts them. */
+        turn->tail = latencies[count * 99 / 100];
+    }
+    caller->offset = work->shape == BENCH_NEW_CONTEXTS ? 0 : (uint64_t)(made - 1) * work->bytes;
+    return NULL;
+}
+
+void bench_turn_add(struct bench_turn *sum, const struct bench_turn *part)
+{
+    if (part->calls == 0)
+        return;
+    sum->first = sum->calls > 0 ? fmin(sum->first, part->first) : part->first;
+    sum->last = fmax(sum->last, part->last);
+    sum->tail = fmax(sum->tail, part->tail);
+    sum->callers += part->callers;
+    sum->calls += part->calls;
+    sum->busy += part->busy;
+    sum->cpu_seconds += part->cpu_seconds;
+    sum->bytes += part->bytes;
+    sum->device_bytes += part->device_bytes;
+    sum->host_bytes += part->host_bytes;
+}
+
+static double seconds_of(const struct bench_turn *turn)
+{
+    return fmax(turn->callers > 1 ? turn->last - turn->first : turn->busy, 1e-9) / turn->calls;
+}
+
+static bool reused_updates(struct runner *runner, double start, double end, struct bench_turn *turn)
+{
+    const struct bench_work *work = runner->work;
+    unsigned count = work->shape == BENCH_MANY_CALLERS ? BENCH_CALLERS : 1;
+    struct caller callers[BENCH_CALLERS];
+
+    for (unsigned i = 0; i < count; i++) {
+        uint8_t *out = runner->pair->out + i * (work->bytes + BENCH_GUARD);
+
+        callers[i] = (struct caller){runner, out, start, .end = end};
+    }
+    double cpu = bench_cpu_seconds();
+    if (!bench_together(make_updates, callers, sizeof *callers, count))
+        return false;
+    /* Workers spin for a moment after a call. Waiting that out charges it to the right trial. */
+    if (runner->contender->device != NULL || work->bytes >= CLAES_LEAST_AUTO_THRESHOLD)
+        bench_sleep(300e-6);
+    turn->cpu_seconds = bench_cpu_seconds() - cpu;
+    for (const struct caller *caller = callers; caller < callers + count; caller++) {
+        if (!caller->done)
+            return false;
+        if (!bench_samples_are_right(runner->data, caller->out, work->bytes, caller->offset,
+                                     work->in_place))
+            return fail(runner, "WRONG OUTPUT in a timed run");
+        bench_turn_add(turn, &caller->turn);
     }
     return true;
 }
 
-static bool run_pass(struct pass *pass)
+/* One turn in this process. */
+static bool run(struct runner *runner, double start, double end, struct bench_turn *turn)
 {
-    const struct runner *runner = pass->runner;
-    double start = INFINITY, end = 0;
-    unsigned opened = 0;
-    bool done = false;
+    const struct bench_work *work = runner->work;
+    struct claes_counters before = bench_counters(runner->contender);
+    bool done;
 
-    while (opened < runner->callers &&
-           (pass->callers[opened].context = open_context(runner)) != NULL)
-        opened++;
-    if (opened == runner->callers) {
-        double cpu_start = bench_cpu_seconds();
+    *turn = (struct bench_turn){0};
+    if (work->shape == BENCH_FRESH || work->shape == BENCH_FRESH_STREAK) {
+        do
+            done = fresh_update(runner, turn);
+        while (done && work->shape == BENCH_FRESH_STREAK && turn->busy < work->turn_seconds);
+    } else {
+        done = reused_updates(runner, start, end, turn);
+    }
 
-        done = bench_together(runner->callers, call, pass);
-        let_workers_rest(runner);
-        pass->cpu_seconds = bench_cpu_seconds() - cpu_start;
-    }
-    for (unsigned i = 0; i < opened; i++) {
-        runner->trial->contender->api->close(pass->callers[i].context);
-        start = fmin(start, pass->callers[i].start);
-        end = fmax(end, pass->callers[i].end);
-        done = done && pass->callers[i].done;
-    }
-    pass->seconds = fmax(end - start, 1e-9);
-    if (runner->engine != NULL) {
-        claes_engine_settle(runner->engine);
-        if (claes_engine_counters(runner->engine).device_errors != 0)
-            return fail_trial(runner, "the device failed");
-    }
-    return done || fail_trial(runner, bench_call_failure(runner->work->cipher));
+    struct claes_counters after = bench_counters(runner->contender);
+    turn->device_bytes = (double)(after.device_bytes - before.device_bytes);
+    turn->host_bytes = (double)(after.host_bytes - before.host_bytes);
+    runner->direct = after.direct_bytes > before.direct_bytes;
+    runner->call_seconds = fmax(turn->busy, 1e-9) / turn->calls;
+    runner->last_use = claes_now();
+    return done && (after.device_errors == 0 || fail(runner, "the device failed"));
 }
 
-static bool run_and_check(struct pass *pass)
+/* A device that is still starting, or pinning, would disturb the next turn. */
+static bool settle(const struct runner *runner)
 {
-    return run_pass(pass) && check_output(pass);
+    if (runner->contender->builtin.engine != NULL)
+        claes_engine_settle(runner->contender->builtin.engine);
+    return true;
 }
 
-/* Lets an instance pin its own ordinary buffers: at first, and again after a long wait. */
+/* A large last-level cache takes several passes to hold a trial's buffers. Long calls need none. */
+static bool run_for(struct runner *runner, double seconds, struct bench_turn *turn)
+{
+    double call = runner->call_seconds, warm = seconds / 8 + fmin(8 * call, 0.01);
+    double start = claes_now() + (call < 0.01 ? warm : 0);
+
+    return run(runner, start, start + seconds, turn) && settle(runner);
+}
+
+/* Lets an instance pin its buffers: at first, and again after a long wait. */
 static bool warm_pins(struct runner *runner)
 {
-    const struct bench_contender *contender = runner->trial->contender;
-    struct pass pass = {runner, .calls = 1};
+    const struct bench_contender *contender = runner->contender;
+    struct bench_turn turn;
 
-    if (runner->pair != &contender->reused ||
-        (runner->last_turn > 0 && claes_now() < runner->last_turn + pins_last))
+    if (runner->pair == &runner->data->shared || contender->device == NULL ||
+        (runner->last_use > 0 && claes_now() < runner->last_use + pins_last))
         return true;
-
-    uint64_t before = bench_contender_counters(contender).direct_bytes;
-    for (unsigned i = 0; i < BENCH_PINNING_UPDATES; i++) {
-        if (!run_pass(&pass))
+    /* Another build can only be brought to start its device by work. It may never choose to. */
+    double end = claes_now() + (contender->builtin.engine == NULL ? 4 : 0);
+    while (runner->work->bytes >= 256 * CLAES_MIB && claes_now() < end && !runner->direct) {
+        if (!run(runner, 0, 0, &turn))
             return false;
     }
-    runner->direct = bench_contender_counters(contender).direct_bytes > before;
-    runner->last_turn = claes_now();
+    for (unsigned i = 0; i < (runner->trial->pinned ? 1 : PINNING_UPDATES); i++) {
+        if (!run(runner, 0, 0, &turn) || !settle(runner))
+            return false;
+    }
     return true;
 }
 
-static void poison(const struct runner *runner)
+/* Small updates are checked as a stream: a short one, or one that gets as far as read-ahead. */
+static size_t span_of(const struct bench_work *work, const struct bench_contender *contender)
 {
-    for (unsigned i = 0; i < runner->callers; i++)
-        bench_poison(runner->data, output_of(runner, i), runner->span, runner->work->in_place);
+    const struct claes_cipher *cipher = &claes_ciphers[work->cipher];
+    const struct claes_engine *engine = contender->builtin.engine;
+
+    if (work->shape != BENCH_UPDATES || work->bytes >= CLAES_MIB || cipher->family == CLAES_GCM ||
+        cipher->family == CLAES_XTS)
+        return work->bytes;
+    if (cipher->family == CLAES_CTR && engine != NULL && contender->device != NULL &&
+        claes_engine_settings(engine)->readahead != CLAES_READAHEAD_OFF)
+        return CLAES_MIB - CLAES_MIB % work->bytes;
+    return work->bytes <= 4 * CLAES_KIB ? 8 * work->bytes : work->bytes;
 }
 
-static bool check(struct runner *runner)
+static bool is_probe(const struct runner *runner)
 {
-    struct pass pass = {runner, .calls = runner->span / runner->work->bytes, .advance = true};
-    const struct bench_trial *trial = runner->trial;
-
-    struct claes_error err;
-    if (runner->work->decrypt && runner->engine != NULL && trial->contender->device != NULL &&
-        claes_engine_prepare(runner->engine, runner->work->cipher, false, CLAES_RATED, &err) !=
-            CLAES_OK)
-        return fail_trial(runner, err.text);
-    if (runner->work->in_place && bench_whole_messages(runner->work->cipher))
-        poison(runner); /* Even the first message needs a text whose tag is known. */
-    if (!warm_pins(runner))
-        return false;
-    /* The first update pins claes.h memory, and only later ones take the path that is timed. */
-    if (trial->pinner != NULL && trial->contender->device != NULL && !run_pass(&pass))
-        return false;
-    poison(runner);
-    if (!run_and_check(&pass))
-        return false;
-    runner->call_seconds = pass.seconds / (double)pass.calls;
-    return true;
+    return runner->work->shape >= BENCH_KERNEL || strcmp(runner->trial->name, "bus") == 0;
 }
 
-static bool time_bus(struct runner *runner, double *seconds)
+/* Gives the trial its buffers and its full check. In pairs, the host shares the first trial's. */
+static bool check(struct runner *runner, struct bench_contender *first)
 {
+    const struct bench_work *work = runner->work;
+    struct bench_data *data = runner->data;
+    struct bench_trial *trial = runner->trial;
+    struct bench_contender *owner =
+        work->pairs > 0 && trial->contender->device == NULL ? first : trial->contender;
+    size_t span = span_of(work, trial->contender);
+    struct bench_turn turn = {0};
+
+    runner->contender = trial->contender;
+    runner->call_seconds = slow_above;
+    runner->pair = &data->shared;
+    if (is_probe(runner))
+        return true;
+    if (!bench_expect(data, &claes_ciphers[work->cipher], work->decrypt, span))
+        return false;
+    if (work->shape == BENCH_FRESH || work->shape == BENCH_FRESH_STREAK)
+        return run(runner, 0, 0, &turn);
+    if (trial->pinned || (owner->device != NULL && work->shape == BENCH_UPDATES &&
+                          work->bytes >= CLAES_LEAST_AUTO_THRESHOLD)) {
+        runner->pair = &owner->own[trial->pinned];
+        if (!bench_reserve(&owner->own[trial->pinned], data,
+                           trial->pinned ? owner->builtin.provider : NULL, span)) {
+            trial->skipped = "memory is short";
+            return true;
+        }
+        bench_poison(data, runner->pair->out, span, true); /* A text whose tag is known. */
+        if (!warm_pins(runner))
+            return false;
+    }
+    for (unsigned i = 0; i < (work->shape == BENCH_MANY_CALLERS ? BENCH_CALLERS : 1); i++) {
+        uint8_t *out = runner->pair->out + i * (span + BENCH_GUARD);
+
+        bench_poison(data, out, span, work->in_place);
+        if (!checked_pass(runner, work->in_place ? out : runner->pair->in, out, span, &turn))
+            return false;
+    }
+    runner->call_seconds = seconds_of(&turn);
+    return runner->call_seconds >= work->turn_seconds ||
+           run_for(runner, fmin(work->turn_seconds, 1e-3), &turn);
+}
+
+/* The engine learns from the calls that it makes, so it is asked before each turn. */
+static double predict(const struct runner *runner)
+{
+    const struct bench_work *work = runner->work;
+    struct claes_engine *engine = runner->contender->builtin.engine;
+    struct bench_result *result = &runner->trial->result;
+
+    result->threads = work->shape == BENCH_MANY_CALLERS ? BENCH_CALLERS : 1;
+    if (engine == NULL || work->shape == BENCH_MANY_CALLERS)
+        return NAN;
+    struct claes_plan plan = claes_engine_plan(engine, &claes_ciphers[work->cipher], !work->decrypt,
+                                               work->bytes, runner->direct);
+    result->threads = fmax(1, plan.host_lanes + plan.device_lanes);
+    return plan.device_lanes > 0 || work->bytes >= CLAES_LEAST_AUTO_THRESHOLD ? plan.seconds
+                                                                              : (double)NAN;
+}
+
+/* The engine times the bus and the kernels itself. One call gives all of a kernel's runs. */
+static bool probe(struct runner *runner)
+{
+    const struct bench_work *work = runner->work;
+    struct claes_engine *engine = runner->contender->builtin.engine;
+    unsigned *runs = &runner->trial->result.runs;
     struct claes_error err;
     struct claes_bus bus;
 
-    if (claes_engine_time_bus(runner->engine, runner->work->bytes, &bus, &err) != CLAES_OK)
-        return fail_trial(runner, err.text);
-    *seconds = (double)runner->work->bytes / bus.duplex;
-    return true;
-}
-
-/* A large last-level cache takes several passes to hold a contender's own buffers. */
-static size_t calls_to_fill_caches(double call_seconds)
-{
-    return (size_t)fmin(8, warm_below / call_seconds);
-}
-
-static bool time_batch(struct runner *runner, double *seconds)
-{
-    struct pass pass = {runner,
-                        .calls = 1 + (size_t)(runner->work->run_seconds / runner->call_seconds)};
-
-    pass.warm = pass.calls / 8 + calls_to_fill_caches(runner->call_seconds);
-    if (!run_and_check(&pass))
-        return false;
-    runner->call_seconds = pass.seconds / (double)pass.calls;
-    runner->cpu_seconds += pass.cpu_seconds;
-    runner->bytes +=
-        (double)(pass.warm + pass.calls) * (double)runner->work->bytes * runner->callers;
-    *seconds = runner->call_seconds / runner->callers;
-    return true;
-}
-
-/* The engine learns from the calls that it makes, so it is asked before each timed batch. */
-static void predict(struct runner *runner)
-{
-    const struct bench_work *work = runner->work;
-    const struct bench_trial *trial = runner->trial;
-    struct bench_result *result = &runner->trial->result;
-
-    if (work->shape != BENCH_UPDATES)
-        return;
-
-    result->calibrated = trial->contender->device != NULL;
-    struct claes_plan plan =
-        claes_engine_plan(runner->engine, work->cipher, !work->decrypt, work->bytes,
-                          runner->direct || (trial->pinner != NULL && result->calibrated));
-    if (plan.host_lanes + plan.device_lanes > 1)
-        result->threads = plan.host_lanes + plan.device_lanes;
-    if (plan.device_lanes > 0 || work->bytes >= CLAES_LEAST_AUTO_THRESHOLD)
-        runner->predicted[runner->predictions++] = plan.seconds;
-}
-
-static bool reserve(const struct runner *runner)
-{
-    const struct bench_trial *trial = runner->trial;
-    size_t bytes = runner->work->bytes;
-
-    if (trial->pinner != NULL)
-        return bench_pinned_reserve(&trial->pinner->pinned, runner->data,
-                                    trial->pinner->builtin.provider,
-                                    bytes > long_stream ? bytes : long_stream);
-    return runner->pair == &runner->data->ordinary ||
-           bench_ordinary_reserve(&trial->owner->reused, runner->data, runner->span);
-}
-
-static bool times_kernel(const struct bench_work *work)
-{
-    return work->shape == BENCH_KERNEL_ALONE || work->shape == BENCH_BATCH_KERNEL;
-}
-
-/* Everything before the rounds. The kernel alone takes no turns, so that is all done here. */
-static bool start(struct runner *runner)
-{
-    const struct bench_work *work = runner->work;
-    struct bench_trial *trial = runner->trial;
-    struct claes_error err;
-    double pilot;
-
-    if (trial->bus) {
-        runner->call_seconds = slow_above; /* Each turn sets up buffers of its own. */
-        return true;
-    }
-    if (times_kernel(work)) {
-        trial->result.runs = work->runs;
-        return claes_engine_time_kernel(runner->engine, work->cipher, !work->decrypt,
-                                        work->shape == BENCH_BATCH_KERNEL, work->bytes, work->runs,
+    if (work->shape >= BENCH_KERNEL) {
+        *runs = work->runs;
+        return claes_engine_time_kernel(engine, &claes_ciphers[work->cipher], !work->decrypt,
+                                        work->shape == BENCH_SEALED_KERNEL, work->bytes, *runs,
                                         runner->seconds, &err) == CLAES_OK ||
-               fail_trial(runner, err.text);
+               fail(runner, err.text);
     }
-    if (!reserve(runner)) {
-        trial->skipped = "memory is short";
-        return true;
-    }
-    if (!check(runner))
-        return false;
-    if (runner->call_seconds >= work->run_seconds)
-        return true;
-    if (!time_batch(runner, &pilot))
-        return false;
-    runner->cpu_seconds = runner->bytes = 0;
+    if (claes_engine_time_bus(engine, work->bytes, &bus, &err) != CLAES_OK)
+        return fail(runner, err.text);
+    runner->seconds[(*runs)++] = (double)work->bytes / bus.duplex;
     return true;
 }
 
-/* A slow or brief trial's few runs are spread over all the rounds. */
-static bool takes_turn(const struct runner *runner, unsigned round)
+static bool take_turn(struct runner *runner, struct bench_processes *crowd, size_t index)
 {
     const struct bench_work *work = runner->work;
-    unsigned done = runner->trial->result.runs;
-    bool few = runner->trial->brief || runner->call_seconds >= slow_above;
-
-    return runner->trial->skipped == NULL && done < work->runs &&
-           (!few || done * work->runs <= round * work->slow_runs);
-}
-
-static bool take_turn(struct runner *runner)
-{
     struct bench_result *result = &runner->trial->result;
-    double *seconds = &runner->seconds[result->runs++];
+    struct bench_turn turn = {0};
 
-    if (runner->trial->bus)
-        return time_bus(runner, seconds);
-    if (runner->engine == NULL)
-        return time_batch(runner, seconds);
+    if (is_probe(runner))
+        return probe(runner);
+    if (crowd->count > 0) {
+        /* First every process wakes, and claes finds the cores taken. */
+        double start = claes_now() + work->turn_seconds * (work->crowd.started ? 1 : 0.3);
+        struct bench_order order = {index, start, start + work->turn_seconds};
 
-    if (!warm_pins(runner))
-        return false;
-    predict(runner);
-    /* Trials may share an engine, so the counters are read around each turn. */
-    struct claes_counters before = claes_engine_counters(runner->engine);
-    bool done = time_batch(runner, seconds);
-    struct claes_counters after = claes_engine_counters(runner->engine);
-
-    runner->counted.device_bytes += after.device_bytes - before.device_bytes;
-    runner->counted.host_bytes += after.host_bytes - before.host_bytes;
-    runner->direct = after.direct_bytes > before.direct_bytes;
-    runner->last_turn = claes_now();
-    return done;
-}
-
-void bench_take_times(struct bench_result *result, double seconds[], unsigned runs)
-{
-    unsigned quarter = runs / 4;
-
-    result->runs = runs;
-    result->seconds = claes_median(seconds, runs);
-    if (runs > 1)
-        result->spread = (seconds[runs - 1 - quarter] - seconds[quarter]) / (2 * result->seconds);
+        if (!bench_crowd_turn(crowd, order, &turn))
+            return false;
+        runner->predicted[result->runs] = NAN;
+        result->threads = turn.cpu_seconds / (turn.last - turn.first + 1e-9) / turn.callers;
+    } else {
+        if (!warm_pins(runner))
+            return false;
+        runner->predicted[result->runs] = predict(runner);
+        if (!run_for(runner, work->turn_seconds, &turn))
+            return false;
+    }
+    bench_turn_add(&runner->sum, &turn);
+    runner->tails[result->runs] = turn.tail;
+    runner->seconds[result->runs++] = seconds_of(&turn);
+    return true;
 }
 
 static void sum_up(struct runner *runner)
 {
-    const struct bench_work *work = runner->work;
-    const struct bench_trial *trial = runner->trial;
     struct bench_result *result = &runner->trial->result;
-    double on_device = (double)runner->counted.device_bytes;
+    const struct bench_turn *sum = &runner->sum;
+    const double *sorted = runner->seconds;
+    unsigned runs = result->runs;
 
-    bench_take_times(result, runner->seconds, result->runs);
-    if (trial->bus || times_kernel(work))
+    result->seconds = claes_median(runner->seconds, runs);
+    if (runs > 1)
+        result->spread = (sorted[runs - 1 - runs / 4] - sorted[runs / 4]) / (2 * result->seconds);
+    if (is_probe(runner))
         return;
-    result->cpu_per_gb = runner->cpu_seconds / runner->bytes * 1e9;
-    result->threads = fmax(result->threads, runner->callers);
-    if (runner->engine == NULL)
-        return;
-    if (runner->predictions > 0)
-        result->predicted = claes_median(runner->predicted, runner->predictions);
-    result->device_share = on_device / (on_device + (double)runner->counted.host_bytes);
+    result->tail = claes_median(runner->tails, runs);
+    result->predicted = claes_median(runner->predicted, runs);
+    result->cpu_per_gb = sum->cpu_seconds / sum->bytes * 1e9;
+    result->device_share = sum->device_bytes / (sum->device_bytes + sum->host_bytes);
 }
 
 double bench_paired_ratio(double one_order[], double other_order[], size_t count)
@@ -446,140 +425,122 @@ double bench_paired_ratio(double one_order[], double other_order[], size_t count
     return sqrt(claes_median(one_order, count) * claes_median(other_order, count));
 }
 
-/* Both sides make the same calls, in the order A B, B A, A B and so on. The two halves of a pair
- * thus follow the same contender, and inherit alike from it. */
-static bool time_pairs(const struct runner *runner, const struct runner *versus)
+/* In the order A B, B A, A B and so on, the two halves of a pair follow the same contender. */
+static bool time_pairs(struct runner *rival, struct runner *subject)
 {
-    const struct runner *sides[2] = {runner, versus};
-    struct bench_result *result = &runner->trial->result;
-    double call_seconds = fmin(result->seconds, versus->trial->result.seconds);
+    struct runner *sides[2] = {rival, subject};
     double ratios[2][BENCH_MAX_RUNS], end = claes_now() + pairing_seconds;
-    size_t calls = 1 + (size_t)(half_pair_seconds / call_seconds);
-    /* Shared buffers stay in the caches, which leaves only the workers to be woken. */
-    size_t warm = call_seconds < 4 * half_pair_seconds ? (calls + 1) / 2 : 0;
+    struct bench_turn turns[2];
     unsigned count = 0;
 
-    if (runner->pair != versus->pair)
-        warm += calls_to_fill_caches(call_seconds);
-    /* An odd count has a true median. */
-    for (; count < runner->work->pairs &&
-           (count < LEAST_PAIRS || count % 2 == 0 || claes_now() < end);
+    for (;
+         count < rival->work->pairs && (count < LEAST_PAIRS || count % 2 == 0 || claes_now() < end);
          count++) {
-        /* Each instance has its own workers, and a worker tends to wake where it last ran. If the
-         * caller stayed put, one side could share its core with a worker in every pair. */
-        bench_move_to_core(count);
+        /* A worker tends to wake where it last ran. If the caller stayed put, one side could share
+         * its core with a worker in every pair. */
+        bench_move(count, 1, false);
         for (unsigned first = 0; first < 2; first++) {
-            double seconds[2];
-
-            for (unsigned i = 0; i < 2; i++) {
-                struct pass pass = {sides[first ^ i], .warm = warm, .calls = calls};
-
-                if (!run_and_check(&pass))
-                    return false;
-                seconds[first ^ i] = pass.seconds;
-            }
-            ratios[first][count] = seconds[0] / seconds[1];
+            if (!run_for(sides[first], half_pair_seconds, &turns[first]) ||
+                !run_for(sides[!first], half_pair_seconds, &turns[!first]))
+                return false;
+            ratios[first][count] = seconds_of(&turns[0]) / seconds_of(&turns[1]);
         }
     }
-    result->pairs = 2 * count;
-    result->paired = bench_paired_ratio(ratios[0], ratios[1], count);
+    rival->trial->result.paired = bench_paired_ratio(ratios[0], ratios[1], count);
     return true;
 }
 
-/* The fastest rival is always paired. Follows sum_up, which leaves the fastest run first. */
-static bool needs_pairs(const struct runner *runner, const struct runner *runners, size_t count)
+static bool take_turns(const struct bench_work *work, struct runner *runners, size_t count,
+                       struct bench_processes *crowd)
 {
-    const struct bench_trial *trial = runner->trial;
+    double end = claes_now() + work->seconds;
 
-    if (trial->versus == NULL || trial->versus->skipped != NULL || trial->skipped != NULL)
-        return false;
-    for (size_t i = 0; i < count; i++) {
-        const struct bench_trial *other = runners[i].trial;
-
-        if (other->versus == trial->versus && other->result.seconds < trial->result.seconds)
-            return runner->seconds[0] <= far_behind * trial->versus->result.seconds;
-    }
-    return true;
-}
-
-static bool pair_all(const struct runner *runners, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        const struct runner *runner = &runners[i];
-        const struct bench_trial *versus = runner->trial->versus;
-
-        if (!needs_pairs(runner, runners, count))
-            continue;
-        bench_progress("%s, %s: pairs of %s and %s", runner->work->cipher->name,
-                       claes_format_size(runner->work->bytes).text, versus->name,
-                       runner->trial->name);
-        if (!time_pairs(runner, &runners[versus - runners[0].trial]))
-            return false;
-    }
-    return true;
-}
-
-static bool run_all(struct runner *runners, size_t count, const struct bench_work *work)
-{
-    for (size_t i = 0; i < count; i++) {
-        bench_progress("%s, %s: checking %s", work->cipher->name,
-                       claes_format_size(work->bytes).text, runners[i].trial->name);
-        if (runners[i].trial->skipped == NULL && !start(&runners[i]))
-            return false;
-    }
     for (unsigned round = 0; round < work->runs; round++) {
-        if (round > 0 && claes_now() > work->deadline)
-            break;
-        bench_progress("%s, %s: run %u of %u", work->cipher->name,
-                       claes_format_size(work->bytes).text, round + 1, work->runs);
-        /* The order alternates, so that nobody always inherits the same neighbour's caches. */
         for (size_t i = 0; i < count; i++) {
-            struct runner *runner = &runners[round % 2 == 0 ? i : count - 1 - i];
+            /* The order alternates, so that nobody always inherits the same neighbour's caches. On
+             * fresh buffers that would give one the pages that it has just written. */
+            size_t next = round % 2 == 0 || work->shape == BENCH_FRESH ? i : count - 1 - i;
+            const struct bench_trial *trial = runners[next].trial;
+            bool few = runners[next].call_seconds >= slow_above || claes_now() > end;
 
-            if (takes_turn(runner, round) && !take_turn(runner))
+            /* A slow trial's few runs are spread over all the rounds. */
+            if (trial->skipped != NULL || trial->result.runs == work->runs ||
+                (few && trial->result.runs * work->runs > round * work->least_runs))
+                continue;
+            bench_progress(work, trial->name);
+            if (!take_turn(&runners[next], crowd, next))
                 return false;
         }
     }
-    for (size_t i = 0; i < count; i++) {
-        if (runners[i].trial->skipped == NULL)
-            sum_up(&runners[i]);
+    for (struct runner *runner = runners; runner < runners + count; runner++) {
+        const struct bench_trial *trial = runner->trial;
+
+        if (trial->skipped == NULL)
+            sum_up(runner);
+        if (work->pairs > 0 && runner != runners &&
+            trial->result.seconds <= far_behind * runners->trial->result.seconds &&
+            !time_pairs(runner, runners))
+            return false;
     }
-    return pair_all(runners, count);
+    return true;
 }
 
-bool bench_measure(struct bench_data *data, const struct bench_work *work,
-                   struct bench_trial *trials, size_t count)
+/* For free(); NULL after a failure. */
+static struct runner *line_up(struct bench_harness *harness, const struct bench_work *work,
+                              struct bench_trial *trials, size_t count, bool checked)
 {
     struct runner *runners = calloc(count + 1, sizeof *runners);
-    size_t filled = data->ordinary.filled, longest = 0;
-    bool fits = work->bytes <= filled || bench_memory_holds(3 * (work->bytes - filled));
+    bool done = runners != NULL || bench_fail("out of memory");
 
-    if (runners == NULL)
-        return bench_fail("out of memory");
-    for (size_t i = 0; i < count; i++) {
-        struct bench_trial *trial = &trials[i];
-
-        runners[i] = (struct runner){
-            data,
-            work,
-            trial,
-            trial->contender->builtin.engine,
-            trial->pinner != NULL                           ? &trial->pinner->pinned
-            : bench_reuses(trial, work->shape, work->bytes) ? &trial->owner->reused
-                                                            : &data->ordinary,
-            work->shape == BENCH_MANY_CALLERS ? BENCH_CALLERS : 1,
-            .span = span_of(trial->contender, work),
-        };
-        trial->result = bench_no_result();
-        if (trial->skipped == NULL && !fits)
-            trial->skipped = "memory is short";
-        if (trial->skipped == NULL && !times_kernel(work) && runners[i].span > longest)
-            longest = runners[i].span;
+    for (size_t i = 0; runners != NULL && i < count && done; i++) {
+        runners[i] = (struct runner){&harness->data, work, .trial = &trials[i]};
+        trials[i].result = bench_no_result;
+        bench_progress(work, trials[i].name);
+        done = !checked || trials[i].skipped != NULL || check(&runners[i], trials->contender);
     }
+    if (!done)
+        free(runners);
+    return done ? runners : NULL;
+}
 
-    bool done = bench_data_prepare(data, work->cipher, work->decrypt, longest) &&
-                run_all(runners, count, work);
+bool bench_measure(struct bench_harness *harness, const struct bench_work *work,
+                   struct bench_trial *trials, size_t count)
+{
+    size_t processes = work->crowd.processes, ready = harness->data.shared.ready;
+    size_t needed = processes > 0 ? processes * (3 * work->bytes + 16 * CLAES_MIB)
+                                  : 3 * (work->bytes - claes_min(ready, work->bytes));
+    bool fits = bench_memory_holds(needed + (work->shape == BENCH_FRESH ? 2 * work->bytes : 0));
+    struct bench_processes crowd = {0};
+
+    for (size_t i = 0; i < count && !fits; i++)
+        trials[i].skipped = "memory is short";
+    struct runner *runners = line_up(harness, work, trials, count, processes == 0);
+    bool done =
+        runners != NULL &&
+        (processes == 0 || !fits || bench_crowd_start(&crowd, harness, work, trials, count)) &&
+        take_turns(work, runners, count, &crowd);
     free(runners);
-    bench_progress_clear();
+    return bench_crowd_stop(&crowd) && done;
+}
+
+bool bench_serve(struct bench_harness *harness, const struct bench_work *work,
+                 struct bench_trial *trials, size_t count)
+{
+    struct runner *runners = line_up(harness, work, trials, count, true);
+    struct bench_turn turn = {0};
+    struct bench_order order;
+    bool done = runners != NULL;
+
+    while (done && bench_next_order(&turn, &order)) {
+        struct runner *runner = &runners[count > 0 ? order.trial : 0];
+
+        while (count == 0 && claes_now() < order.end)
+            continue;
+        done = count == 0 ||
+               ((runner->trial->skipped == NULL || fail(runner, runner->trial->skipped)) &&
+                run(runner, 0, order.start, &turn) && run(runner, 0, order.end, &turn) &&
+                settle(runner));
+    }
+    free(runners);
     return done;
 }

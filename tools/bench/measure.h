@@ -1,111 +1,202 @@
-/* Checks and times several contenders on one piece of work, taking turns. */
+/* The harness: contenders take turns at one piece of work, and their output is checked. A function
+ * that returns false has told the user why, unless it says otherwise. */
 #ifndef CLAES_BENCH_MEASURE_H
 #define CLAES_BENCH_MEASURE_H
 
-#include "tools/bench/contender.h"
+#include "engine_core/base/clock.h"
+#include "engine_core/base/util.h"
+#include "tools/common/builtin.h"
+#include "tools/common/format.h"
 
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
-enum { BENCH_CALLERS = 16 };
+enum { BENCH_MAX_RUNS = 99, BENCH_MAX_TRIALS = 64, BENCH_CALLERS = 16, BENCH_NAME_BYTES = 48 };
+enum { BENCH_GUARD = 64, BENCH_TAG_BYTES = 16 }; /* The guard lies after the output. */
 
-/* claes pins an ordinary buffer during its third large update, and later ones find it pinned. */
-enum { BENCH_PINNING_UPDATES = 4 };
-
-enum bench_shape {
-    BENCH_UPDATES,      /* One update after another on one context. */
-    BENCH_NEW_CONTEXTS, /* Each update with a new context, key and free. */
-    BENCH_MANY_CALLERS, /* BENCH_CALLERS threads with a context each, on ordinary memory. */
-    BENCH_KERNEL_ALONE, /* From device buffer to device buffer. */
-    BENCH_BATCH_KERNEL, /* The same for the kernel of sealed files. */
-    /* Each update on new mappings, whose pages are present. Rounds beyond `slow_runs` stop after
-     * `run_seconds`. */
-    BENCH_FRESH_BUFFERS,
-    /* The same with the output's pages still absent, until the updates have taken `run_seconds`. */
-    BENCH_FRESH_STREAK,
-    BENCH_SHAPES
+/* All GCM messages have one IV, so one in place turns the input into the output, and the next turns
+ * it back. All XTS data units have one tweak. No contender gains from either. */
+struct bench_key {
+    const struct claes_cipher *cipher;
+    bool decrypt;
+    uint8_t key[CLAES_MAX_KEY], iv[CLAES_MAX_BLOCK], aad[13];
+    uint8_t first_block[CLAES_MAX_BLOCK]; /* Of the input. */
+    uint8_t tags[2][BENCH_TAG_BYTES];     /* From encrypting the input, and the output. */
 };
 
-/* Where `processes` is not 0, the work is done in processes of its own, by bench_measure_load. */
-struct bench_load {
-    unsigned processes;  /* Callers, each with one thread and its own instance of the provider. */
+/* apis.c. `repeat` makes one update, data unit or message `calls` times, and gives false for a
+ * wrong tag too. The loop is inside so that each interface pays for nothing but its own calls. */
+struct bench_api {
+    void *(*open)(const EVP_CIPHER *fetched, const struct bench_key *key); /* NULL on failure. */
+    bool (*repeat)(void *context, const struct bench_key *key, const uint8_t *in, uint8_t *out,
+                   size_t bytes, size_t calls);
+    void (*close)(void *context);
+};
+extern const struct bench_api bench_evp_api;
+const struct bench_api *bench_gcrypt_api(void); /* NULL where it cannot be had. */
+const struct bench_api *bench_aes_encrypt_api(void);
+
+/* data.c. Every pair holds the same input, of which `ready` bytes are there. */
+struct bench_pair {
+    uint8_t *in, *out;
+    size_t ready;
+};
+struct bench_data {
+    struct bench_key key;
+    struct bench_pair shared;
+    uint8_t *expected;
+    size_t capacity, known; /* `known` bytes of `expected` are valid for `key`. */
+};
+bool bench_data_init(struct bench_data *data, size_t largest_update);
+void bench_data_free(struct bench_data *data);
+/* Makes the input and the expected output, with GCM's tags. */
+bool bench_expect(struct bench_data *data, const struct claes_cipher *cipher, bool decrypt,
+                  size_t bytes);
+/* Copies the input to `pair`, which is the claes.h memory of `pinner` or, for NULL, malloc's.
+ * Silently false where memory is short. */
+bool bench_reserve(struct bench_pair *pair, const struct bench_data *data,
+                   const OSSL_PROVIDER *pinner, size_t bytes);
+void bench_pair_free(struct bench_pair *pair, bool pinned);
+/* Fills `out` with the input for a run in place, and else with bytes that are all wrong. */
+void bench_poison(const struct bench_data *data, uint8_t *out, size_t bytes, bool in_place);
+void bench_set_guard(uint8_t *out, size_t bytes);
+bool bench_is_right(const struct bench_data *data, const uint8_t *out, size_t bytes);
+/* The same in up to 256 places, for a timed run, whose caches a full pass would disturb. `offset`
+ * is the update's place in its stream. */
+void bench_poison_samples(const struct bench_data *data, uint8_t *out, size_t bytes, bool in_place);
+bool bench_samples_are_right(const struct bench_data *data, const uint8_t *out, size_t bytes,
+                             uint64_t offset, bool in_place);
+
+/* contenders.c. */
+struct bench_contender {
+    char name[BENCH_NAME_BYTES];
+    const struct claes_device_info *device; /* The one that is started for it, or NULL. */
+    const struct bench_api *api;
+    struct claes_builtin builtin; /* Of other providers too, without an engine. */
+    EVP_CIPHER *fetched[CLAES_CIPHERS];
+    struct bench_pair own[2]; /* Ordinary, pinned. Only one instance at a time can pin a range. */
+};
+struct bench_harness {
+    struct bench_data data;
+    struct claes_device_list devices;
+    const struct claes_device_info *device; /* What the settings choose, or NULL. */
+    const char *baseline;                   /* Another build's module, or NULL. */
+    struct bench_contender contenders[BENCH_MAX_TRIALS];
+};
+
+/* Figures that do not apply are NAN. Times are for one update. */
+struct bench_result {
+    unsigned runs;
+    double seconds, spread; /* The median, and half the interquartile range as a part of it. */
+    double paired;          /* Its time over the first trial's, from pairs. */
+    double tail, predicted; /* The 99th percentile, and the planner's estimate. */
+    double threads, cpu_per_gb, device_share;
+};
+extern const struct bench_result bench_no_result;
+
+/* A name is a row of contenders.c, or settings of claes such as "route=device pin=never". */
+struct bench_trial {
+    char name[BENCH_NAME_BYTES];
+    bool pinned;         /* It works on claes.h memory. */
+    const char *skipped; /* Why it has no result, or NULL. */
+    struct bench_contender *contender;
+    struct bench_result result;
+};
+extern const char bench_no_gpu[], bench_no_cipher[];
+bool bench_find_devices(struct bench_harness *harness);
+/* Sets the trial's `contender`, loaded once and with its device rated, or else `skipped`. */
+bool bench_enter(struct bench_harness *harness, struct bench_trial *trial,
+                 const struct claes_cipher *cipher, bool decrypt);
+struct claes_counters bench_counters(const struct bench_contender *contender);
+void bench_harness_free(struct bench_harness *harness);
+
+enum bench_shape {
+    BENCH_UPDATES,      /* One after another on one context. */
+    BENCH_NEW_CONTEXTS, /* Each with a new context, key and free. */
+    BENCH_MANY_CALLERS, /* BENCH_CALLERS threads with a context each, on up to 1 MiB. */
+    BENCH_FRESH,        /* Each on new mappings, whose pages are present. */
+    BENCH_FRESH_STREAK, /* The same with the output's pages absent, for all of a turn. */
+    BENCH_KERNEL,       /* From device buffer to device buffer. */
+    BENCH_SEALED_KERNEL
+};
+
+/* With `processes`, the work is done in that many, each with its own contenders. */
+struct bench_crowd {
+    unsigned processes;
     unsigned neighbours; /* Further processes, which only keep a core busy. */
     unsigned cores;      /* How many all of them share; 0 for all that there are. */
     double period;       /* Seconds from the start of one update to the next; 0 for no pause. */
-    bool reused;  /* Out of place, with the device started and rated before the load begins. */
-    bool no_vaes; /* OpenSSL is told that the CPU lacks VAES, and so runs its AES-NI code. */
+    bool started;        /* The device is started and rated before the first turn. */
+    bool no_vaes;        /* OpenSSL is told that the CPU lacks VAES, and so runs its AES-NI code. */
 };
 
 struct bench_work {
-    const struct claes_cipher *cipher;
+    enum claes_cipher_id cipher;
     enum bench_shape shape;
     size_t bytes; /* Of one update. */
-    bool decrypt;
-    bool in_place;
-    unsigned runs;      /* Rounds. Each gives every trial one timed run. */
-    unsigned slow_runs; /* Fewer may do for trials whose one call takes over 0.1 s. */
-    double run_seconds; /* Quicker calls are timed in batches of about this length. */
-    unsigned pairs;     /* The most, in each order, for a trial that has a `versus`. */
-    double deadline;    /* On claes_now's clock: no round but the first starts later. */
-    struct bench_load load;
+    bool decrypt, in_place;
+    unsigned runs, least_runs; /* The least do for calls of over 0.1 s, and after `seconds`. */
+    double seconds, turn_seconds;
+    unsigned pairs; /* The most, in each order, of the first trial with each close rival. */
+    struct bench_crowd crowd;
 };
 
-/* Figures that do not apply are NAN. */
-struct bench_result {
-    unsigned runs;
-    double seconds; /* Median, for one update; with many callers, the wall time over all updates. */
-    double spread;  /* Half the interquartile range, as a fraction of the median. */
-    double cpu_per_gb;
-    double device_share;
-    double predicted;
-    bool calibrated;     /* `predicted` comes from measured rates, not from nominal ones. */
-    double threads;      /* Under a load, a caller's CPU time over its wall time. */
-    unsigned pairs;      /* How many were timed with `versus`, in both orders together. */
-    double paired;       /* This trial's time over that of `versus`, by those pairs. */
-    double tail_seconds; /* Under a load, the 99th percentile for one update. */
-};
-
-struct bench_trial {
-    const char *name;
-    struct bench_contender *contender; /* Prepared for the work's cipher. */
-    struct bench_contender *pinner;    /* Whose claes.h memory it works on; NULL for ordinary. */
-    bool bus;                          /* No cipher: the contender's bus, both ways at once. */
-    const char *skipped;               /* Why it has no result. Set before or by bench_measure. */
-    /* Another trial of the same measurement, or NULL. Unless another with the same `versus` is
-     * faster and this one far behind after the rounds, the two are then timed in pairs. */
-    const struct bench_trial *versus;
-    bool brief; /* Only its pairs count, so `slow_runs` rounds do. */
-    /* If it has a device, large updates on ordinary memory use its `reused` pair. One instance at a
-     * time can pin a range, so each that may do so is its own `owner`. */
-    struct bench_contender *owner;
-    struct bench_result result;
-};
-
-/* The capacity that bench_data needs for any work with updates of up to `bytes`. */
-size_t bench_capacity(size_t bytes);
-
-/* Whether the trial's updates are on its owner's `reused` pair. */
-bool bench_reuses(const struct bench_trial *trial, enum bench_shape shape, size_t bytes);
-
-/* False for wrong output and any other failure, which the user was told of. */
-bool bench_measure(struct bench_data *data, const struct bench_work *work,
+/* measure.c. Sets the result of each trial that is not skipped. */
+bool bench_measure(struct bench_harness *harness, const struct bench_work *work,
                    struct bench_trial *trials, size_t count);
-
-/* Sets the runs, the median and the spread. Sorts `seconds`. */
-void bench_take_times(struct bench_result *result, double seconds[], unsigned runs);
-
-/* One ratio from `count` ratios of pairs in each order: the geometric mean of the two medians. A
- * drift cancels within a pair, a disturbed pair is outvoted, and an advantage of going first
- * cancels between the orders. Sorts both arrays. */
+/* The geometric mean of the two orders' median ratios. A drift cancels within a pair, a disturbed
+ * pair is outvoted, and an advantage of going first cancels between the orders. Sorts both. */
 double bench_paired_ratio(double one_order[], double other_order[], size_t count);
 
-static inline struct bench_result bench_no_result(void)
-{
-    return (struct bench_result){0, NAN, NAN, NAN, NAN, NAN, false, NAN, 0, NAN, NAN};
-}
+/* What the callers of one turn did. */
+struct bench_turn {
+    unsigned callers;
+    double calls, busy, first, last; /* The timed calls: their number, seconds and span. */
+    double tail, cpu_seconds, bytes, device_bytes, host_bytes;
+};
+void bench_turn_add(struct bench_turn *sum, const struct bench_turn *part);
 
-static inline double bench_gb_per_second(size_t bytes, const struct bench_result *result)
-{
-    return (double)bytes / result->seconds / 1e9;
-}
+/* crowd.c. Each process is `claes bench` started again, as no OpenCL driver survives a fork. It
+ * answers an order with a bench_turn, over a socket on its standard input. */
+#define BENCH_PROCESS_FLAG "--as-process"
+struct bench_order {
+    size_t trial;
+    double start, end; /* On claes_now's clock. Until `start`, work is not timed. */
+};
+struct bench_processes {
+    size_t count;
+    int ids[64], sockets[64];
+};
+bool bench_crowd_start(struct bench_processes *all, const struct bench_harness *harness,
+                       const struct bench_work *work, const struct bench_trial *trials,
+                       size_t count);
+bool bench_crowd_turn(struct bench_processes *all, struct bench_order order,
+                      struct bench_turn *turn);
+bool bench_crowd_stop(const struct bench_processes *all);
+bool bench_process_main(struct bench_harness *harness);
+/* Sends the last turn and waits for the next order. Silently false when there is none. */
+bool bench_next_order(const struct bench_turn *last, struct bench_order *order);
+/* In measure.c: checks the trials, and then takes the turns that are ordered. */
+bool bench_serve(struct bench_harness *harness, const struct bench_work *work,
+                 struct bench_trial *trials, size_t count);
+
+/* machine.c. */
+double bench_cpu_seconds(void); /* Of all threads of this process. */
+void bench_sleep(double seconds);
+void bench_cpu_name(char name[CLAES_NAME_BYTES]);
+unsigned bench_cores(void);
+/* Moves this thread to `cores` of its CPUs, from the `first` on in rotation. */
+void bench_move(unsigned first, unsigned cores, bool stay);
+/* Whether `bytes` more can be touched without swapping or passing the container's limit. */
+bool bench_memory_holds(size_t bytes);
+/* Runs `job` on each of `count` items, of `size` bytes, in a thread each. */
+bool bench_together(void *(*job)(void *), void *items, size_t size, unsigned count);
+
+/* report.c. Progress is one line on a terminal, and elsewhere a line every ten seconds. */
+extern bool bench_quiet;
+void bench_progress(const struct bench_work *work, const char *name);
+__attribute__((format(printf, 1, 2))) bool bench_fail(const char *format, ...);
 
 #endif

@@ -1,12 +1,7 @@
-#include "tools/bench/options.h"
-
-#include "tools/bench/api.h"
-#include "tools/common/messages.h"
+/* The command line of `claes bench`. */
+#include "tools/bench/bench.h"
 
 #include <getopt.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 void bench_print_help(void)
 {
@@ -37,8 +32,8 @@ void bench_print_help(void)
         "                    large sizes; default and claes come first (45; 0 for no limit)\n"
         "  --csv[=FILE]      write CSV: to FILE, or in place of the table\n"
         "  --svg FILE        draw throughput by size\n"
-        "  --baseline FILE   with --targets, another build's claes.so, for the rows of the\n"
-        "                    group busy that compare with an earlier release\n"
+        "  --baseline FILE   with --targets, another build's claes.so, for the rows\n"
+        "                    that compare with it\n"
         "  --verbose         with --targets, also show the measurements behind the rows\n"
         "  --quiet           show no progress\n\n"
         "Groups of targets (those with * need a GPU, or --device):\n"
@@ -53,52 +48,69 @@ void bench_print_help(void)
         "  gcm       whole messages, both ways (those over 16 KiB need a GPU)\n"
         "  xts       a tweak for each update, both ways (those over 4 KiB need a GPU)\n"
         "  sealed*   the kernel for batches of a sealed file's chunks, both ways\n"
-        "  busy      4 to 32 processes, updates with pauses, busy cores, and --baseline\n\n"
+        "  busy      4 to 32 processes, updates with pauses, busy cores, and --baseline\n"
+        "  baseline  reused buffers and 16 processes, against --baseline\n\n"
         "CLAES_* variables apply to every setting that a contender does not fix; openssl.cnf\n"
         "does not. The exit status is 1 for wrong output or any other failure, and 2 for a\n"
         "mistake in the options. A missed goal is reported, but is not a failure.\n",
         stdout);
 }
 
-bool bench_name_matches(const char *given, const char *name)
+bool bench_matches(const char *given, const char *name)
 {
-    size_t length = strlen(given);
-
-    return strncasecmp(given, name, length) == 0 && strchr("=@", name[length]) != NULL;
+    return strncasecmp(given, name, strlen(given)) == 0 &&
+           strchr("=@", name[strlen(given)]) != NULL;
 }
 
-bool bench_names_choose(const struct bench_names *names, const char *name)
+bool bench_chooses(const struct bench_names *names, const char *name)
 {
     for (size_t i = 0; i < names->count; i++) {
-        if (bench_name_matches(names->names[i], name))
+        if (bench_matches(names->names[i], name))
             return true;
     }
     return names->count == 0;
 }
 
-const char *bench_setting_value(const struct bench_options *options,
-                                const struct claes_setting *setting)
+int bench_add_names(struct bench_names *names, const char *option, const char *list)
 {
-    enum claes_origin origin;
-
-    if (options->device != NULL && strcmp(setting->key, "device") == 0)
-        return options->device;
-    if (options->threads != NULL && strcmp(setting->key, "threads") == 0)
-        return options->threads;
-    return claes_setting_value(setting, NULL, &origin);
+    for (; list != NULL; list = strchr(list, ',') != NULL ? strchr(list, ',') + 1 : NULL) {
+        list += strspn(list, " ");
+        int length = (int)strcspn(list, ",");
+        while (length > 0 && list[length - 1] == ' ')
+            length--;
+        if (length == 0 || length >= BENCH_NAME_BYTES)
+            return claes_usage_error("--%s has an item that is empty or too long", option);
+        if (names->count == BENCH_MAX_ITEMS)
+            return claes_usage_error("--%s takes at most %d items", option, BENCH_MAX_ITEMS);
+        snprintf(names->names[names->count++], BENCH_NAME_BYTES, "%.*s", length, list);
+    }
+    return CLAES_EXIT_OK;
 }
 
-static int add_names(struct bench_names *names, const char *option, char *list)
+int bench_add_range(struct bench_sizes *sizes, const char *range)
 {
-    for (char *name; (name = strsep(&list, ",")) != NULL;) {
-        name += strspn(name, " ");
-        for (char *end = strchr(name, '\0'); end > name && end[-1] == ' ';)
-            *--end = '\0';
-        if (*name == '\0')
-            return claes_usage_error("--%s has an empty item", option);
-        if (names->count == BENCH_MAX_NAMES)
-            return claes_usage_error("--%s takes at most %d items", option, BENCH_MAX_NAMES);
-        names->names[names->count++] = name;
+    const char *dash = strchr(range, '-');
+    char start[BENCH_NAME_BYTES];
+    size_t first, last;
+
+    snprintf(start, sizeof start, "%.*s", (int)strcspn(range, "-"), range);
+    if (!claes_parse_size(start, &first) ||
+        !claes_parse_size(dash != NULL ? dash + 1 : start, &last) || first < 16 || last < first ||
+        last > 1024 * CLAES_MIB)
+        return claes_usage_error("--sizes takes sizes from 16 to 1G, such as 64K, "
+                                 "and rising ranges, such as 1M-1G; not '%s'",
+                                 range);
+    for (uint64_t step = first; step < 4 * (uint64_t)last; step *= 4) {
+        size_t bytes = step < last ? (size_t)step : last, at = 0;
+
+        while (at < sizes->count && sizes->bytes[at] < bytes)
+            at++;
+        if (at < sizes->count && sizes->bytes[at] == bytes)
+            continue;
+        if (sizes->count == BENCH_MAX_ITEMS)
+            return claes_usage_error("--sizes takes at most %d sizes", BENCH_MAX_ITEMS);
+        memmove(&sizes->bytes[at + 1], &sizes->bytes[at], (sizes->count++ - at) * sizeof bytes);
+        sizes->bytes[at] = bytes;
     }
     return CLAES_EXIT_OK;
 }
@@ -117,75 +129,6 @@ static int add_cipher(struct bench_options *options, const char *name)
             "ecb, ctr or gcm, aes-128-xts, aes-256-xts, magma- with ecb or ctr, or all",
             name);
     return CLAES_EXIT_OK;
-}
-
-static int add_size(struct bench_options *options, size_t bytes)
-{
-    size_t at = 0;
-
-    while (at < options->size_count && options->sizes[at] < bytes)
-        at++;
-    if (at < options->size_count && options->sizes[at] == bytes)
-        return CLAES_EXIT_OK;
-    if (options->size_count == BENCH_MAX_SIZES)
-        return claes_usage_error("--sizes takes at most %d sizes", BENCH_MAX_SIZES);
-    memmove(&options->sizes[at + 1], &options->sizes[at],
-            (options->size_count++ - at) * sizeof bytes);
-    options->sizes[at] = bytes;
-    return CLAES_EXIT_OK;
-}
-
-static bool read_size(const char *text, size_t *bytes)
-{
-    return claes_parse_size(text, bytes) && *bytes >= CLAES_MAX_BLOCK && *bytes <= BENCH_LARGEST;
-}
-
-static int add_range(struct bench_options *options, const char *range)
-{
-    size_t length = strcspn(range, "-"), first, last;
-    char start[64];
-    int status = CLAES_EXIT_OK;
-
-    snprintf(start, sizeof start, "%.*s", (int)length, range);
-    if (length >= sizeof start || !read_size(start, &first) ||
-        !read_size(range[length] == '-' ? range + length + 1 : start, &last) || last < first)
-        return claes_usage_error("--sizes takes sizes from 16 to 1G, such as 64K, "
-                                 "and rising ranges, such as 1M-1G; not '%s'",
-                                 range);
-    for (uint64_t bytes = first; bytes < last && status == CLAES_EXIT_OK; bytes *= 4)
-        status = add_size(options, (size_t)bytes);
-    return status == CLAES_EXIT_OK ? add_size(options, last) : status;
-}
-
-/* The sweep continues one stream from update to update, in whole blocks, but for whole messages. */
-static int check_sizes(const struct bench_options *options)
-{
-    bool streams = options->ciphers == 0;
-
-    for (size_t i = 0; i < CLAES_CIPHERS; i++)
-        streams |= (options->ciphers >> i & 1) != 0 && !bench_whole_messages(&claes_ciphers[i]);
-    for (size_t i = 0; i < options->size_count && streams; i++) {
-        if (options->sizes[i] % CLAES_MAX_BLOCK != 0)
-            return claes_usage_error("--sizes takes multiples of 16 bytes, but for GCM; not '%zu'",
-                                     options->sizes[i]);
-    }
-    bool only_xts = options->ciphers != 0 &&
-                    (options->ciphers & ~(1U << CLAES_AES_128_XTS | 1U << CLAES_AES_256_XTS)) == 0;
-    if (only_xts && !options->targets && options->size_count > 0 &&
-        options->sizes[0] > CLAES_XTS_MOST_BYTES)
-        return claes_usage_error("an XTS update has at most 16 MiB; ask for smaller --sizes");
-    return CLAES_EXIT_OK;
-}
-
-static int add_each(struct bench_options *options, const char *option, char *list,
-                    int (*add)(struct bench_options *, const char *))
-{
-    struct bench_names items = {0};
-    int status = add_names(&items, option, list);
-
-    for (size_t i = 0; i < items.count && status == CLAES_EXIT_OK; i++)
-        status = add(options, items.names[i]);
-    return status;
 }
 
 static int read_number(unsigned *number, const char *option, const char *text, long least,
@@ -212,81 +155,91 @@ static int read_memory(struct bench_options *options, const char *kind)
     return CLAES_EXIT_OK;
 }
 
-static int read_setting(const char **kept, const char *key, const char *value)
+/* As a variable, it also reaches --baseline's module and other processes. */
+static int read_setting(const char *key, const char *value)
 {
-    struct claes_settings settings = {0};
+    const struct claes_setting *setting = claes_setting_table;
     struct claes_error err;
 
-    for (size_t i = 0; i < CLAES_SETTINGS; i++) {
-        if (strcmp(claes_setting_table[i].key, key) == 0 &&
-            claes_setting_apply(&settings, &claes_setting_table[i], value, &err) != CLAES_OK)
-            return claes_usage_error("%s", err.text);
-    }
-    *kept = value;
-    return CLAES_EXIT_OK;
+    while (strcmp(setting->key, key) != 0)
+        setting++;
+    if (claes_setting_apply(&(struct claes_settings){0}, setting, value, &err) != CLAES_OK)
+        return claes_usage_error("%s", err.text);
+    return setenv(setting->variable, value, 1) == 0 ? CLAES_EXIT_OK
+                                                    : claes_complain("out of memory");
 }
 
-static int apply(struct bench_options *options, int letter, char **argv)
+static int apply(struct bench_options *options, int letter, const char *name, char **argv)
 {
+    struct bench_names items = {0};
+    int status = CLAES_EXIT_OK;
+
     switch (letter) {
     case 'c':
-        return add_each(options, "cipher", optarg, add_cipher);
     case 's':
-        return add_each(options, "sizes", optarg, add_range);
+        status = bench_add_names(&items, name, optarg);
+        for (size_t i = 0; i < items.count && status == CLAES_EXIT_OK; i++)
+            status = letter == 'c' ? add_cipher(options, items.names[i])
+                                   : bench_add_range(&options->sizes, items.names[i]);
+        return status;
     case 'n':
-        return add_names(&options->contenders, "contender", optarg);
+        return bench_add_names(&options->contenders, name, optarg);
+    case 'T':
+        return bench_add_names(&options->groups, name, optarg);
     case 'D':
-        return read_setting(&options->device, "device", optarg);
-    case 't':
-        return read_setting(&options->threads, "threads", optarg);
+        return read_setting(name, optarg);
     case 'm':
         return read_memory(options, optarg);
     case 'r':
-        return read_number(&options->runs, "runs", optarg, 1, BENCH_MAX_RUNS);
+        return read_number(&options->runs, name, optarg, 1, BENCH_MAX_RUNS);
     case 'l':
-        return read_number(&options->time_limit, "time-limit", optarg, 0, 86400);
-    case 'T':
-        options->targets = true;
-        return add_names(&options->groups, "targets", optarg);
+        return read_number(&options->time_limit, name, optarg, 0, 86400);
     case 'C':
-        options->csv = true;
-        options->csv_path = optarg;
-        break;
     case 'S':
-        options->svg_path = optarg;
-        break;
     case 'b':
-        options->baseline = optarg;
-        break;
-    case 'i':
-        options->in_place = true;
-        break;
-    case 'd':
-        options->decrypt = true;
-        break;
-    case 'v':
-        options->verbose = true;
-        break;
-    case 'q':
-        options->quiet = true;
-        break;
-    case 'h':
-        options->help = true;
-        break;
+        *(letter == 'C'   ? &options->csv_path
+          : letter == 'S' ? &options->svg_path
+                          : &options->baseline) = optarg;
+        return status;
     default:
-        return claes_option_error(letter, argv);
+        return letter == '?' || letter == ':' ? claes_option_error(letter, argv) : status;
     }
-    return CLAES_EXIT_OK;
 }
 
-int bench_options_parse(struct bench_options *options, int argc, char **argv)
+/* The sweep continues one stream from update to update, in whole blocks, but for GCM. */
+static int complete_sweep(struct bench_options *options)
+{
+    const struct bench_sizes *sizes = &options->sizes;
+    bool streams = false, any = false;
+
+    options->ciphers = options->ciphers != 0 ? options->ciphers : 1U << CLAES_AES_128_CTR;
+    if (sizes->count == 0)
+        bench_add_range(&options->sizes, "16-1G");
+    for (size_t i = 0; i < CLAES_CIPHERS; i++) {
+        bool chosen = options->ciphers >> i & 1;
+
+        streams |= chosen && claes_ciphers[i].family != CLAES_GCM;
+        any |= chosen && sizes->bytes[0] <= claes_cipher_largest_update(&claes_ciphers[i]);
+    }
+    for (size_t i = 0; i < sizes->count && streams; i++) {
+        if (sizes->bytes[i] % CLAES_MAX_BLOCK != 0)
+            return claes_usage_error("--sizes takes multiples of 16 bytes, but for GCM; not '%zu'",
+                                     sizes->bytes[i]);
+    }
+    if (options->baseline != NULL)
+        return claes_usage_error("--baseline belongs to --targets");
+    return any ? CLAES_EXIT_OK
+               : claes_usage_error("an XTS update has at most 16 MiB; ask for smaller --sizes");
+}
+
+int bench_parse(struct bench_options *options, int argc, char **argv)
 {
     static const struct option table[] = {
         {"cipher", required_argument, NULL, 'c'},
         {"sizes", required_argument, NULL, 's'},
         {"contender", required_argument, NULL, 'n'},
         {"device", required_argument, NULL, 'D'},
-        {"threads", required_argument, NULL, 't'},
+        {"threads", required_argument, NULL, 'D'},
         {"memory", required_argument, NULL, 'm'},
         {"runs", required_argument, NULL, 'r'},
         {"time-limit", required_argument, NULL, 'l'},
@@ -301,27 +254,32 @@ int bench_options_parse(struct bench_options *options, int argc, char **argv)
         {"help", no_argument, NULL, 'h'},
         {NULL, 0, NULL, 0},
     };
-    int letter;
+    bool given[128] = {false};
+    int letter, index = 0;
 
     *options = (struct bench_options){.memory = {true, true}, .time_limit = 45};
-    while ((letter = getopt_long(argc, argv, ":h", table, NULL)) != -1) {
-        /* getopt sees an optional value only after '=', but people write it as the next word too.
-         */
+    while ((letter = getopt_long(argc, argv, ":h", table, &index)) != -1) {
+        /* getopt sees an optional value only after '=', but people also write it as a word. */
         if ((letter == 'T' || letter == 'C') && optarg == NULL && optind < argc &&
-            argv[optind][0] != '-')
+            *argv[optind] != '-')
             optarg = argv[optind++];
-
-        int status = apply(options, letter, argv);
+        int status = apply(options, letter, table[index].name, argv);
         if (status != CLAES_EXIT_OK)
             return status;
+        given[letter] = true;
     }
+    options->help = given['h'];
+    options->targets = given['T'];
+    options->csv = given['C'];
+    options->in_place = given['i'];
+    options->decrypt = given['d'];
+    options->verbose = given['v'];
+    bench_quiet = given['q'];
     if (optind < argc)
         return claes_usage_error("'%s' is not an option; lists are joined by commas", argv[optind]);
-    if (options->targets && (options->svg_path != NULL || options->contenders.count > 0))
+    if (!options->targets)
+        return complete_sweep(options);
+    if (given['S'] || given['n'])
         return claes_usage_error("--svg and --contender belong to the sweep; leave out --targets");
-    if (!options->targets && options->baseline != NULL)
-        return claes_usage_error("--baseline belongs to --targets");
-    if (!options->targets && options->size_count == 0)
-        return add_range(options, "16-1G");
-    return options->targets ? CLAES_EXIT_OK : check_sizes(options);
+    return options->ciphers == 0 ? add_cipher(options, "all") : CLAES_EXIT_OK;
 }
