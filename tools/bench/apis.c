@@ -105,12 +105,11 @@ const struct bench_api *bench_aes_encrypt_api(void)
 
 static void *gcrypt;
 
-/* A function of the open library, with its declared type. Each use looks it up once. */
+/* A function of the open library, with its declared type. Each use looks it up once a thread. */
 #define GCRYPT(name)                                                                               \
     (__extension__({                                                                               \
-        static void *_Atomic found;                                                                \
-        (__typeof__(name) *)((void *)found ? (void *)found                                         \
-                                           : (void *)(found = dlsym(gcrypt, #name)));              \
+        static _Thread_local void *found;                                                          \
+        (__typeof__(name) *)(found != NULL ? found : (found = dlsym(gcrypt, #name)));              \
     }))
 
 static void gcrypt_close(void *handle)
