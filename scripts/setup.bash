@@ -69,6 +69,12 @@ install_missing() {
     install_packages "${missing[@]}"
 }
 
+# Installs the tool that makes the man pages. A machine that cannot goes on without them.
+install_lowdown() {
+    have lowdown || (install_packages lowdown) ||
+        echo "The man pages and their tests will be skipped: install lowdown." >&2
+}
+
 # Builds the named targets.
 build() {
     local flags

@@ -16,7 +16,7 @@ prefix="$scratch/my prefix #1"
 (cd "$scratch" && umask 077 && install_under "my prefix #1")
 module=$(find "$prefix" -name claes.so)
 [[ $module == */ossl-modules/claes.so ]] || fail "the module is at '$module'"
-for file in include/claes.h share/man/man1/claes.1 share/man/man7/provider-claes.7 \
+for file in include/claes.h share/doc/claes/CHANGELOG.md \
     share/claes/openssl.cnf share/claes/offload.cnf share/claes/gpu-ttable.cnf; do
     [[ $(stat -c %a "$prefix/$file") == 644 ]] || fail "$file is missing or not readable by all"
 done
@@ -60,3 +60,9 @@ export PKG_CONFIG_PATH=${module%/*/*}/pkgconfig:$openssl_root/lib/pkgconfig
 [[ $(pkg-config --variable=module claes) == "$module" ]] || fail "claes.pc has another module"
 pkg-config --cflags --libs claes | xargs "$compiler" -o "$scratch/linked" "$consumer/consumer.c"
 LD_LIBRARY_PATH=$(pkg-config --variable=libdir libcrypto) exits 0 foreign "$scratch/linked" "$module"
+
+need lowdown
+for file in man1/claes.1 man7/provider-claes.7; do
+    [[ $(stat -c %a "$scratch/my prefix #1/share/man/$file") == 644 ]] ||
+        fail "$file is missing or not readable by all"
+done

@@ -19,10 +19,8 @@ for command in bench config devices doctor enc keygen predict run seal unseal re
     exits 0 "$claes" help "$command"
     exits 0 "$claes" "$command" --help
     says "^Usage: claes $command"
-    while read -r option; do
-        grep -qF -- "${option//-/\\-}" "$root/man/claes.1" ||
-            fail "claes(1) lacks $option of claes $command"
-    done < <(grep -E '^ +-' "$out" | grep -Eo -- ' --?[a-zA-Z][a-z0-9-]*')
+    grep -E '^ +-' "$out" | grep -Eo -- ' --?[a-zA-Z][a-z0-9-]*' |
+        sed "s/^/$command/" >>"$scratch/options"
 done
 
 exits 2 "$claes" doctor --config
@@ -35,15 +33,27 @@ status=0
 [[ $status == 1 ]] || fail "a full disk gave status $status"
 says 'cannot write to standard output'
 
-# The sample, the manual page and the manual have each setting that the code has, with its default.
+# The sample and the manual have each setting that the code has, with its default.
 hide_drivers
 exits 1 "$claes" doctor
 settings=$(sed -nE '/^Settings/,/^$/s/^  ([a-z_]+) +([^ ]+) +default$/\1 \2/p' "$out")
 [[ $(wc -l <<<"$settings") -ge 12 ]] || fail "too few settings: $settings"
 while read -r key value; do
     grep -qx "$key = $value" "$root/conf/openssl.cnf" || fail "the sample lacks $key = $value"
-    grep -q "^.BR $key \" = \" $value " "$root/man/provider-claes.7" ||
-        fail "provider-claes(7) lacks $key = $value"
-    grep -qF "| \`$key\` | \`$value\` |" "$root/docs/configuration.md" ||
+    grep -qF -- "- \`$key = $value\`: " "$root/docs/configuration.md" ||
         fail "configuration.md lacks $key = $value"
 done <<<"$settings"
+
+# So do the man pages, as `man` shows them, and they have each option.
+need lowdown man
+shown() {
+    LC_ALL=C MANWIDTH=1000 foreign man --no-hyphenation --no-justification -l "$build/man/$1"
+}
+page=$(shown provider-claes.7)
+while read -r key value; do
+    [[ $page == *" $key = $value: "* ]] || fail "provider-claes(7) lacks $key = $value"
+done <<<"$settings"
+page=$(shown claes.1)
+while read -r command option; do
+    grep -qwF -- "$option" <<<"$page" || fail "claes(1) lacks $option of claes $command"
+done <"$scratch/options"

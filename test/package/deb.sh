@@ -15,7 +15,7 @@ root=$scratch/root
 dpkg-deb --extract "$scratch"/claes_*.deb "$root"
 
 exits 0 "$python" -B "$here/links.py" "$root"
-for page in "$here"/../../docs/* README.md; do
+for page in "$here"/../../docs/* README.md CHANGELOG.md; do
     [[ -e $root/usr/share/doc/claes/${page##*/} ]] || fail "${page##*/} is not in the package"
 done
 
@@ -34,6 +34,9 @@ for file in seal.h libclaes.so libclaes.pc; do
     [[ -e $(find "$root" -name "$file") ]] || fail "$file is not in the package"
 done
 
-need lintian
+need lowdown lintian
+for page in man1/claes.1 man7/provider-claes.7; do
+    [[ -s $root/usr/share/man/$page.gz ]] || fail "$page is not in the package"
+done
 exits 0 lintian --no-cfg --display-info --fail-on error "$scratch"/claes_*.deb
 never_says '^E:|hardening-'
