@@ -7,6 +7,7 @@
 #include <openssl/crypto.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 struct claes_reader claes_reader_of_memory(const void *memory, size_t bytes)
@@ -35,6 +36,7 @@ int claes_reader_of_fd(struct claes_reader *reader, int fd, bool doubt_size)
     /* Lanes read side by side, and with the usual window their read-aheads would collide. */
     if (end - start > 4 * CLAES_LARGEST_BATCH_BYTES)
         (void)posix_fadvise(fd, 0, 0, POSIX_FADV_SEQUENTIAL);
+    reader->on_disk = S_ISBLK(status.st_mode) || major(status.st_dev) != 0;
     reader->start = (uint64_t)start;
     reader->bytes = end > start ? (uint64_t)(end - start) : 0;
     return 0;
@@ -95,7 +97,8 @@ static int read_stream(void *object, uint64_t offset, struct iovec *parts, size_
 
 struct claes_source claes_reader_source(struct claes_reader *reader)
 {
-    struct claes_source source = {.read = read_fd, .object = reader, .bytes = reader->bytes};
+    struct claes_source source = {
+        .read = read_fd, .object = reader, .bytes = reader->bytes, .on_disk = reader->on_disk};
     if (reader->descriptor.fd < 0)
         source.read = read_memory;
     else if (reader->bytes == CLAES_UNKNOWN_BYTES)

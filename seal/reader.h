@@ -7,6 +7,7 @@
 
 struct claes_reader {
     struct claes_descriptor descriptor; /* Its `fd` is -1 for memory. */
+    bool on_disk;                       /* Not in memory or on a network. */
     const uint8_t *memory;
     uint64_t start;   /* Where offset 0 lies in the file or memory. */
     uint64_t missing; /* The bytes at the front that the memory lacks, and that nobody reads. */

@@ -7,6 +7,7 @@
 #include "engine_core/series/host_lanes.h"
 #include "engine_core/series/pane.h"
 
+#include <limits.h>
 #include <string.h>
 
 enum { CHUNK = CLAES_CHUNK_BYTES };
@@ -18,6 +19,12 @@ enum { UNSEALING_DEPTH = 2, SEALING_DEPTH = 4, MOST_SEALING_LANES = 4 };
 /* To read this many chunks in vain costs less than another launch. */
 enum { LONGEST_GAP = 16 };
 
+/* Many lanes that wait for one disk get in the way of the kernel's read-ahead, which then costs
+ * several times the CPU time for no more bytes. So each slow read rests a lane, and each quick one
+ * brings one back. */
+enum { LEAST_READERS = 4 };
+static const double slow_read_rate = 1e9, rest_seconds = 5e-3;
+
 /* What the host sees of a batch's plaintext, at each of its two ends. */
 enum { SAMPLE_BYTES = 8 };
 
@@ -27,6 +34,7 @@ struct run {
     struct claes_client_memory *memory;
     struct claes_generation *generation;
     size_t size, depth;
+    atomic_uint readers; /* Lanes from this number on rest. */
 };
 
 /* What goes with a flight. */
@@ -43,7 +51,8 @@ struct hand {
 struct lane {
     struct claes_lane lane;
     struct claes_lease lease;
-    const struct run *run;
+    struct run *run;
+    unsigned number;
     struct claes_batches *batches;
     struct claes_pane pane; /* With a window. */
     struct hand hands[SEALING_DEPTH];
@@ -117,17 +126,38 @@ static void count_done(struct claes_batches *batches, size_t bytes)
     claes_batches_beat(batches);
 }
 
+static void pace_readers(struct run *run, bool slow)
+{
+    unsigned readers = run->readers;
+    if (slow ? readers > LEAST_READERS : readers < CLAES_PANES)
+        atomic_compare_exchange_strong(&run->readers, &readers, slow ? readers - 1 : readers + 1);
+}
+
+static void end_rests(struct run *run)
+{
+    if (atomic_exchange(&run->readers, UINT_MAX / 2) < CLAES_PANES)
+        claes_wake(&run->readers, CLAES_PANES);
+}
+
 static void load(struct lane *lane, struct claes_flight *flight)
 {
     struct hand *hand = hand_of(lane, flight);
+    struct run *run = lane->run;
     struct claes_claim claim;
+    for (unsigned readers; !lane->exhausted && lane->number >= (readers = run->readers);)
+        claes_sleep_on(&run->readers, readers, rest_seconds);
     hand->loaded = takes_more(lane) &&
                    claes_batches_claim(lane->batches, lane->run->size, LONGEST_GAP, &claim, 1) > 0;
     lane->exhausted = !hand->loaded;
-    if (!hand->loaded)
+    if (!hand->loaded) {
+        end_rests(run);
         return;
+    }
+    double began = claes_now();
     claes_slot_soil(flight->slot, claim.count * CHUNK);
     claes_batch_read(lane->batches, &hand->batch, claim, flight->slot->staging);
+    if (lane->batches->series->source.on_disk)
+        pace_readers(run, (claes_now() - began) * slow_read_rate > (double)(run->size * CHUNK));
 }
 
 static bool start_unsealing(struct claes_lane *base, struct claes_flight *flight)
@@ -281,7 +311,7 @@ static void land_sealing(struct claes_lane *base, struct claes_flight *flight)
 /* Only the caller's lane waits for a pane and a slot, and only its lack of one is a failure. */
 static void run_lane(void *argument, unsigned number)
 {
-    const struct run *run = argument;
+    struct run *run = argument;
     struct claes_batches *batches = run->batches;
     bool sealing = batches->series->to != NULL;
     struct lane lane = {.lane = {.owner = &lane,
@@ -294,11 +324,14 @@ static void run_lane(void *argument, unsigned number)
                                  .start = sealing ? start_sealing : start_unsealing,
                                  .land = sealing ? land_sealing : land_unsealing},
                         .run = run,
+                        .number = number,
                         .batches = batches};
     if (has_window(&lane) && !claes_pane_take(&lane.pane, batches, number == 0))
         return;
     claes_lease_share(&lane.lease, run->generation);
     claes_lane_run(&lane.lane);
+    if (number == 0)
+        end_rests(run);
     bool refused = number == 0 && lane.lane.flight_count == 0;
     if (lane.lane.refusal.status != CLAES_OK &&
         (refused || lane.lane.refusal.status != CLAES_E_SHORTAGE))
@@ -357,7 +390,8 @@ void claes_device_lanes_run(struct claes_batches *batches)
     struct run run = {.batches = batches,
                       .algorithm =
                           (series->to != NULL ? &batches->sealing : &batches->opening)->algorithm,
-                      .size = claes_slot_chunks(batches)};
+                      .size = claes_slot_chunks(batches),
+                      .readers = CLAES_PANES};
     if (window != NULL && window->spoilt) {
         note_failure(batches, &(struct claes_error){CLAES_E_DEVICE, "the device has hung"});
         return;

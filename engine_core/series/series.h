@@ -32,6 +32,7 @@ struct claes_source {
     /* With CLAES_UNKNOWN_BYTES there is one read at a time, and offsets rise, though spans make
      * them skip. Otherwise reads come in any order, and none goes past `bytes`. */
     uint64_t bytes;
+    bool on_disk; /* A slow read then means that the disk has its fill of readers. */
 };
 
 struct claes_sink {
