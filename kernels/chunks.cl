@@ -10,7 +10,8 @@
 #define SECRET_WORDS (HASH_TABLE_WORDS + 4 * (MOST_CHUNKS + 1))
 
 /* The constants are H^1 to H^32, the facts and the challenge. The facts are the first chunk's
- * number (two words), the bytes of the last block that are no text, and whether to decrypt. */
+ * number (two words); twice the bytes of the last block that are no text, plus 1 to decrypt; and
+ * the block of its buffer at which the plaintext begins. */
 #define FACTS 32
 #define CHALLENGE 33
 
@@ -43,7 +44,7 @@ INLINE ulong2 nonce_of(const struct constants *constants, ulong high, ulong low,
 
 INLINE uint padding_of(const struct constants *constants, uint end, uint blocks)
 {
-    return end == blocks ? constant_block(constants, FACTS).z : 0;
+    return end == blocks ? constant_block(constants, FACTS).z >> 1 : 0;
 }
 
 INLINE block last_bytes(block a, uint count)
@@ -60,7 +61,7 @@ INLINE block cipher_column(global const block *in, global block *out, uint block
 {
     uint start = chunk * CHUNK, end = min(start + CHUNK, blocks);
     struct short_run run = begin_run(table, key, nonce.x, nonce.y);
-    block sum = 0, hashed = 0, decrypting = -constant_block(constants, FACTS).w;
+    block sum = 0, hashed = 0, decrypting = -(constant_block(constants, FACTS).z & 1);
     for (uint i = start + column; i < end; i += SQUAD) {
         block data = in[i];
         block ciphered = data ^ run_keystream(table, key, &run, i - start + 2);
@@ -81,6 +82,9 @@ INLINE void cipher_chunks(global const block *in, global block *out, const struc
                           const struct constants *constants, global block *sums, local uint *words,
                           local uint *secrets)
 {
+    block facts = constant_block(constants, FACTS);
+    in += (facts.z & 1) != 0 ? 0 : facts.w;
+    out += (facts.z & 1) != 0 ? facts.w : 0;
     volatile local uint *all_tags = secrets + HASH_TABLE_WORDS, *totals = all_tags + 4;
     clear_words(all_tags, 4 * (MOST_CHUNKS + 1));
     struct table table = fill_table(words, false);

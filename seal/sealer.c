@@ -1,7 +1,6 @@
 #include "seal/sealer.h"
 
 #include "engine_core/base/cancel.h"
-#include "engine_core/base/util.h"
 
 #include <errno.h>
 #include <openssl/crypto.h>
@@ -16,8 +15,10 @@ static enum claes_seal_status make(const struct claes_device_choice *wanted, voi
     struct claes_error err;
     if (claes_settings_load(&settings, no_file, &err) != CLAES_OK)
         return claes_pass_on(error, &err);
-    settings.chunk_size =
-        claes_clamp(settings.chunk_size, CLAES_SMALLEST_BATCH_BYTES, CLAES_LARGEST_BATCH_BYTES);
+    if (settings.chunk_size < CLAES_SMALLEST_BATCH_BYTES)
+        settings.chunk_size = CLAES_SMALLEST_BATCH_BYTES;
+    else if (settings.chunk_size > CLAES_LARGEST_BATCH_BYTES) /* Larger slots would lie unused. */
+        settings.chunk_size = CLAES_SIZE_AUTO;
     bool host_only =
         settings.route == CLAES_ROUTE_HOST || settings.device.kind == CLAES_DEVICE_NONE;
     if (wanted->kind != CLAES_DEVICE_AUTO && !host_only)

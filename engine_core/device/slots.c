@@ -186,6 +186,7 @@ static enum claes_status add_pinned(struct claes_slots *slots, size_t bytes, uin
         return claes_fail(err, CLAES_E_SHORTAGE, "cannot keep a pinned slot from forked children");
     }
     (void)madvise(pages, bytes, MADV_DONTDUMP);
+    (void)madvise(pages, bytes, MADV_HUGEPAGE);
     if (claes_pin_new(slots->context, pages, bytes, CLAES_PIN_BY_DRIVER_THREAD, pin, err) !=
         CLAES_OK) {
         if (!claes_cl_hung(slots->context))

@@ -123,8 +123,10 @@ static void prepare(const struct claes_piece *piece, const struct claes_teams *t
             request->routine->gcm->multiply(constants->blocks[i], constants->blocks[i - 1]);
     }
     uint64_t first = request->first_chunk + piece->offset / CHUNK;
-    const uint32_t facts[] = {(uint32_t)first, (uint32_t)(first >> 32), (uint32_t)padding_of(piece),
-                              request->mode == &claes_chunks_decrypt};
+    uint32_t decrypting = request->mode == &claes_chunks_decrypt;
+    const uint32_t facts[] = {(uint32_t)first, (uint32_t)(first >> 32),
+                              (uint32_t)padding_of(piece) << 1 | decrypting,
+                              (uint32_t)(teams->plaintext_place / BLOCK)};
     memcpy(constants->blocks[SQUAD], facts, BLOCK);
     memcpy(constants->blocks[SQUAD + 1], teams->challenge, BLOCK);
 }

@@ -45,8 +45,9 @@ struct claes_constants {
 /* How a launch divides a piece: its teams take `share` blocks each, in order. */
 struct claes_teams {
     size_t count, share;
-    size_t sums_bytes;     /* What they leave for `join`. */
-    uint64_t challenge[2]; /* New for each launch. */
+    size_t plaintext_place; /* For chunks: where in its buffer that begins. */
+    size_t sums_bytes;      /* What they leave for `join`. */
+    uint64_t challenge[2];  /* New for each launch. */
 };
 
 /* A kernel whose pieces have a result leaves this much for each team, and has this many at most. */

@@ -41,11 +41,11 @@ struct run {
 struct hand {
     struct claes_batch batch;
     bool loaded; /* The batch is read, and waits for the slot's queue. */
-    /* While the batch before it is copied out. */
+    size_t seat; /* Its place in the window. */
+    /* While the batch before it is copied to the spans' buffers. */
     bool copying;
     struct claes_claim copied;
     size_t copied_bytes;
-    uint64_t seat;
 };
 
 struct lane {
@@ -60,7 +60,7 @@ struct lane {
     /* For sealing: claims in a row, whose text is in the pane. */
     struct claes_claim claims[SEALING_DEPTH];
     size_t claim_count, claims_started, in_flight;
-    uint64_t pane_place;
+    size_t pane_place;
 };
 
 static void note_failure(struct claes_batches *batches, const struct claes_error *why)
@@ -106,17 +106,37 @@ static bool wants_slot(struct claes_lane *base)
     return takes_more(lane) && (lane->in_flight == 0 || lane->claims_started < lane->claim_count);
 }
 
-/* Where a batch's text is copied to or from: the spans' buffers, or a place in the window. */
-static struct claes_copies copies_of(const struct lane *lane, const struct claes_batch *batch,
-                                     uint64_t place)
+static struct claes_copies copies_of(const struct lane *lane, const struct claes_batch *batch)
 {
-    struct claes_copies copies = {
-        .memory = lane->run->memory, .offset = batch->claim.first * CHUNK, .bytes = batch->bytes};
-    if (has_window(lane))
-        copies.place = place;
+    size_t first_span = (size_t)(batch->claim.spans.first - lane->batches->series->spans.first);
+    return (struct claes_copies){lane->run->memory, batch->claim.first * CHUNK, batch->bytes,
+                                 first_span};
+}
+
+static void report(const struct run *run, const struct claes_error *why)
+{
+    if (why->status != CLAES_E_NO_DEVICE)
+        claes_generation_report(run->generation, why);
+    note_failure(run->batches, why);
+}
+
+/* False if the batch is for the host to do. */
+static bool device_takes(struct lane *lane, const struct claes_flight *flight,
+                         const struct claes_batch *batch)
+{
+    const struct claes_window *window = lane->batches->series->device->window;
+    struct claes_error err;
+    if (batch->bytes == 0 || lane->batches->stop_at != UINT64_MAX)
+        return false;
+    if (!claes_generation_sound(lane->run->generation))
+        note_refusal(lane->batches);
+    else if (window != NULL &&
+             claes_queue_add_window(flight->slot->queue, &window->memory, &err) != CLAES_OK)
+        report(lane->run, &err);
     else
-        copies.first_span = (size_t)(batch->claim.spans.first - lane->batches->series->spans.first);
-    return copies;
+        return true;
+    lane->exhausted = true;
+    return false;
 }
 
 static void count_done(struct claes_batches *batches, size_t bytes)
@@ -170,14 +190,15 @@ static bool start_unsealing(struct claes_lane *base, struct claes_flight *flight
     if (!hand->loaded)
         return false;
     hand->loaded = false;
-    if (batch->bytes == 0 || !claes_generation_sound(lane->run->generation)) {
-        if (batch->bytes != 0)
-            note_refusal(lane->batches);
+    if (!device_takes(lane, flight, batch)) {
         claes_host_redo(lane->batches, batch->claim);
         return true;
     }
     flight->piece = claes_piece_of(&batch->request, 0, batch->request.bytes);
-    claes_flight_start(flight, (struct claes_transfer){.upload = flight->slot->staging});
+    hand->seat = has_window(lane) ? claes_pane_seat(&lane->pane, batch) : 0;
+    claes_flight_start(flight, (struct claes_transfer){.upload = flight->slot->staging,
+                                                       .windowed = has_window(lane),
+                                                       .window_place = hand->seat});
     return true;
 }
 
@@ -185,8 +206,6 @@ static void land_copy(struct lane *lane, struct claes_flight *flight)
 {
     struct hand *hand = hand_of(lane, flight);
     hand->copying = false;
-    if (has_window(lane))
-        claes_pane_arrive(&lane->pane, hand->seat, flight->progress == CLAES_DONE);
     if (flight->progress == CLAES_DONE) {
         count_done(lane->batches, hand->copied_bytes);
     } else {
@@ -204,20 +223,25 @@ static void land_unsealing(struct claes_lane *base, struct claes_flight *flight)
         land_copy(lane, flight);
         return;
     }
-    if (flight->progress != CLAES_DONE ||
-        !claes_flight_vouch(flight, claes_batch_confirm(batch), "tag")) {
+    bool done = flight->progress == CLAES_DONE &&
+                claes_flight_vouch(flight, claes_batch_confirm(batch), "tag");
+    if (done)
+        claes_batch_judge(lane->batches, batch);
+    bool authentic = done && lane->batches->stop_at == UINT64_MAX;
+    if (has_window(lane) && flight->progress != CLAES_HUNG) /* Or else the seat is never free. */
+        claes_pane_arrive(&lane->pane, hand->seat, authentic);
+    if (!done) {
         note_failure(lane->batches, &flight->error);
         claes_host_redo(lane->batches, batch->claim);
-        return;
     }
-    claes_batch_judge(lane->batches, batch);
-    if (lane->batches->stop_at != UINT64_MAX)
+    if (authentic && has_window(lane))
+        count_done(lane->batches, batch->bytes);
+    if (!authentic || has_window(lane))
         return;
     hand->copying = true;
     hand->copied = batch->claim;
     hand->copied_bytes = batch->bytes;
-    hand->seat = has_window(lane) ? claes_pane_seat(&lane->pane, batch) : 0;
-    claes_flight_start_copies(flight, copies_of(lane, batch, hand->seat));
+    claes_flight_start_copies(flight, copies_of(lane, batch));
     load(lane, flight); /* The staging memory is free meanwhile. */
 }
 
@@ -245,23 +269,25 @@ static bool start_sealing(struct claes_lane *base, struct claes_flight *flight)
         return false;
     struct claes_claim claim = lane->claims[lane->claims_started];
     claes_batch_describe(lane->batches, batch, claim, flight->slot->staging);
-    bool stopped = lane->batches->stop_at != UINT64_MAX;
-    if (batch->bytes == 0 || stopped || !claes_generation_sound(lane->run->generation)) {
+    if (!device_takes(lane, flight, batch)) {
         if (lane->in_flight > 0) /* Those are delivered first. */
             return false;
-        if (batch->bytes != 0 && !stopped)
-            note_refusal(lane->batches);
         lane->claims_started++;
         claes_host_redo(lane->batches, claim);
         return true;
     }
     lane->claims_started++;
     lane->in_flight++;
-    uint64_t place = lane->pane_place + (claim.first - lane->claims->first) * CHUNK;
+    struct claes_transfer transfer = {.download = flight->slot->staging,
+                                      .windowed = has_window(lane)};
+    if (transfer.windowed)
+        transfer.window_place =
+            lane->pane_place + (size_t)(claim.first - lane->claims->first) * CHUNK;
+    else
+        transfer.gather = copies_of(lane, batch);
     flight->piece = claes_piece_of(&batch->request, 0, batch->request.bytes);
     claes_slot_soil(flight->slot, batch->request.bytes);
-    claes_flight_start(flight, (struct claes_transfer){.gather = copies_of(lane, batch, place),
-                                                       .download = flight->slot->staging});
+    claes_flight_start(flight, transfer);
     return true;
 }
 
@@ -347,13 +373,6 @@ static void run_lane(void *argument, unsigned number)
     explicit_bzero(&lane, sizeof lane);
 }
 
-static void report(const struct run *run, const struct claes_error *why)
-{
-    if (why->status != CLAES_E_NO_DEVICE)
-        claes_generation_report(run->generation, why);
-    note_failure(run->batches, why);
-}
-
 static void run_lanes(struct run *run)
 {
     struct claes_batches *batches = run->batches;
@@ -367,13 +386,9 @@ static void run_lanes(struct run *run)
     /* Series of one lane each come side by side, and must share the slots. */
     run->depth = lanes > 1 ? depth : UNSEALING_DEPTH;
     struct claes_error err;
-    enum claes_status status =
-        end->window != NULL
-            ? claes_client_memory_open(run->generation->context, &end->window->memory, 1,
-                                       (struct claes_spans){NULL, NULL}, &run->memory, &err)
-            : claes_client_memory_open(run->generation->context, end->buffers, end->buffer_count,
-                                       series->spans, &run->memory, &err);
-    if (status == CLAES_OK)
+    if (end->window != NULL ||
+        claes_client_memory_open(run->generation->context, end->buffers, end->buffer_count,
+                                 series->spans, &run->memory, &err) == CLAES_OK)
         claes_batches_run_lanes(batches, lanes, run_lane, run);
     else
         report(run, &err);

@@ -5,9 +5,9 @@
 enum { CHUNK = CLAES_CHUNK_BYTES, SEAT_BYTES = CLAES_LARGEST_BATCH_BYTES };
 enum { ALL_PANES = (1U << CLAES_PANES) - 1 };
 
-static uint64_t start_of(const struct claes_pane *pane)
+static size_t start_of(const struct claes_pane *pane)
 {
-    return (uint64_t)pane->number * CLAES_PANE_BYTES;
+    return (size_t)pane->number * CLAES_PANE_BYTES;
 }
 
 static void check(const struct claes_pane *pane, int error)
@@ -18,7 +18,7 @@ static void check(const struct claes_pane *pane, int error)
                             sealing ? CLAES_SERIES_UNREAD : CLAES_SERIES_UNWRITTEN, error);
 }
 
-static void start_copies(const struct claes_pane *pane, struct claes_cutter text, uint64_t place)
+static void start_copies(const struct claes_pane *pane, struct claes_cutter text, size_t place)
 {
     const struct claes_copier *copier = &pane->batches->series->device->copier;
     for (struct claes_span part;
@@ -85,7 +85,7 @@ static size_t free_seat(const struct claes_pane *pane)
     return i;
 }
 
-uint64_t claes_pane_seat(struct claes_pane *pane, const struct claes_batch *batch)
+size_t claes_pane_seat(struct claes_pane *pane, const struct claes_batch *batch)
 {
     size_t i = free_seat(pane);
     for (; i == CLAES_PANE_BATCHES; i = free_seat(pane)) {
@@ -101,18 +101,18 @@ uint64_t claes_pane_seat(struct claes_pane *pane, const struct claes_batch *batc
 }
 
 /* One seat is left over, for the batch that comes while the others are leaving. */
-void claes_pane_arrive(struct claes_pane *pane, uint64_t place, bool arrived)
+void claes_pane_arrive(struct claes_pane *pane, size_t place, bool authentic)
 {
     size_t full = 0;
     pane->seats[(place - start_of(pane)) / SEAT_BYTES].state =
-        arrived ? CLAES_SEAT_FULL : CLAES_SEAT_FREE;
+        authentic ? CLAES_SEAT_FULL : CLAES_SEAT_FREE;
     for (size_t i = 0; i < CLAES_PANE_BATCHES; i++)
         full += pane->seats[i].state == CLAES_SEAT_FULL;
     if (full == CLAES_PANE_BATCHES - 1)
         drain(pane);
 }
 
-uint64_t claes_pane_fill(struct claes_pane *pane, const struct claes_claim claims[], size_t count)
+size_t claes_pane_fill(struct claes_pane *pane, const struct claes_claim claims[], size_t count)
 {
     uint64_t chunks = claims[count - 1].first + claims[count - 1].count - claims->first;
     pane->dirty = true;

@@ -20,15 +20,15 @@ struct claes_pane {
 CLAES_CHECKED bool claes_pane_take(struct claes_pane *pane, struct claes_batches *batches,
                                    bool wait);
 
-/* Empties the pane and wipes it. Every copy of the device's must have ended or hung. */
+/* Empties the pane and wipes it. Every flight must have ended or hung. */
 void claes_pane_give(struct claes_pane *pane);
 
 /* For unsealing. The first finds a seat for the batch, and gives its place in the window. The
- * second says that the text has arrived there, or that it never will. */
-uint64_t claes_pane_seat(struct claes_pane *pane, const struct claes_batch *batch);
-void claes_pane_arrive(struct claes_pane *pane, uint64_t place, bool arrived);
+ * second says that the device is done with it, and whether the text there is authentic. */
+size_t claes_pane_seat(struct claes_pane *pane, const struct claes_batch *batch);
+void claes_pane_arrive(struct claes_pane *pane, size_t place, bool authentic);
 
 /* For sealing: fills the pane with the text of claims in a row, and gives its place. */
-uint64_t claes_pane_fill(struct claes_pane *pane, const struct claes_claim claims[], size_t count);
+size_t claes_pane_fill(struct claes_pane *pane, const struct claes_claim claims[], size_t count);
 
 #endif

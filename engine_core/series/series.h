@@ -50,7 +50,7 @@ struct claes_lender {
 };
 
 /* Device memory that OpenCL shares with a client whose own buffers it cannot reach. Each lane has
- * a pane of it to itself, so several series may use it at once. */
+ * a pane of it to itself, so several series may use it at once. An engine meets only one. */
 enum { CLAES_PANE_BATCHES = 5, CLAES_PANE_BYTES = CLAES_PANE_BATCHES * CLAES_LARGEST_BATCH_BYTES };
 enum { CLAES_PANES = 14 };
 

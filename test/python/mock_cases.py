@@ -220,13 +220,13 @@ class Faults(OnMock):
             ("clEnqueueWriteBuffer", "dropped", 9),
             ("clEnqueueNDRangeKernel", "refused", 9),
             ("clEnqueueReadBuffer", "corrupted", 9),
-            ("clEnqueueCopyBuffer", "refused", 9),
-            ("clEnqueueCopyBuffer", "failing late", 9),
+            ("clEnqueueNDRangeKernel", "dropped", 9),
+            ("clEnqueueNDRangeKernel", "failing late", 9),
             ("clCreateBufferWithProperties", "refused", 1),
         ):
             for policy in "fallback", "fail":
                 with self.subTest((call, effect, policy)), settings(on_device_error=policy):
-                    self.load_by_device(PLAIN[:2])
+                    self.load_by_device([(0, 9, 1, 0)])  # The other slots have yet to import.
                     self.warnings.clear()
                     arm(call, effect, nth)
                     if policy == "fail":
@@ -245,7 +245,7 @@ class Faults(OnMock):
         self.new_gpu()
         with settings(device_timeout=1):
             self.load_by_device()
-            arm("clEnqueueCopyBuffer", "stalled", 7)
+            arm("clEnqueueNDRangeKernel", "stalled", 7)
             self.load()
             self.assertGreater(variable("uploads").value, 0)
             self.assertEqual(len(self.warnings), 1)

@@ -9,12 +9,11 @@
 struct claes_client_memory;
 
 /* The `bytes` of text from `offset`, which a queue's buffer holds or is to hold. They lie in the
- * memory as its spans say, from `first_span` on. If it has none, they lie at `place`. */
+ * memory as its spans say, from `first_span` on. */
 struct claes_copies {
     const struct claes_client_memory *memory;
     uint64_t offset;
     size_t bytes, first_span;
-    uint64_t place;
 };
 
 /* Each span has one row. Gives CLAES_E_NO_DEVICE where the driver does not take a descriptor, and

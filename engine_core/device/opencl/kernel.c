@@ -75,8 +75,8 @@ void claes_launch_describe(struct claes_launch *launch, const struct claes_devic
 
     size_t rows = (piece->bytes / request->algorithm->block_bytes + TEAM - 1) / TEAM;
     size_t teams = claes_clamp(team_count(info, rows, request->mode->join != NULL), 1, SIZE_MAX);
-    launch->teams =
-        (struct claes_teams){teams, .share = (one_team ? rows : (rows + teams - 1) / teams) * TEAM};
+    launch->teams.count = teams;
+    launch->teams.share = (one_team ? rows : (rows + teams - 1) / teams) * TEAM;
     if (request->mode->chunk_bytes != 0)
         share_chunks(&launch->teams, info, piece);
     else if (request->mode->join != NULL)

@@ -24,8 +24,8 @@ struct claes_launch {
     cl_mem out, sums;
 };
 
-/* Sets all but the queue and the buffers. Calls no driver. With `one_team`, each work-item does
- * many blocks even of a small piece. */
+/* Sets all but the queue, the buffers and the plaintext's place. Calls no driver. With `one_team`,
+ * each work-item does many blocks even of a small piece. */
 void claes_launch_describe(struct claes_launch *launch, const struct claes_device_info *info,
                            const struct claes_piece *piece, bool one_team);
 

@@ -1,6 +1,7 @@
 /* The functions that take a command run on the driver thread, and so does all that they call. */
 #include "engine_core/device/opencl/queue.h"
 
+#include "engine_core/device/opencl/import.h"
 #include "engine_core/device/opencl/kernel.h"
 
 #include <openssl/crypto.h>
@@ -15,6 +16,7 @@ struct claes_queue {
     size_t capacity, sums_capacity;
     cl_command_queue handle;
     cl_mem buffer, sums;
+    struct claes_device_buffer window;
     size_t dirty_bytes, dirty_sums; /* How much of each. */
     struct claes_kernel_object kernels[CLAES_ALGORITHMS][CLAES_MAX_MODES];
 
@@ -24,7 +26,6 @@ struct claes_queue {
     atomic_bool holds_key;
     struct copies {
         const struct claes_client_memory *memory; /* NULL once all are ordered. */
-        struct claes_span only;
         struct claes_cutter left;
     } copies;
 
@@ -70,6 +71,9 @@ static bool release(struct claes_command *command)
                 (void)claes_cl.clReleaseKernel(queue->kernels[i][mode].handle);
         }
     }
+    if (claes_import_release(queue->context, queue->handle, &queue->window,
+                             &(struct claes_error){0}) != CLAES_OK)
+        queue->window.handle = NULL; /* It is gone all the same. */
     if (queue->sums != NULL)
         (void)claes_cl.clReleaseMemObject(queue->sums);
     if (queue->buffer != NULL)
@@ -115,6 +119,14 @@ static bool create_sums(struct claes_command *command)
 {
     struct claes_queue *queue = command->object;
     queue->sums = new_buffer(queue, queue->sums_capacity);
+    return true;
+}
+
+static bool import_window(struct claes_command *command)
+{
+    struct claes_queue *queue = command->object;
+    command->error.status =
+        claes_import(queue->context, queue->handle, &queue->window, &command->error);
     return true;
 }
 
@@ -373,6 +385,17 @@ enum claes_status claes_queue_add_sums(struct claes_queue *queue, size_t bytes,
     return claes_queue_wait(queue, err) == CLAES_DONE ? CLAES_OK : err->status;
 }
 
+enum claes_status claes_queue_add_window(struct claes_queue *queue,
+                                         const struct claes_device_buffer *window,
+                                         struct claes_error *err)
+{
+    if (queue->window.handle != NULL)
+        return CLAES_OK;
+    queue->window = *window;
+    post(queue, import_window, "sharing memory", 1);
+    return claes_queue_wait(queue, err) == CLAES_DONE ? CLAES_OK : err->status;
+}
+
 void claes_queue_free(struct claes_queue *queue)
 {
     if (queue != NULL &&
@@ -388,10 +411,6 @@ static void plan_copies(struct claes_queue *queue, const struct claes_copies *wa
     if (wanted->memory == NULL)
         return;
     struct claes_spans spans = wanted->memory->spans;
-    copies->only =
-        (struct claes_span){wanted->offset, wanted->bytes, .place = wanted->place, .rows = 1};
-    if (spans.first == spans.end)
-        spans = (struct claes_spans){&copies->only, &copies->only + 1};
     spans.first += wanted->first_span;
     copies->left = claes_cutter_of(spans, wanted->offset, wanted->bytes);
 }
@@ -409,6 +428,10 @@ void claes_queue_start(struct claes_queue *queue, const struct claes_transfer *t
                                     .sums = queue->sums};
     if (transfer->source != NULL)
         launch->in = transfer->source->buffer;
+    if (transfer->windowed) {
+        *(transfer->upload != NULL ? &launch->out : &launch->in) = queue->window.handle;
+        launch->teams.plaintext_place = transfer->window_place;
+    }
     if (piece != NULL) {
         claes_launch_describe(launch, &queue->context->info, piece, transfer->one_team);
         queue->holds_key = true;

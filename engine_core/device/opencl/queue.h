@@ -13,8 +13,12 @@ enum { CLAES_ALL_SUMS_BYTES = CLAES_MOST_SUMS * CLAES_SUM_BYTES };
 
 /* Up to three steps: upload or gathering, kernel, download. */
 struct claes_transfer {
-    const uint8_t *upload;            /* Or NULL. */
-    struct claes_copies gather;       /* In place of an upload, if it has memory. */
+    const uint8_t *upload;      /* Or NULL. */
+    struct claes_copies gather; /* In place of an upload, if it has memory. */
+    /* For chunks: the plaintext is not in the queue's buffer, but in its window at `window_place`.
+     */
+    bool windowed;
+    size_t window_place;
     const struct claes_piece *piece;  /* Or NULL for no kernel. Its two pointers are not used. */
     const struct claes_queue *source; /* If set, the kernel reads this other queue's buffer. */
     uint8_t *download;                /* Or NULL. */
@@ -39,6 +43,12 @@ CLAES_CHECKED enum claes_status claes_queue_new(struct claes_cl_context *context
 /* Gives the queue a buffer for sums, unless it has one. A refusal gives CLAES_E_SHORTAGE. */
 CLAES_CHECKED enum claes_status claes_queue_add_sums(struct claes_queue *queue, size_t bytes,
                                                      struct claes_error *err);
+
+/* Gives the queue a window, unless it has one, and fails as claes_import does. Each queue imports
+ * it for itself, since OpenCL lets only one queue at a time change a buffer. */
+CLAES_CHECKED enum claes_status claes_queue_add_window(struct claes_queue *queue,
+                                                       const struct claes_device_buffer *window,
+                                                       struct claes_error *err);
 
 /* Takes NULL. */
 void claes_queue_free(struct claes_queue *queue);

@@ -221,22 +221,15 @@ static cl_int copy(cl_command_queue queue, cl_mem from, cl_mem to, size_t offset
                    size_t size, cl_uint waits, const cl_event *wait_list, cl_event *event)
 {
     enum layer_effect effect = begin(LAYER_COPY, queue);
-    const uint8_t *source = layer_imported_memory(from, offset, size);
-    uint8_t *target = layer_imported_memory(to, place, size);
-    cl_int code;
 
+    layer_require_acquired(from);
+    layer_require_acquired(to);
     if (effect == LAYER_REFUSE || effect == LAYER_DROP)
         return omit(effect, queue, event);
-    if (source != NULL)
-        code = layer_driver.clEnqueueWriteBuffer(queue, to, CL_FALSE, place, size, source, waits,
-                                                 wait_list, event);
-    else if (target != NULL)
-        code = layer_driver.clEnqueueReadBuffer(queue, from, CL_FALSE, offset, size, target, waits,
-                                                wait_list, event);
-    else
-        code = layer_driver.clEnqueueCopyBuffer(queue, from, to, offset, place, size, waits,
-                                                wait_list, event);
-    return end(effect, code, event);
+    return end(effect,
+               layer_driver.clEnqueueCopyBuffer(queue, from, to, offset, place, size, waits,
+                                                wait_list, event),
+               event);
 }
 
 static cl_int flush(cl_command_queue queue)

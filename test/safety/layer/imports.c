@@ -1,5 +1,5 @@
-/* A model of cl_khr_external_memory. The descriptor is mapped, and copies to and from its buffer
- * reach the mapping instead, so that its owner sees each as soon as it has ended. */
+/* A model of cl_khr_external_memory, for a CPU device. The descriptor is mapped and the buffer lies
+ * in that mapping, so that its owner sees each command's work as soon as it has ended. */
 #include "test/safety/layer/inner.h"
 
 #include <CL/cl_ext.h>
@@ -38,14 +38,12 @@ static struct import *import_of(cl_mem buffer)
     return NULL;
 }
 
-uint8_t *layer_imported_memory(cl_mem buffer, size_t offset, size_t size)
+void layer_require_acquired(cl_mem buffer)
 {
     pthread_mutex_lock(&lock);
     const struct import *import = import_of(buffer);
-    require(import == NULL || (import->acquired && offset + size <= import->size));
-    uint8_t *memory = import != NULL ? import->memory + offset : NULL;
+    require(import == NULL || import->acquired);
     pthread_mutex_unlock(&lock);
-    return memory;
 }
 
 void layer_forget_import(cl_mem buffer)
@@ -66,11 +64,12 @@ static cl_mem import_buffer(cl_context context, const cl_ulong *properties, cl_m
     if (layer_refuses(LAYER_IMPORT, code))
         return NULL;
     require(properties[0] == CL_EXTERNAL_MEMORY_HANDLE_OPAQUE_FD_KHR && properties[2] == 0);
-    cl_mem buffer = create_buffer(context, flags, size, host, code);
-    if (buffer == NULL || layer_looks.ignores_descriptors)
-        return buffer;
+    if (layer_looks.ignores_descriptors)
+        return create_buffer(context, flags, size, host, code);
     int fd = (int)properties[1];
     uint8_t *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    cl_mem buffer = create_buffer(context, flags | CL_MEM_USE_HOST_PTR, size, memory, code);
+    require(buffer != NULL);
     pthread_mutex_lock(&lock);
     struct import *import = import_of(NULL);
     require(import != NULL && memory != MAP_FAILED);

@@ -36,8 +36,8 @@ bool layer_download_pinned(cl_command_queue queue, cl_mem buffer, size_t offset,
                            void *to, bool stalled, cl_event *event);
 void layer_land_late_downloads(void);
 
-/* Where those bytes of an imported buffer are, which must be acquired; or NULL for another. */
-uint8_t *layer_imported_memory(cl_mem buffer, size_t offset, size_t size);
+/* Aborts for an imported buffer that has not been acquired. */
+void layer_require_acquired(cl_mem buffer);
 void layer_forget_import(cl_mem buffer);
 
 /* Each file puts its own functions into the dispatch table. */
