@@ -91,7 +91,8 @@ bool claes_tasks_moving(struct claes_tasks *tasks, double seconds)
 
 bool claes_tasks_wait(struct claes_tasks *tasks, const struct claes_task *task, double seconds)
 {
-    return claes_tasks_wait_unless(tasks, task, seconds, &(atomic_bool){false});
+    atomic_bool never = false;
+    return claes_tasks_wait_unless(tasks, task, seconds, &never);
 }
 
 bool claes_tasks_wait_unless(struct claes_tasks *tasks, const struct claes_task *task,

@@ -12,6 +12,7 @@
 
 static struct claes_cl_context *context;
 static struct claes_error error;
+static atomic_bool compiling;
 
 static void expect_ok(enum claes_status status)
 {
@@ -78,8 +79,7 @@ static void run_every_kernel(void)
         if (i == CLAES_AES_192_FOR_GCM || i == CLAES_AES_256_FOR_GCM ||
             i == CLAES_AES_256_FOR_XTS || i >= CLAES_AES_128_FOR_CHUNKS)
             continue;
-        expect_ok(
-            claes_program_build(context, &claes_algorithms[i], &(atomic_bool){false}, &error));
+        expect_ok(claes_program_build(context, &claes_algorithms[i], &compiling, &error));
         for (const struct claes_mode *const *mode = claes_algorithms[i].modes; *mode != NULL;
              mode++) {
             run(&claes_algorithms[i], *mode, true, 5);
@@ -94,7 +94,7 @@ static void run_every_kernel(void)
 static void run_several_rows(void)
 {
     const struct claes_algorithm *aes = &claes_algorithms[CLAES_AES_128];
-    expect_ok(claes_program_build(context, aes, &(atomic_bool){false}, &error));
+    expect_ok(claes_program_build(context, aes, &compiling, &error));
     run(aes, &claes_ctr, true, 2 * 256 + 3);
 }
 
@@ -122,7 +122,7 @@ static void run_inspected(enum claes_algorithm_id id, const char *call, const ch
               aes.kernel_source[0], secret_words, call) > 0);
     aes.kernel_source[0] = source;
     mode.kernel = "inspect";
-    expect_ok(claes_program_build(context, &aes, &(atomic_bool){false}, &error));
+    expect_ok(claes_program_build(context, &aes, &compiling, &error));
     run(&aes, &mode, true, blocks);
     free(source);
 }
