@@ -5,12 +5,19 @@
 #include "engine_core/host/host.h"
 
 /* For a body that must be compiled anew for each caller's constant arguments (the operation, the
- * number of blocks in flight), so that its branches vanish and its arrays live in registers. */
+ * number of blocks in flight), so that its branches vanish and its arrays live in registers.
+ * Under AddressSanitizer they cannot, and GCC would take minutes over all the copies. */
+#if defined(__SANITIZE_ADDRESS__)
+#define SPECIALIZED static inline
+#else
 #define SPECIALIZED static inline __attribute__((always_inline))
+#endif
 
 /* For a loop whose length is constant once inlined. Given a count, clang would unroll it earlier.
  */
-#if defined(__clang__)
+#if defined(__SANITIZE_ADDRESS__)
+#define UNROLLED
+#elif defined(__clang__)
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else
 #define UNROLLED _Pragma("GCC unroll 16")
