@@ -40,7 +40,13 @@ static struct claes_spans list_of(const struct trial *trial)
     return (struct claes_spans){trial->spans, trial->spans + trial->count};
 }
 
-/* The sums may wrap, which gives spans that go backwards. */
+/* a + b * c, or UINT64_MAX if that is more. */
+static uint64_t capped(uint64_t a, uint64_t b, uint64_t c)
+{
+    return c != 0 && b > (UINT64_MAX - a) / c ? UINT64_MAX : a + b * c;
+}
+
+/* Offsets may wrap, and so go backwards. Places do not, as two threads would write one byte. */
 static struct trial take_spans(struct recipe *recipe)
 {
     struct trial trial = {.count = 1 + take_byte(recipe) % MOST_SPANS};
@@ -52,17 +58,11 @@ static struct trial take_spans(struct recipe *recipe)
         span->bytes = take_number(recipe);
         span->stride = span->bytes + take_number(recipe);
         span->rows = rows < 192 ? 1U + rows % 4 : take_number(recipe);
-        span->place = filled[span->buffer] + take_number(recipe) - 1;
+        span->place = capped(filled[span->buffer], 1, take_number(recipe) - 1);
         filled[span->buffer] = span->place + span->rows * span->bytes;
         reached = claes_span_end(span);
     }
     return trial;
-}
-
-/* a + b * c, or UINT64_MAX if that is more. */
-static uint64_t capped(uint64_t a, uint64_t b, uint64_t c)
-{
-    return c != 0 && b > (UINT64_MAX - a) / c ? UINT64_MAX : a + b * c;
 }
 
 static bool are_valid(const struct trial *trial)

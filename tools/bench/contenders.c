@@ -103,7 +103,7 @@ static bool load_claes(struct bench_contender *contender, const struct kind *kin
     if (contender->device != NULL)
         snprintf(device, sizeof device, "device=%u:%u", contender->device->platform,
                  contender->device->device);
-    snprintf(words, sizeof words, " %s %s %s", contender->name,
+    snprintf(words, sizeof words, " %.*s %s %s", BENCH_NAME_BYTES, contender->name,
              kind->settings != NULL ? kind->settings : "", device);
     for (size_t i = 0; i < CLAES_SETTINGS; i++) {
         before[i] = claes_setting_value(&claes_setting_table[i], NULL, &origin);
