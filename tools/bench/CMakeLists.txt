@@ -10,5 +10,5 @@ if(GCRYPT_INCLUDE_DIR)
   target_compile_definitions(claes_bench PRIVATE CLAES_HAVE_GCRYPT)
 endif()
 
-target_sources(claes_command PRIVATE bench.c)
+target_sources(claes_command PRIVATE command.c)
 target_link_libraries(claes_command PRIVATE claes_bench)

@@ -1,7 +1,7 @@
 /* The programming interfaces through which contenders are driven. */
 #define OPENSSL_SUPPRESS_DEPRECATED /* AES_encrypt is the fair rival of claes's T-tables. */
 
-#include "tools/bench/measure.h"
+#include "tools/bench/harness.h"
 
 #include <dlfcn.h>
 #include <openssl/aes.h>

@@ -2,7 +2,7 @@
 #ifndef CLAES_BENCH_H
 #define CLAES_BENCH_H
 
-#include "tools/bench/measure.h"
+#include "tools/bench/harness.h"
 #include "tools/common/messages.h"
 
 enum { BENCH_MAX_ITEMS = 64 };
@@ -31,6 +31,7 @@ struct bench {
     struct bench_options options;
     struct bench_harness harness;
     char cpu[CLAES_NAME_BYTES];
+    unsigned cores;
     FILE *table, *csv, *svg; /* Each NULL where it is not wanted. */
 };
 

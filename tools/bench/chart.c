@@ -134,7 +134,7 @@ void bench_chart(const struct bench *bench, const char *title, const struct benc
     for (size_t i = grid->count; i-- > 0;) /* The first ones matter most, so they go on top. */
         draw_line(bench, grid, scale, i);
     snprintf(caption, sizeof caption, "%s, %u cores; OpenSSL %s; claes %s", bench->cpu,
-             bench_cores(), OpenSSL_version(OPENSSL_VERSION_STRING), CLAES_VERSION);
+             bench->cores, OpenSSL_version(OPENSSL_VERSION_STRING), CLAES_VERSION);
     label(svg, LEFT, BOTTOM + 64, "", caption);
     label(svg, LEFT, BOTTOM + 82, "", device != NULL ? device->name : "No device");
     fputs(index + 1 == panels ? "</g></svg>\n" : "</g>\n", svg);

@@ -1,5 +1,5 @@
 /* Whatever can be timed: a rival library, or an instance of claes with some settings fixed. */
-#include "tools/bench/measure.h"
+#include "tools/bench/harness.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -1,20 +1,11 @@
 /* Work in processes of its own: several at once, beside busy ones, or in another environment. */
-#include "tools/bench/measure.h"
+#include "tools/bench/harness.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-/* A process's first message. With no trial it is a neighbour, which spins during each turn. */
-struct setup {
-    struct bench_work work;
-    char baseline[PATH_MAX];
-    size_t count;
-    struct bench_trial trials[8];
-};
 
 static bool put(int socket, const void *message, size_t bytes)
 {
@@ -58,6 +49,22 @@ static bool spawn(struct bench_processes *all, bool no_vaes)
     return id > 0 || bench_fail("cannot start process %zu: %s", all->count + 1, strerror(errno));
 }
 
+void bench_turn_add(struct bench_turn *sum, const struct bench_turn *part)
+{
+    if (part->calls == 0)
+        return;
+    sum->first = sum->calls > 0 ? fmin(sum->first, part->first) : part->first;
+    sum->last = fmax(sum->last, part->last);
+    sum->tail = fmax(sum->tail, part->tail);
+    sum->callers += part->callers;
+    sum->calls += part->calls;
+    sum->busy += part->busy;
+    sum->cpu_seconds += part->cpu_seconds;
+    sum->bytes += part->bytes;
+    sum->device_bytes += part->device_bytes;
+    sum->host_bytes += part->host_bytes;
+}
+
 static bool gather(const struct bench_processes *all, struct bench_turn *sum)
 {
     struct bench_turn turn;
@@ -74,7 +81,7 @@ bool bench_crowd_start(struct bench_processes *all, const struct bench_harness *
                        const struct bench_work *work, const struct bench_trial *trials,
                        size_t count)
 {
-    struct setup setup = {.work = *work};
+    struct bench_setup setup = {.work = *work};
 
     if (count > sizeof setup.trials / sizeof *trials)
         return bench_fail("too many contenders for one process");
@@ -114,32 +121,13 @@ bool bench_crowd_stop(const struct bench_processes *all)
     return worst == 0;
 }
 
+bool bench_take_setup(struct bench_setup *setup)
+{
+    return get(STDIN_FILENO, setup, sizeof *setup) ||
+           bench_fail(BENCH_PROCESS_FLAG " is only for processes that `claes bench` starts");
+}
+
 bool bench_next_order(const struct bench_turn *last, struct bench_order *order)
 {
     return put(STDIN_FILENO, last, sizeof *last) && get(STDIN_FILENO, order, sizeof *order);
-}
-
-bool bench_process_main(struct bench_harness *harness)
-{
-    static struct setup setup;
-    const struct bench_work *work = &setup.work;
-
-    bench_quiet = true;
-    if (!get(STDIN_FILENO, &setup, sizeof setup))
-        return bench_fail(BENCH_PROCESS_FLAG " is only for processes that `claes bench` starts");
-    if (work->crowd.cores > 0)
-        bench_move(0, work->crowd.cores, true);
-    harness->baseline = setup.baseline;
-
-    /* PoCL crashes if two builds of claes make the first call to it at once, so it is made here. */
-    bool listed = setup.count > 0 && (work->crowd.started || *setup.baseline != '\0');
-    bool done =
-        bench_data_init(&harness->data, work->bytes) && (!listed || bench_find_devices(harness));
-    if (!work->crowd.started)
-        harness->device = NULL;
-    for (size_t i = 0; i < setup.count && done; i++)
-        done = bench_enter(harness, &setup.trials[i], &claes_ciphers[work->cipher], work->decrypt);
-    done = done && bench_serve(harness, work, setup.trials, setup.count);
-    bench_harness_free(harness);
-    return done;
 }

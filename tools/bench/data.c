@@ -1,7 +1,7 @@
 /* The random input, the output expected of it, and the checks. AES comes from OpenSSL's default
  * provider. Magma comes from the table-driven host routine, held against the step-by-step one. */
 #include "provider/claes.h"
-#include "tools/bench/measure.h"
+#include "tools/bench/harness.h"
 
 #include <openssl/evp.h>
 #include <openssl/rand.h>

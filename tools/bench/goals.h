@@ -2,7 +2,7 @@
 #ifndef CLAES_BENCH_GOALS_H
 #define CLAES_BENCH_GOALS_H
 
-#include "tools/bench/measure.h"
+#include "tools/bench/harness.h"
 
 enum { BENCH_CAST = 4, BENCH_GOALS = 3 };
 

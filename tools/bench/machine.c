@@ -1,5 +1,5 @@
 /* What the harness asks of the operating system. */
-#include "tools/bench/measure.h"
+#include "tools/bench/harness.h"
 
 #include <pthread.h>
 #include <sched.h>

@@ -1,5 +1,5 @@
 /* Turns: each trial is checked in full, and then all are timed in rounds. */
-#include "tools/bench/measure.h"
+#include "tools/bench/harness.h"
 
 #include <sys/mman.h>
 
@@ -153,22 +153,6 @@ static void *make_updates(void *argument)
     }
     caller->offset = work->shape == BENCH_NEW_CONTEXTS ? 0 : (uint64_t)(made - 1) * work->bytes;
     return NULL;
-}
-
-void bench_turn_add(struct bench_turn *sum, const struct bench_turn *part)
-{
-    if (part->calls == 0)
-        return;
-    sum->first = sum->calls > 0 ? fmin(sum->first, part->first) : part->first;
-    sum->last = fmax(sum->last, part->last);
-    sum->tail = fmax(sum->tail, part->tail);
-    sum->callers += part->callers;
-    sum->calls += part->calls;
-    sum->busy += part->busy;
-    sum->cpu_seconds += part->cpu_seconds;
-    sum->bytes += part->bytes;
-    sum->device_bytes += part->device_bytes;
-    sum->host_bytes += part->host_bytes;
 }
 
 static double seconds_of(const struct bench_turn *turn)
@@ -523,8 +507,9 @@ bool bench_measure(struct bench_harness *harness, const struct bench_work *work,
     return bench_crowd_stop(&crowd) && done;
 }
 
-bool bench_serve(struct bench_harness *harness, const struct bench_work *work,
-                 struct bench_trial *trials, size_t count)
+/* Checks the trials, and then takes the turns that are ordered. */
+static bool serve(struct bench_harness *harness, const struct bench_work *work,
+                  struct bench_trial *trials, size_t count)
 {
     struct runner *runners = line_up(harness, work, trials, count, true);
     struct bench_turn turn = {0};
@@ -542,5 +527,30 @@ bool bench_serve(struct bench_harness *harness, const struct bench_work *work,
                 settle(runner));
     }
     free(runners);
+    return done;
+}
+
+bool bench_process_main(struct bench_harness *harness)
+{
+    static struct bench_setup setup;
+    const struct bench_work *work = &setup.work;
+
+    bench_quiet = true;
+    if (!bench_take_setup(&setup))
+        return false;
+    if (work->crowd.cores > 0)
+        bench_move(0, work->crowd.cores, true);
+    harness->baseline = setup.baseline;
+
+    /* PoCL crashes if two builds of claes make the first call to it at once, so it is made here. */
+    bool listed = setup.count > 0 && (work->crowd.started || *setup.baseline != '\0');
+    bool done =
+        bench_data_init(&harness->data, work->bytes) && (!listed || bench_find_devices(harness));
+    if (!work->crowd.started)
+        harness->device = NULL;
+    for (size_t i = 0; i < setup.count && done; i++)
+        done = bench_enter(harness, &setup.trials[i], &claes_ciphers[work->cipher], work->decrypt);
+    done = done && serve(harness, work, setup.trials, setup.count);
+    bench_harness_free(harness);
     return done;
 }

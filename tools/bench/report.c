@@ -59,7 +59,7 @@ void bench_report_machine(const struct bench *bench)
     enum claes_origin origin;
 
     bench_note(bench, "claes %s, %s", CLAES_VERSION, OpenSSL_version(OPENSSL_VERSION));
-    bench_note(bench, "CPU: %s, %u cores, best host routine %s", bench->cpu, bench_cores(),
+    bench_note(bench, "CPU: %s, %u cores, best host routine %s", bench->cpu, bench->cores,
                claes_aes_routine(CLAES_HOST_AUTO)->name);
     for (size_t i = 0; i < harness->devices.count; i++) {
         const struct claes_device_info *device = &harness->devices.devices[i];

@@ -1,13 +1,14 @@
 /* The harness: contenders take turns at one piece of work, and their output is checked. A function
  * that returns false has told the user why, unless it says otherwise. */
-#ifndef CLAES_BENCH_MEASURE_H
-#define CLAES_BENCH_MEASURE_H
+#ifndef CLAES_BENCH_HARNESS_H
+#define CLAES_BENCH_HARNESS_H
 
 #include "engine_core/base/clock.h"
 #include "engine_core/base/util.h"
 #include "tools/common/builtin.h"
 #include "tools/common/format.h"
 
+#include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -146,6 +147,7 @@ struct bench_work {
 /* measure.c. Sets the result of each trial that is not skipped. */
 bool bench_measure(struct bench_harness *harness, const struct bench_work *work,
                    struct bench_trial *trials, size_t count);
+bool bench_process_main(struct bench_harness *harness); /* For a process of a crowd. */
 /* The geometric mean of the two orders' median ratios. A drift cancels within a pair, a disturbed
  * pair is outvoted, and an advantage of going first cancels between the orders. Sorts both. */
 double bench_paired_ratio(double one_order[], double other_order[], size_t count);
@@ -156,11 +158,17 @@ struct bench_turn {
     double calls, busy, first, last; /* The timed calls: their number, seconds and span. */
     double tail, cpu_seconds, bytes, device_bytes, host_bytes;
 };
-void bench_turn_add(struct bench_turn *sum, const struct bench_turn *part);
 
 /* crowd.c. Each process is `claes bench` started again, as no OpenCL driver survives a fork. It
  * answers an order with a bench_turn, over a socket on its standard input. */
 #define BENCH_PROCESS_FLAG "--as-process"
+/* A process's first message. With no trial it is a neighbour, which spins during each turn. */
+struct bench_setup {
+    struct bench_work work;
+    char baseline[PATH_MAX];
+    size_t count;
+    struct bench_trial trials[8];
+};
 struct bench_order {
     size_t trial;
     double start, end; /* On claes_now's clock. Until `start`, work is not timed. */
@@ -169,18 +177,16 @@ struct bench_processes {
     size_t count;
     int ids[64], sockets[64];
 };
+void bench_turn_add(struct bench_turn *sum, const struct bench_turn *part);
 bool bench_crowd_start(struct bench_processes *all, const struct bench_harness *harness,
                        const struct bench_work *work, const struct bench_trial *trials,
                        size_t count);
 bool bench_crowd_turn(struct bench_processes *all, struct bench_order order,
                       struct bench_turn *turn);
 bool bench_crowd_stop(const struct bench_processes *all);
-bool bench_process_main(struct bench_harness *harness);
+bool bench_take_setup(struct bench_setup *setup);
 /* Sends the last turn and waits for the next order. Silently false when there is none. */
 bool bench_next_order(const struct bench_turn *last, struct bench_order *order);
-/* In measure.c: checks the trials, and then takes the turns that are ordered. */
-bool bench_serve(struct bench_harness *harness, const struct bench_work *work,
-                 struct bench_trial *trials, size_t count);
 
 /* machine.c. */
 double bench_cpu_seconds(void); /* Of all threads of this process. */

@@ -41,6 +41,7 @@ static bool measure(struct bench *bench)
 
     bench->harness.baseline = options->baseline;
     bench_cpu_name(bench->cpu);
+    bench->cores = bench_cores();
     *(options->csv && options->csv_path == NULL ? &bench->csv : &bench->table) = stdout;
     bench_report_machine(bench);
     return bench_data_init(&bench->harness.data,
