@@ -28,3 +28,7 @@ def open_gpu(ordinal: int) -> Gpu:
         check(lib.claes_gpu_open(ordinal, ctypes.byref(handle), uuid), f"open cuda:{ordinal}")
         _gpus.setdefault(ordinal, Gpu(handle, uuid.raw, f"cuda:{ordinal}"))
     return _gpus[ordinal]
+
+
+def window_bytes() -> int:
+    return sum(lib.claes_gpu_window_bytes(gpu.handle) for gpu in list(_gpus.values()))

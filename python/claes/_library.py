@@ -157,6 +157,7 @@ def _load() -> ctypes.CDLL:
         "scan_next": [c_int, ctypes.POINTER(Scan), p, size],
         "scan_all": [c_int, ctypes.POINTER(Scan), p, size],
         "gpu_open": [c_int, c_int, p, p],
+        "gpu_window_bytes": [ctypes.c_uint64, p],
         "cuda_text": [c_char_p, c_int],
         "fill_check": [c_int, p, size, p],
         "fill_host": [c_int, p, p, size, p, p, p],

@@ -6,6 +6,7 @@ import os
 import threading
 from typing import NamedTuple
 
+from . import _cuda
 from ._library import call, lib
 
 
@@ -56,7 +57,8 @@ def forget() -> None:
 def counters() -> Counters:
     """Returns the sums over this process's calls."""
     rows = [lib.claes_sealer_counters(each.handle).values for each in list(_sealers.values())]
-    return Counters(*map(sum, zip(*rows, strict=True)))
+    windows = Counters(device_memory=_cuda.window_bytes())
+    return Counters(*map(sum, zip(windows, *rows, strict=True)))
 
 
 def _start_child() -> None:

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static cuda_result check_support(const struct claes_gpu *gpu)
 {
@@ -97,4 +98,14 @@ cuda_result claes_gpu_open_window(struct claes_gpu *gpu)
     pthread_mutex_unlock(&gpu->opening);
     claes_gpu_leave();
     return result;
+}
+
+uint64_t claes_gpu_window_bytes(struct claes_gpu *gpu)
+{
+    if (gpu->owner != getpid())
+        return 0;
+    pthread_mutex_lock(&gpu->opening);
+    uint64_t bytes = gpu->window != NULL ? gpu->window->shared.memory.bytes : 0;
+    pthread_mutex_unlock(&gpu->opening);
+    return bytes;
 }

@@ -15,4 +15,7 @@ struct claes_gpu_window {
  * nothing behind, and the next call tries again. */
 cuda_result claes_gpu_open_window(struct claes_gpu *gpu);
 
+/* The size of the GPU's window, or 0 if this process has made none. */
+CLAES_EXPORT uint64_t claes_gpu_window_bytes(struct claes_gpu *gpu);
+
 #endif

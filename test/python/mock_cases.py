@@ -131,6 +131,13 @@ class Window(OnMock):
         self.assertEqual(self.warnings, [])
         self.assert_window_wiped()
 
+    def test_the_counters_include_the_window(self):
+        self.new_gpu()
+        self.load_by_device()
+        self.assertGreater(claes.counters().device_memory, WINDOW_BYTES)
+        claes._sealers.forget()
+        self.assertEqual(claes.counters().device_memory, WINDOW_BYTES)
+
     def test_more_batches_than_a_pane_has_seats(self):
         with settings(threads=1):
             self.load_by_device()

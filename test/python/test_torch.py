@@ -4,6 +4,7 @@ import ctypes
 import gc
 import unittest
 import warnings
+from pathlib import Path
 from unittest import mock
 
 from support import (
@@ -115,17 +116,25 @@ class AnyDevice:
             self.assertTrue(torch.equal(model(tokens).logits, plain(tokens).logits))
 
     @needs("transformers")
-    def test_a_model_from_its_config(self):
-        def build(transformers, config, sealed):
-            with torch.device(self.found_on):
-                model = transformers.AutoModelForCausalLM.from_config(config).eval()
-            model.load_state_dict(self.load(sealed), assign=True)
-            return model
+    def test_the_manual_s_recipe(self):
+        manual = (Path(__file__).parents[2] / "docs/python.md").read_text()
+        recipe = manual.partition("## transformers")[2].split("```")[1].removeprefix("python")
+        recipe = recipe.replace('model.to("cuda:0")', f"model.to({self.found_on!r})")
+        recipe = recipe.replace('"cuda:0"', repr(self.device))
+        printed = []
 
-        self.check_model(build)
+        def build(transformers, config, sealed):
+            source = recipe.replace('"model"', repr(str(self.folder)))
+            names = {"claes": claes, "key": KEY, "print": printed.append}
+            exec(source.replace('"model.sealed"', repr(str(sealed))), names)
+            return names["model"]
+
+        for tied in False, True:
+            self.check_model(build, tie_word_embeddings=tied)
+            self.assertEqual(printed.pop().missing_keys, ["lm_head.weight"] * tied)
 
     @needs("transformers", "accelerate")
-    def test_a_model_with_tied_weights(self):
+    def test_from_pretrained_with_tied_weights(self):
         def build(transformers, config, sealed):
             return transformers.LlamaForCausalLM.from_pretrained(
                 None, config=config, state_dict=self.load(sealed), device_map=self.found_on
@@ -234,7 +243,7 @@ class Gpu(AnyGpu, Case):
         self.assertRaises(claes.DamagedError, self.load, sealed)
         gc.collect()
         self.assertEqual((torch.cuda.memory_allocated(0), descriptors()), (before, opened))
-        self.assertLessEqual(claes.counters().device_memory + 176 * MIB, 320 * MIB)
+        self.assertIn(claes.counters().device_memory, range(176 * MIB, 320 * MIB + 1))
 
     def test_memory_that_the_stream_still_writes_to(self):
         tensors = {"ones": ("U8", [16 * MIB], b"\1" * (16 * MIB))}
