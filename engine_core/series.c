@@ -44,6 +44,9 @@ enum claes_status claes_engine_run_series(struct claes_engine *engine, struct cl
         .opening = request_under(engine, series->from, &claes_chunks_decrypt, &keys[0]),
         .sealing = request_under(engine, series->to, &claes_chunks_encrypt, &keys[1]),
         .spans = series->spans.first != NULL ? series->spans : (struct claes_spans){&all, &all + 1},
+        .wanted = series->to == NULL && series->spans.first != NULL
+                      ? series->spans
+                      : (struct claes_spans){&all, &all + 1},
         .taking = PTHREAD_MUTEX_INITIALIZER,
         .end = UINT64_MAX,
         .delivering = PTHREAD_MUTEX_INITIALIZER,

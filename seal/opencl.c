@@ -1,7 +1,7 @@
-/* Spans of a sealed file, into a client's OpenCL buffers or shared device memory. */
+/* Sealed files to and from a client's OpenCL buffers, and into shared device memory. */
 #include "engine_core/base/cancel.h"
 #include "seal/sealer.h"
-#include "seal/spans.h"
+#include "seal/sealing.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -73,6 +73,16 @@ static int upload(void *object, size_t buffer, uint64_t place, const struct iove
     return 0;
 }
 
+static int download(void *object, size_t buffer, uint64_t place, void *to, size_t bytes)
+{
+    struct client *client = object;
+    struct claes_error err;
+    return claes_foreign_read(client->sealer->queue, client->buffers[buffer].handle, place, to,
+                              bytes, &err) == CLAES_OK
+               ? 0
+               : note_failure(client, &err);
+}
+
 static void wipe(const struct client *client, struct claes_seal_error *error)
 {
     struct claes_error err;
@@ -118,6 +128,43 @@ enum claes_seal_status claes_sealed_to_opencl(struct claes_sealed *file,
         open_client(&client, spans, span_count, buffers, NULL, buffer_count, error);
     if (status == CLAES_SEAL_OK)
         status = fill_or_wipe(file, &client, buffer_count, error);
+    claes_cancel_resume(cancel_state);
+    close_client(&client);
+    return status;
+}
+
+static enum claes_seal_status seal_buffers(struct claes_sealing *sealing, struct client *client,
+                                           size_t buffer_count, struct claes_seal_error *error)
+{
+    struct claes_device_end end = {.buffers = client->buffers,
+                                   .buffer_count = buffer_count,
+                                   .host_stands_in = claes_sealer_falls_back(client->sealer)};
+    struct claes_supply supply = {.read = download, .object = client, .device = &end};
+    if (claes_foreign_finish(client->sealer->queue, &client->err) != CLAES_OK)
+        return claes_pass_on(error, &client->err);
+    enum claes_seal_status status = claes_sealing_put(sealing, client->spans, true, &supply, error);
+    return client->failed ? claes_pass_on(error, &client->err) : status;
+}
+
+enum claes_seal_status claes_seal_opencl(struct claes_sealer *sealer,
+                                         const struct claes_secret *secret,
+                                         const struct claes_seal_span spans[], size_t span_count,
+                                         void *const buffers[], size_t buffer_count,
+                                         const struct claes_seal_output *out,
+                                         struct claes_seal_error *error)
+{
+    struct client client = {.sealer = sealer, .size = UINT64_MAX};
+    struct claes_sealing *sealing = NULL;
+    if (sealer->queue == NULL)
+        return claes_refuse(error, CLAES_SEAL_INVALID, "the sealer was not made for a queue");
+    int cancel_state = claes_cancel_hold();
+    enum claes_seal_status status =
+        open_client(&client, spans, span_count, buffers, NULL, buffer_count, error);
+    if (status == CLAES_SEAL_OK)
+        status = claes_sealing_start(sealer, secret, out, &sealing, error);
+    if (status == CLAES_SEAL_OK)
+        status = seal_buffers(sealing, &client, buffer_count, error);
+    claes_sealing_free(sealing);
     claes_cancel_resume(cancel_state);
     close_client(&client);
     return status;

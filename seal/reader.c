@@ -15,6 +15,21 @@ struct claes_reader claes_reader_of_memory(const void *memory, size_t bytes)
     return (struct claes_reader){.descriptor.fd = -1, .memory = memory, .bytes = bytes};
 }
 
+enum claes_seal_status claes_input_check(const struct claes_seal_input *in,
+                                         struct claes_seal_error *error)
+{
+    if (in == NULL || in->read == NULL)
+        return claes_refuse(error, CLAES_SEAL_INVALID, "the input has no `read` function");
+    return in->bytes > INT64_MAX
+               ? claes_refuse(error, CLAES_SEAL_LIMIT, "a sealed file holds less than 4 PiB")
+               : CLAES_SEAL_OK;
+}
+
+struct claes_reader claes_reader_of_input(const struct claes_seal_input *in)
+{
+    return (struct claes_reader){.descriptor.fd = -1, .input = *in, .bytes = in->bytes};
+}
+
 int claes_reader_of_fd(struct claes_reader *reader, int fd, bool doubt_size)
 {
     struct stat status;
@@ -56,6 +71,17 @@ static int read_memory(void *object, uint64_t offset, struct iovec *parts, size_
         *got += bytes;
     }
     return 0;
+}
+
+static int read_input(void *object, uint64_t offset, struct iovec *parts, size_t count, size_t *got)
+{
+    const struct claes_reader *reader = object;
+    *got = 0;
+    for (size_t i = 0; i < count; i++)
+        *got += parts[i].iov_len;
+    return *got == 0
+               ? 0
+               : reader->input.read(reader->input.object, reader->start + offset, parts, count);
 }
 
 /* A stream gives its next bytes, whatever the offset. */
@@ -100,7 +126,7 @@ struct claes_source claes_reader_source(struct claes_reader *reader)
     struct claes_source source = {
         .read = read_fd, .object = reader, .bytes = reader->bytes, .on_disk = reader->on_disk};
     if (reader->descriptor.fd < 0)
-        source.read = read_memory;
+        source.read = reader->input.read != NULL ? read_input : read_memory;
     else if (reader->bytes == CLAES_UNKNOWN_BYTES)
         source.read = read_stream;
     return source;

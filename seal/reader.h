@@ -1,13 +1,15 @@
-/* Input from memory, a file or a stream. Offsets count from the end of any header. Calls that
- * return an int give 0 or an errno value. */
+/* Input from memory, a file, a stream or a client's function. Offsets count from the end of any
+ * header. Calls that return an int give 0 or an errno value. */
 #ifndef CLAES_SEAL_READER_H
 #define CLAES_SEAL_READER_H
 
 #include "seal/descriptor.h"
+#include "seal/error.h"
 
 struct claes_reader {
-    struct claes_descriptor descriptor; /* Its `fd` is -1 for memory. */
-    bool on_disk;                       /* Not in memory or on a network. */
+    struct claes_descriptor descriptor; /* Its `fd` is -1 for the other two. */
+    struct claes_seal_input input;
+    bool on_disk; /* Not in memory or on a network. */
     const uint8_t *memory;
     uint64_t start;   /* Where offset 0 lies in the file or memory. */
     uint64_t missing; /* The bytes at the front that the memory lacks, and that nobody reads. */
@@ -21,6 +23,10 @@ struct claes_reader {
 };
 
 struct claes_reader claes_reader_of_memory(const void *memory, size_t bytes);
+
+CLAES_CHECKED enum claes_seal_status claes_input_check(const struct claes_seal_input *in,
+                                                       struct claes_seal_error *error);
+struct claes_reader claes_reader_of_input(const struct claes_seal_input *in);
 
 /* From the present position. With `doubt_size`, a file whose size may be made up, as in /proc and
  * /sys, is taken as a stream. */

@@ -142,6 +142,21 @@ enum claes_seal_status claes_unseal_fd(struct claes_sealer *sealer,
                                        const struct claes_seal_output *out,
                                        struct claes_seal_error *error);
 
+/* An input of known size, by a client's function. */
+struct claes_seal_input {
+    /* Fills all the parts with the bytes from `offset` on. It is called on several threads at once,
+     * for ranges of up to 2.5 MiB in any order. Returns 0 or an errno value. */
+    int (*read)(void *object, uint64_t offset, const struct iovec *parts, size_t count);
+    void *object;
+    uint64_t bytes;
+};
+
+enum claes_seal_status claes_seal_input(struct claes_sealer *sealer,
+                                        const struct claes_secret *secret,
+                                        const struct claes_seal_input *in,
+                                        const struct claes_seal_output *out,
+                                        struct claes_seal_error *error);
+
 /* Files by name. A target is where the result of one input goes: a new file, which has no name
  * until it is committed, or else a device, FIFO or open descriptor, which is written directly. Its
  * calls are for one thread at a time. */
@@ -209,8 +224,32 @@ enum claes_seal_status claes_target_commit(struct claes_target *target,
 /* Takes NULL. A new file that was not committed is gone, and the old one is as it was. */
 void claes_target_close(struct claes_target *target);
 
+/* Sealing piece by piece, by one thread at a time. The output or target must outlive the sealing.
+ * After a failure it can only be freed. */
+struct claes_sealing;
+
+enum claes_seal_status claes_sealing_start(struct claes_sealer *sealer,
+                                           const struct claes_secret *secret,
+                                           const struct claes_seal_output *out,
+                                           struct claes_sealing **sealing,
+                                           struct claes_seal_error *error);
+enum claes_seal_status
+claes_sealing_start_to(struct claes_sealer *sealer, const struct claes_secret *secret,
+                       struct claes_target *target, const struct claes_seal_progress *progress,
+                       struct claes_sealing **sealing, struct claes_seal_error *error);
+enum claes_seal_status claes_sealing_write(struct claes_sealing *sealing, const void *data,
+                                           size_t bytes, struct claes_seal_error *error);
+
+/* Writes the last chunk, without which the file is cut, and finishes any target. */
+enum claes_seal_status claes_sealing_finish(struct claes_sealing *sealing,
+                                            struct claes_seal_error *error);
+
+/* Takes NULL. */
+void claes_sealing_free(struct claes_sealing *sealing);
+
 /* Random access. Opening checks the secret, and authenticates the last chunk and so the size. The
- * sealer, and the descriptor or memory, must outlive the open file. The secret need not. */
+ * sealer, and the descriptor, memory or input's object, must outlive the open file. The secret need
+ * not. */
 struct claes_sealed;
 
 enum claes_seal_status claes_sealed_open_fd(struct claes_sealer *sealer,
@@ -221,6 +260,11 @@ enum claes_seal_status claes_sealed_open_memory(struct claes_sealer *sealer,
                                                 const struct claes_secret *secret, const void *in,
                                                 size_t in_bytes, struct claes_sealed **file,
                                                 struct claes_seal_error *error);
+enum claes_seal_status claes_sealed_open_input(struct claes_sealer *sealer,
+                                               const struct claes_secret *secret,
+                                               const struct claes_seal_input *in,
+                                               struct claes_sealed **file,
+                                               struct claes_seal_error *error);
 
 /* Takes NULL. */
 void claes_sealed_close(struct claes_sealed *file);
@@ -258,6 +302,16 @@ enum claes_seal_status claes_sealed_to_opencl(struct claes_sealed *file,
                                               const struct claes_seal_span spans[],
                                               size_t span_count, void *const buffers[],
                                               size_t buffer_count, struct claes_seal_error *error);
+
+/* The reverse: seals text that lies in cl_mem buffers, once the queue's work is done. The spans
+ * follow one another from offset 0 with no gap. Of their text the host sees only 16 bytes in each
+ * batch, unless it has to stand in for the device. */
+enum claes_seal_status claes_seal_opencl(struct claes_sealer *sealer,
+                                         const struct claes_secret *secret,
+                                         const struct claes_seal_span spans[], size_t span_count,
+                                         void *const buffers[], size_t buffer_count,
+                                         const struct claes_seal_output *out,
+                                         struct claes_seal_error *error);
 
 /* Device memory that CUDA or Vulkan has exported as an opaque descriptor, which stays the
  * caller's. */

@@ -55,6 +55,19 @@ enum claes_seal_status claes_sealed_open_memory(struct claes_sealer *sealer,
     return open_file(sealer, secret, claes_reader_of_memory(in, in_bytes), file, error);
 }
 
+enum claes_seal_status claes_sealed_open_input(struct claes_sealer *sealer,
+                                               const struct claes_secret *secret,
+                                               const struct claes_seal_input *in,
+                                               struct claes_sealed **file,
+                                               struct claes_seal_error *error)
+{
+    *file = NULL;
+    enum claes_seal_status status = claes_input_check(in, error);
+    return status == CLAES_SEAL_OK
+               ? open_file(sealer, secret, claes_reader_of_input(in), file, error)
+               : status;
+}
+
 void claes_sealed_close(struct claes_sealed *file)
 {
     if (file != NULL)

@@ -63,7 +63,8 @@ uint64_t claes_batches_left(const struct claes_batches *batches)
     uint64_t count = 0, next = batches->next, end = least(batches->end, batches->stop_at);
     if (is_stream(batches) && end == UINT64_MAX)
         return UINT64_MAX;
-    for (const struct claes_span *span = batches->spans.first; span < batches->spans.end; span++) {
+    for (const struct claes_span *span = batches->wanted.first; span < batches->wanted.end;
+         span++) {
         uint64_t first = span->offset / CHUNK > next ? span->offset / CHUNK : next;
         uint64_t after = least((claes_span_end(span) - 1) / CHUNK + 1, end);
         if (after > first) {
@@ -78,14 +79,15 @@ uint64_t claes_batches_left(const struct claes_batches *batches)
 static bool claim_next(struct claes_batches *batches, size_t size, size_t gap,
                        struct claes_claim *claim)
 {
-    uint64_t first = next_wanted(&batches->spans, batches->next), last = first;
+    uint64_t first = next_wanted(&batches->wanted, batches->next), last = first;
     uint64_t limit = least(first + size, least(batches->end, batches->stop_at));
-    if (batches->spans.first == batches->spans.end || first >= limit)
+    if (batches->wanted.first == batches->wanted.end || first >= limit)
         return false;
-    struct claes_spans ahead = batches->spans;
+    struct claes_spans ahead = batches->wanted;
     for (uint64_t next; (next = next_wanted(&ahead, last + 1)) < limit && next - last - 1 <= gap;)
         last = next;
     batches->next = last + 1;
+    (void)next_wanted(&batches->spans, first);
     *claim = (struct claes_claim){first, batches->tickets++, (size_t)(batches->next - first),
                                   batches->spans};
     return true;

@@ -12,9 +12,11 @@ struct claes_batches {
     struct claes_scheduler *scheduler;
     struct claes_request opening, sealing; /* What all batches share, under each key. */
 
-    pthread_mutex_t taking;   /* For these four, and for reading a stream. */
-    struct claes_spans spans; /* Those that are not yet used up. */
-    uint64_t next, end;       /* Numbers of chunks. */
+    pthread_mutex_t taking; /* For these five, and for reading a stream. */
+    /* Those that are not yet used up: of the series's own, and of those that say which chunks are
+     * wanted, which when sealing is all. */
+    struct claes_spans spans, wanted;
+    uint64_t next, end; /* Numbers of chunks. */
     uint64_t tickets;
 
     pthread_mutex_t delivering; /* For these five. */

@@ -370,6 +370,88 @@ static void a_stream_ends_at_the_limit(void)
     claes_sealer_free(sealer);
 }
 
+static int keep_sealed(void *object, size_t buffer_number, uint64_t place,
+                       const struct iovec *parts, size_t count)
+{
+    (void)object, (void)buffer_number;
+    CHECK_EQUAL(place, sealed_bytes);
+    for (size_t i = 0; i < count; sealed_bytes += parts[i++].iov_len)
+        memcpy(sealed + sealed_bytes, parts[i].iov_base, parts[i].iov_len);
+    return 0;
+}
+
+/* Seals the buffer's text, in spans that are out of step with the chunks, and opens the result. */
+static enum claes_seal_status seal_buffer(struct claes_sealer *sealer, size_t bytes)
+{
+    enum { SPANS = 23 };
+    struct claes_seal_span spans[SPANS];
+    for (size_t i = 0; i < SPANS; i++) {
+        size_t begin = i < 20 ? bytes * i / 100 : bytes * i / SPANS;
+        spans[i] =
+            (struct claes_seal_span){.offset = begin, .bytes = bytes - begin, .place = begin};
+        if (i > 0)
+            spans[i - 1].bytes = begin - spans[i - 1].offset;
+    }
+    sealed_bytes = 0;
+    enum claes_seal_status status =
+        claes_seal_opencl(sealer, &secret, spans, SPANS, &buffer, 1,
+                          &(struct claes_seal_output){.write = keep_sealed}, &error);
+    size_t opened = 0;
+    struct claes_sealer *host = new_sealer("host");
+    set("CLAES_ROUTE", "auto");
+    CHECK((claes_unseal_memory(host, &secret, sealed, sealed_bytes, got, BYTES, &opened, NULL) ==
+           CLAES_SEAL_OK) == (status == CLAES_SEAL_OK));
+    CHECK(status != CLAES_SEAL_OK || (opened == bytes && memcmp(got, plain, bytes) == 0));
+    claes_sealer_free(host);
+    return status;
+}
+
+static struct claes_sealer *sealer_with_text(void)
+{
+    struct claes_sealer *sealer;
+    CHECK(claes_cl.clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, BYTES, plain, 0, NULL, NULL) ==
+          CL_SUCCESS);
+    EXPECT(claes_sealer_new_for_queue(queue, &sealer, &error), CLAES_SEAL_OK);
+    return sealer;
+}
+
+static void the_device_seals_its_buffers(void)
+{
+    static const size_t sizes[] = {1, 0, 7, CHUNK_TEXT, BATCH, BATCH + 1, BYTES};
+    make_buffer();
+    for (int host = 0; host < 2; host++) {
+        set("CLAES_ROUTE", host ? "host" : "auto");
+        struct claes_sealer *sealer = sealer_with_text();
+        size_t total = 0;
+        layer_edit_downloads(host ? NULL : expect_no_plaintext);
+        for (size_t i = 0; i < COUNT(sizes); total += sizes[i++])
+            EXPECT(seal_buffer(sealer, sizes[i]), CLAES_SEAL_OK);
+        CHECK_EQUAL(claes_sealer_counters(sealer).device_bytes, host ? 0 : total);
+        CHECK_EQUAL(claes_sealer_counters(sealer).host_bytes, host ? total : 0);
+        claes_sealer_free(sealer);
+    }
+}
+
+static void a_fault_in_sealing_gives_a_right_file_or_none(void)
+{
+    static const struct layer_fault sealing_faults[] = {
+        {LAYER_DROP, LAYER_COPY, 1},       {LAYER_REFUSE, LAYER_COPY, 12},
+        {LAYER_FAIL_LATE, LAYER_COPY, 21}, {LAYER_DROP, LAYER_LAUNCH, 2},
+        {LAYER_DROP, LAYER_READ, 1},       {LAYER_DROP, LAYER_READ, 2},
+        {LAYER_CORRUPT, LAYER_READ, 2}};
+    make_buffer();
+    for (size_t i = 0; i < 2 * COUNT(sealing_faults); i++) {
+        bool strict = i % 2 != 0;
+        set("CLAES_ON_DEVICE_ERROR", strict ? "fail" : "fallback");
+        struct claes_sealer *sealer = sealer_with_text();
+        EXPECT(seal_buffer(sealer, 1), CLAES_SEAL_OK);
+        arm(sealing_faults[i / 2]);
+        EXPECT(seal_buffer(sealer, BYTES), strict ? CLAES_SEAL_DEVICE : CLAES_SEAL_OK);
+        CHECK(layer_fired() && claes_sealer_counters(sealer).device_errors == 1);
+        claes_sealer_free(sealer);
+    }
+}
+
 static void small_work_groups(void)
 {
     layer_disguise((struct layer_disguise){.local_bytes = 32 * KIB, .group_size = 24});
@@ -435,6 +517,9 @@ int main(int argc, char **argv)
         {"a-wrong-tag-is-not-sealed-in", a_wrong_tag_is_not_sealed_in},
         {"auto-helps-only-a-slow-host", auto_helps_only_a_slow_host},
         {"a-stream-ends-at-the-limit", a_stream_ends_at_the_limit},
+        {"the-device-seals-its-buffers", the_device_seals_its_buffers},
+        {"a-fault-in-sealing-gives-a-right-file-or-none",
+         a_fault_in_sealing_gives_a_right_file_or_none},
         {"small-work-groups", small_work_groups},
         {"shared-memory", shared_memory},
     };

@@ -80,3 +80,14 @@ enum claes_status claes_foreign_write(void *queue, void *buffer, uint64_t place,
     return leave(data != NULL ? "an upload" : "a wipe", rc == CL_SUCCESS ? await(queue, event) : rc,
                  err);
 }
+
+enum claes_status claes_foreign_read(void *queue, void *buffer, uint64_t place, void *data,
+                                     size_t bytes, struct claes_error *err)
+{
+    if (!claes_gate_enter())
+        return claes_gate_refusal(err);
+    cl_event event;
+    cl_int rc = claes_cl.clEnqueueReadBuffer(queue, buffer, CL_TRUE, (size_t)place, bytes, data, 0,
+                                             NULL, &event);
+    return leave("a download", rc == CL_SUCCESS ? await(queue, event) : rc, err);
+}

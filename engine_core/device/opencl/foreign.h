@@ -22,4 +22,8 @@ CLAES_CHECKED enum claes_status claes_foreign_write(void *queue, void *buffer, u
                                                     const void *data, size_t bytes,
                                                     struct claes_error *err);
 
+CLAES_CHECKED enum claes_status claes_foreign_read(void *queue, void *buffer, uint64_t place,
+                                                   void *data, size_t bytes,
+                                                   struct claes_error *err);
+
 #endif
