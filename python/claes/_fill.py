@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable
 from ctypes import byref
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from . import _cuda, _sealers
 from ._errors import DeviceError, FallbackWarning
@@ -47,20 +47,22 @@ def _warn(text: str) -> None:
     warnings.warn(text, FallbackWarning, level)
 
 
-def _fill_gpu(gpu: _cuda.Gpu, *arguments: object) -> None:
+def call_gpu(function: Any, gpu: _cuda.Gpu, verb: str, *arguments: object) -> None:
+    """Calls a function that ends with a GPU, its sealer, an outcome and an error."""
     sealer, outcome, failure = _sealers.get(gpu.uuid), GpuOutcome(), Failure()
     try:
-        lib.claes_fill_gpu(*arguments, gpu.handle, sealer.handle, byref(outcome), byref(failure))
+        function(*arguments, gpu.handle, sealer.handle, byref(outcome), byref(failure))
     finally:
         del arguments  # Or a traceback would keep a closed file's handle.
-    _cuda.check(outcome.copies, f"copy to {gpu.name}")
-    refusal = f"{gpu.name} cannot decrypt: {os.fsdecode(outcome.refusal or failure.text)}"
+    _cuda.check(outcome.copies, f"copy {'to' if verb == 'decrypt' else 'from'} {gpu.name}")
+    refusal = f"{gpu.name} cannot {verb}: {os.fsdecode(outcome.refusal or failure.text)}"
     if failure.status in DEVICE_FAILURES:
         raise DeviceError(refusal)
     if failure.status != Status.OK:
         raise failure.exception()
     if outcome.refusal and not sealer.has_warned:
-        _warn(f"{refusal}; the host decrypts and uploads")
+        stand_in = "decrypts and uploads" if verb == "decrypt" else "downloads and encrypts"
+        _warn(f"{refusal}; the host {stand_in}")
         sealer.has_warned = True
 
 
@@ -94,7 +96,7 @@ def fill(
         with interruptible(report if progress else None) as interrupt:
             arguments = records, count, addresses, interrupt.progress()
             if gpu:
-                _fill_gpu(gpu, sealed.handle, *arguments)
+                call_gpu(lib.claes_fill_gpu, gpu, "decrypt", sealed.handle, *arguments)
             else:
                 call(lib.claes_fill_host, sealed.handle, *arguments)
         report(extent)

@@ -103,6 +103,16 @@ class Range(ctypes.Structure):
     _fields_ = [("offset", c_uint64), ("bytes", c_uint64)]
 
 
+class PutRecord(ctypes.Structure):
+    _fields_ = [
+        ("spans", c_void_p),
+        ("count", c_size_t),
+        ("buffers", c_void_p),
+        ("last", c_bool),
+        ("most_threads", ctypes.c_uint),
+    ]
+
+
 class SpanRecord(ctypes.Structure):
     _fields_ = [
         ("offset", c_uint64),
@@ -162,6 +172,11 @@ def _load() -> ctypes.CDLL:
         "fill_check": [c_int, p, size, p],
         "fill_host": [c_int, p, p, size, p, p, p],
         "fill_gpu": [c_int, p, p, size, p, p, p, p, p, p],
+        "sealing_start_to": [c_int, p, p, p, p, p, p],
+        "sealing_finish": [c_int, p, p],
+        "sealing_free": [None, p],
+        "put_host": [c_int, p, p, p, p],
+        "put_gpu": [c_int, p, p, p, p, p, p, p],
         "wipe_gpu": [c_int, p, p, size, p],
     }
     for name, (result, *arguments) in signatures.items():

@@ -1,9 +1,5 @@
 #include "python/native/fill.h"
 
-#include "python/native/link.h"
-
-#include <stdio.h>
-
 enum claes_seal_status claes_fill_check(const struct claes_span spans[], size_t count,
                                         struct claes_seal_error *error)
 {
@@ -27,29 +23,17 @@ enum claes_seal_status claes_fill_gpu(struct claes_sealed *file, const struct cl
                                       struct claes_seal_error *error)
 {
     struct claes_link link = {.gpu = gpu, .buffers = buffers, .direction = CLAES_TO_BUFFERS};
-    struct claes_device_end end = {.host_stands_in = claes_sealer_falls_back(sealer)};
-    *outcome = (struct claes_gpu_outcome){.copies = CUDA_OK};
-    cuda_result opened = claes_sealer_host_only(sealer) ? CUDA_OK : claes_link_window(&link, &end);
-    if (opened != CUDA_OK) {
-        snprintf(outcome->refusal, sizeof outcome->refusal,
-                 "CUDA cannot share memory with OpenCL: %s", claes_cuda_text(opened));
-        if (!end.host_stands_in) {
-            *error = (struct claes_seal_error){.status = CLAES_SEAL_NO_DEVICE};
-            return error->status;
-        }
-    }
+    enum claes_seal_status status = claes_link_open(&link, sealer, outcome, error);
     struct claes_delivery delivery = {
         .sealer = sealer,
         .out = {.write = claes_link_move, .any_order = true, .object = &link},
         .progress = progress,
         .lender = claes_link_lender(&link),
-        .device = end.window != NULL ? &end : NULL};
-    enum claes_seal_status status =
-        claes_spans_unseal(file, (struct claes_spans){spans, spans + count}, &delivery, error);
-    claes_link_close(&link);
-    outcome->copies = link.failure;
-    if (end.failure.status != CLAES_OK)
-        snprintf(outcome->refusal, sizeof outcome->refusal, "%s", end.failure.text);
+        .device = claes_link_end(&link)};
+    if (status == CLAES_SEAL_OK)
+        status =
+            claes_spans_unseal(file, (struct claes_spans){spans, spans + count}, &delivery, error);
+    claes_link_close(&link, outcome);
     return status;
 }
 

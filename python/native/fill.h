@@ -3,8 +3,7 @@
 #ifndef CLAES_PYTHON_FILL_H
 #define CLAES_PYTHON_FILL_H
 
-#include "python/native/cuda.h"
-#include "seal/spans.h"
+#include "python/native/link.h"
 
 /* The others take only spans that have passed this. */
 CLAES_EXPORT enum claes_seal_status claes_fill_check(const struct claes_span spans[], size_t count,
@@ -15,11 +14,6 @@ CLAES_EXPORT enum claes_seal_status claes_fill_host(struct claes_sealed *file,
                                                     void *const buffers[],
                                                     const struct claes_seal_progress *progress,
                                                     struct claes_seal_error *error);
-
-struct claes_gpu_outcome {
-    cuda_result copies; /* If they have failed, that is why the call has. */
-    char refusal[512];  /* Why the GPU has not deciphered all that it was to, or empty. */
-};
 
 /* `sealer` is the GPU's. No work that uses the buffers may be pending, and none is afterwards. It
  * does not wipe them. */

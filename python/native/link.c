@@ -3,6 +3,7 @@
 #include "python/native/window.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 /* Returns 0 or EIO. */
 static int note(struct claes_link *link, cuda_result result)
@@ -66,14 +67,30 @@ static int await_pane(void *object, unsigned pane, bool wipe)
     return note(link, result);
 }
 
-cuda_result claes_link_window(struct claes_link *link, struct claes_device_end *end)
+enum claes_seal_status claes_link_open(struct claes_link *link, const struct claes_sealer *sealer,
+                                       struct claes_gpu_outcome *outcome,
+                                       struct claes_seal_error *error)
 {
+    *outcome = (struct claes_gpu_outcome){.copies = CUDA_OK};
+    link->end.host_stands_in = claes_sealer_falls_back(sealer);
+    if (claes_sealer_host_only(sealer))
+        return CLAES_SEAL_OK;
     cuda_result result = claes_gpu_open_window(link->gpu);
     if (result == CUDA_OK) {
-        end->window = &link->gpu->window->shared;
-        end->copier = (struct claes_copier){copy_part, await_pane, link};
+        link->end.window = &link->gpu->window->shared;
+        link->end.copier = (struct claes_copier){copy_part, await_pane, link};
+        return CLAES_SEAL_OK;
     }
-    return result;
+    snprintf(outcome->refusal, sizeof outcome->refusal, "CUDA cannot share memory with OpenCL: %s",
+             claes_cuda_text(result));
+    *error = (struct claes_seal_error){.status = link->end.host_stands_in ? CLAES_SEAL_OK
+                                                                          : CLAES_SEAL_NO_DEVICE};
+    return error->status;
+}
+
+struct claes_device_end *claes_link_end(struct claes_link *link)
+{
+    return link->end.window != NULL ? &link->end : NULL;
 }
 
 /* Each thread has a stream of its own, so that one copies while the others cipher. */
@@ -113,8 +130,11 @@ struct claes_lender claes_link_lender(struct claes_link *link)
     return (struct claes_lender){lend, link};
 }
 
-void claes_link_close(struct claes_link *link)
+void claes_link_close(struct claes_link *link, struct claes_gpu_outcome *outcome)
 {
+    outcome->copies = link->failure;
+    if (link->end.failure.status != CLAES_OK)
+        snprintf(outcome->refusal, sizeof outcome->refusal, "%s", link->end.failure.text);
     if (link->room != NULL && claes_gpu_enter(link->gpu) == CUDA_OK) {
         claes_cuda.host_free(link->room);
         claes_gpu_leave();
