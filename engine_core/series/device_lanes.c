@@ -6,6 +6,7 @@
 #include "engine_core/series/delivery.h"
 #include "engine_core/series/host_lanes.h"
 #include "engine_core/series/pane.h"
+#include "engine_core/series/samples.h"
 
 #include <limits.h>
 #include <string.h>
@@ -25,9 +26,6 @@ enum { LONGEST_GAP = 16 };
 enum { LEAST_READERS = 4 };
 static const double slow_read_rate = 1e9, rest_seconds = 5e-3;
 
-/* What the host sees of a batch's plaintext, at each of its two ends. */
-enum { SAMPLE_BYTES = 8 };
-
 struct run {
     struct claes_batches *batches;
     const struct claes_algorithm *algorithm;
@@ -40,8 +38,9 @@ struct run {
 /* What goes with a flight. */
 struct hand {
     struct claes_batch batch;
-    bool loaded; /* The batch is read, and waits for the slot's queue. */
-    size_t seat; /* Its place in the window. */
+    bool loaded;                  /* The batch is read, and waits for the slot's queue. */
+    struct claes_samples samples; /* For sealing. */
+    size_t seat;                  /* Its place in the window. */
     /* While the batch before it is copied to the spans' buffers. */
     bool copying;
     struct claes_claim copied;
@@ -276,6 +275,10 @@ static bool start_sealing(struct claes_lane *base, struct claes_flight *flight)
         claes_host_redo(lane->batches, claim);
         return true;
     }
+    /* A pane is filled by one copy, and a slot by its own. */
+    hand_of(lane, flight)->samples = (struct claes_samples){
+        .due = {!has_window(lane) || lane->claims_started == 0,
+                !has_window(lane) || lane->claims_started + 1 == lane->claim_count}};
     lane->claims_started++;
     lane->in_flight++;
     struct claes_transfer transfer = {.download = flight->slot->staging,
@@ -291,40 +294,27 @@ static bool start_sealing(struct claes_lane *base, struct claes_flight *flight)
     return true;
 }
 
-/* The proofs show that the kernel ran, but not on what. So the host fetches a sample of the
- * plaintext by its own way, and ciphers it too. */
-static bool sample_matches(struct claes_batches *batches, const struct claes_batch *batch,
-                           size_t at)
+static bool sample_meanwhile(struct claes_lane *base)
 {
-    const struct claes_source *source = &batches->series->source;
-    size_t block_at = at / CLAES_MAX_BLOCK * CLAES_MAX_BLOCK, got = 0;
-    size_t bytes = claes_min(SAMPLE_BYTES, batch->bytes - at);
-    uint8_t blocks[2][CLAES_MAX_BLOCK] = {{0}};
-    struct iovec sample = {blocks[0] + (at - block_at), bytes};
-    int error = source->read(source->object, batch->claim.first * CHUNK + at, &sample, 1, &got);
-    if (error != 0)
-        claes_batches_fault(batches, batch->claim.first, CLAES_SERIES_UNREAD, error);
-    struct claes_piece piece = claes_piece_of(&batch->request, block_at, CLAES_MAX_BLOCK);
-    piece.in = blocks[0];
-    batch->request.mode->spot_check(&piece, (struct claes_spots){.count = 1}, blocks[1]);
-    bool matches = memcmp(blocks[1] + (at - block_at), batch->request.out + at, bytes) == 0;
-    explicit_bzero(blocks, sizeof blocks);
-    explicit_bzero(&piece, sizeof piece);
-    return matches || error != 0;
+    struct lane *lane = base->owner;
+    bool fetched = false;
+    for (size_t i = 0; i < base->flight_count; i++) {
+        if (base->flights[i].progress == CLAES_BUSY)
+            fetched |=
+                claes_samples_fetch(&lane->hands[i].samples, lane->batches, &lane->hands[i].batch);
+    }
+    return fetched;
 }
 
 static void land_sealing(struct claes_lane *base, struct claes_flight *flight)
 {
     struct lane *lane = base->owner;
     struct claes_batches *batches = lane->batches;
-    struct claes_batch *batch = &hand_of(lane, flight)->batch;
-    size_t last = (batch->bytes - 1) / SAMPLE_BYTES * SAMPLE_BYTES;
+    struct hand *hand = hand_of(lane, flight);
+    struct claes_batch *batch = &hand->batch;
     lane->in_flight--;
     if (flight->progress == CLAES_DONE &&
-        claes_flight_vouch(flight,
-                           batches->stop_at != UINT64_MAX || (sample_matches(batches, batch, 0) &&
-                                                              sample_matches(batches, batch, last)),
-                           "batch")) {
+        claes_flight_vouch(flight, claes_samples_match(&hand->samples, batches, batch), "batch")) {
         batches->scheduler->device_bytes += batch->bytes;
         claes_batch_judge(batches, batch);
         claes_batch_deliver(batches, batch);
@@ -348,7 +338,8 @@ static void run_lane(void *argument, unsigned number)
                                  .in_order = sealing,
                                  .wants_slot = wants_slot,
                                  .start = sealing ? start_sealing : start_unsealing,
-                                 .land = sealing ? land_sealing : land_unsealing},
+                                 .land = sealing ? land_sealing : land_unsealing,
+                                 .meanwhile = sealing ? sample_meanwhile : NULL},
                         .run = run,
                         .number = number,
                         .batches = batches};
