@@ -151,11 +151,11 @@ struct claes_seal_input {
     uint64_t bytes;
 };
 
-enum claes_seal_status claes_seal_input(struct claes_sealer *sealer,
-                                        const struct claes_secret *secret,
-                                        const struct claes_seal_input *in,
-                                        const struct claes_seal_output *out,
-                                        struct claes_seal_error *error);
+enum claes_seal_status claes_seal_from(struct claes_sealer *sealer,
+                                       const struct claes_secret *secret,
+                                       const struct claes_seal_input *in,
+                                       const struct claes_seal_output *out,
+                                       struct claes_seal_error *error);
 
 /* Files by name. A target is where the result of one input goes: a new file, which has no name
  * until it is committed, or else a device, FIFO or open descriptor, which is written directly. Its

@@ -222,11 +222,11 @@ static int read_input(void *object, size_t buffer, uint64_t place, void *to, siz
     return input->read(input->object, place, &(struct iovec){to, bytes}, 1);
 }
 
-enum claes_seal_status claes_seal_input(struct claes_sealer *sealer,
-                                        const struct claes_secret *secret,
-                                        const struct claes_seal_input *in,
-                                        const struct claes_seal_output *out,
-                                        struct claes_seal_error *error)
+enum claes_seal_status claes_seal_from(struct claes_sealer *sealer,
+                                       const struct claes_secret *secret,
+                                       const struct claes_seal_input *in,
+                                       const struct claes_seal_output *out,
+                                       struct claes_seal_error *error)
 {
     struct claes_sealing *sealing = NULL;
     enum claes_seal_status status = claes_input_check(in, error);

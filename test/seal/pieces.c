@@ -56,8 +56,8 @@ static void try_size(size_t bytes, struct test_random *random)
     struct claes_seal_output output = {.write = take, .object = &out};
     struct claes_sealing *sealing;
     test_note("%zu bytes", bytes);
-    EXPECT(claes_seal_input(sealer, &rig_key_256, &(struct claes_seal_input){give, &in, bytes},
-                            &output, &rig_error),
+    EXPECT(claes_seal_from(sealer, &rig_key_256, &(struct claes_seal_input){give, &in, bytes},
+                           &output, &rig_error),
            OK);
     expect_sealed(&sample, &out);
 
