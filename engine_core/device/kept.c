@@ -35,7 +35,8 @@ struct claes_kept {
     struct claes_witness witness;
     bool again; /* The next pin replaces one that was in doubt, over all of its range. */
     unsigned holders;
-    uint64_t uses;
+    uint64_t uses;     /* Of this pin. */
+    uint64_t all_uses; /* Also of those that it replaces after page faults. */
     double used_at;
 };
 
@@ -272,6 +273,7 @@ static enum claes_reach advance(struct claes_keeper *keeper, const struct claes_
     *found = kept;
     if (kept->state == PINNED && kept->context == context) {
         kept->used_at = now;
+        kept->all_uses++;
         if (++kept->uses == USES_TO_PAY) {
             keeper->failures = 0;
             keeper->try_again_at = 0;
@@ -352,8 +354,8 @@ static const char *make_room(const struct claes_kept *wanted, struct claes_pages
             if (overlap(kept->pages, pages))
                 in_the_way = kept;
             if (can_release(kept) &&
-                (least_used == NULL || kept->uses < least_used->uses ||
-                 (kept->uses == least_used->uses && kept->used_at < least_used->used_at)))
+                (least_used == NULL || kept->all_uses < least_used->all_uses ||
+                 (kept->all_uses == least_used->all_uses && kept->used_at < least_used->used_at)))
                 least_used = kept;
         }
         if (in_the_way != NULL) {
@@ -407,6 +409,7 @@ static enum claes_status pin(struct claes_kept *kept, struct claes_cl_context *c
     if (status == CLAES_OK) {
         kept->state = PINNED;
         kept->uses = 1;
+        kept->all_uses++;
     } else {
         /* A call that has timed out may yet make its pin. */
         kept->state = claes_cl_hung(context) ? STUCK : WATCHED;

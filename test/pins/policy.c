@@ -222,8 +222,11 @@ static void least_used_go_first(void)
     struct rig seldom = rig_beside(&often);
     struct rig last = rig_beside(&often);
 
-    for (int i = 0; i < 12; i++)
+    for (int i = 0; i < 12; i++) {
+        (void)map_random(
+            PAGE); /* A page fault has the pins made anew, which must keep the count. */
         rig_pin(&often);
+    }
     rig_pin(&seldom);
     CHECK(layer_is_pinned(often.in) && layer_is_pinned(seldom.in));
     rig_pin(&last);
