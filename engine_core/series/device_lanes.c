@@ -26,13 +26,16 @@ enum { LONGEST_GAP = 16 };
 enum { LEAST_READERS = 4 };
 static const double slow_read_rate = 1e9, rest_seconds = 5e-3;
 
+static const struct claes_error hang = {CLAES_E_DEVICE, "the device has hung"};
+
 struct run {
     struct claes_batches *batches;
     const struct claes_algorithm *algorithm;
     struct claes_client_memory *memory;
     struct claes_generation *generation;
     size_t size, depth;
-    atomic_uint readers; /* Lanes from this number on rest. */
+    atomic_uint readers;      /* Lanes from this number on rest, */
+    atomic_bool caller_reads; /* but only once the one that will end their rest is at work. */
 };
 
 /* What goes with a flight. */
@@ -129,6 +132,8 @@ static bool device_takes(struct lane *lane, const struct claes_flight *flight,
         return false;
     if (!claes_generation_sound(lane->run->generation))
         note_refusal(lane->batches);
+    else if (window != NULL && window->spoilt)
+        note_failure(lane->batches, &hang);
     else if (window != NULL &&
              claes_queue_add_window(flight->slot->queue, &window->memory, &err) != CLAES_OK)
         report(lane->run, &err);
@@ -163,7 +168,10 @@ static void load(struct lane *lane, struct claes_flight *flight)
     struct hand *hand = hand_of(lane, flight);
     struct run *run = lane->run;
     struct claes_claim claim;
-    for (unsigned readers; !lane->exhausted && lane->number >= (readers = run->readers);)
+    if (lane->number == 0)
+        run->caller_reads = true;
+    for (unsigned readers; !lane->exhausted && lane->batches->stop_at == UINT64_MAX &&
+                           run->caller_reads && lane->number >= (readers = run->readers);)
         claes_sleep_on(&run->readers, readers, rest_seconds);
     hand->loaded = takes_more(lane) &&
                    claes_batches_claim(lane->batches, lane->run->size, LONGEST_GAP, &claim, 1) > 0;
@@ -355,8 +363,11 @@ static void run_lane(void *argument, unsigned number)
         note_failure(batches, &lane.lane.refusal);
     else if (refused)
         note_refusal(batches);
-    if (has_window(&lane))
+    if (has_window(&lane)) {
+        if (claes_cl_hung(run->generation->context))
+            batches->series->device->window->spoilt = true;
         claes_pane_give(&lane.pane);
+    }
     bool was_sound = claes_generation_sound(run->generation);
     claes_lease_end(&lane.lease);
     if (was_sound && !claes_generation_sound(run->generation)) /* The wipe may have failed. */
@@ -399,7 +410,7 @@ void claes_device_lanes_run(struct claes_batches *batches)
                       .size = claes_slot_chunks(batches),
                       .readers = CLAES_PANES};
     if (window != NULL && window->spoilt) {
-        note_failure(batches, &(struct claes_error){CLAES_E_DEVICE, "the device has hung"});
+        note_failure(batches, &hang);
         return;
     }
     /* The compiler takes longer than the host does for most files. */
@@ -416,9 +427,6 @@ void claes_device_lanes_run(struct claes_batches *batches)
         return;
     }
     run_lanes(&run);
-    bool hung = claes_cl_hung(run.generation->context);
-    series->hung = hung && !series->device->host_stands_in;
-    if (hung && window != NULL)
-        window->spoilt = true;
+    series->hung = !series->device->host_stands_in && claes_cl_hung(run.generation->context);
     claes_generation_release(run.generation);
 }

@@ -11,10 +11,10 @@ CLAES_CHECKED enum claes_status claes_import(const struct claes_cl_context *cont
                                              struct claes_device_buffer *buffer,
                                              struct claes_error *err);
 
-/* Hands it back to its owner, if it was imported. */
-CLAES_CHECKED enum claes_status claes_import_release(const struct claes_cl_context *context,
-                                                     cl_command_queue queue,
-                                                     const struct claes_device_buffer *buffer,
-                                                     struct claes_error *err);
+/* Hands it back to its owner, if it was imported. It is gone after a failure too. */
+enum claes_status claes_import_release(const struct claes_cl_context *context,
+                                       cl_command_queue queue,
+                                       const struct claes_device_buffer *buffer,
+                                       struct claes_error *err);
 
 #endif

@@ -71,9 +71,8 @@ static bool release(struct claes_command *command)
                 (void)claes_cl.clReleaseKernel(queue->kernels[i][mode].handle);
         }
     }
-    if (claes_import_release(queue->context, queue->handle, &queue->window,
-                             &(struct claes_error){0}) != CLAES_OK)
-        queue->window.handle = NULL; /* It is gone all the same. */
+    (void)claes_import_release(queue->context, queue->handle, &queue->window,
+                               &(struct claes_error){0});
     if (queue->sums != NULL)
         (void)claes_cl.clReleaseMemObject(queue->sums);
     if (queue->buffer != NULL)
