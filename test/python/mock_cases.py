@@ -311,6 +311,8 @@ class Faults(OnMock):
         self.load_by_device()
 
     def test_ctrl_c_stops_the_device_and_wipes(self):
+        if "tsan" in os.environ.get("CLAES_TEST_PRELOAD", ""):
+            self.skipTest("ThreadSanitizer holds a handler back while its thread waits")
         holding = variable("holding", ctypes.c_bool)
 
         def let_go():
