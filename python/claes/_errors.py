@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ._sources import is_path, name_of
+
 
 class Error(Exception):
     """The base of the exceptions below. As itself: a file asks for more than claes allows."""
@@ -51,13 +53,14 @@ def blame(error: OSError, path: str | os.PathLike[str]) -> None:
 
 
 @contextmanager
-def naming(path: str | os.PathLike[str]) -> Iterator[None]:
-    """Names the file that an `Error` or an `OSError` is about."""
+def naming(source: object) -> Iterator[None]:
+    """Names the file that an `Error` is about, and a path that an `OSError` is about."""
     try:
         yield
     except Error as error:
-        error.args = (f"{os.fsdecode(path)}: {error}",)
+        error.args = (f"{name_of(source)}: {error}",)
         raise
     except OSError as error:
-        blame(error, path)
+        if is_path(source):
+            blame(error, source)
         raise

@@ -7,6 +7,7 @@ import weakref
 from . import _sealers
 from ._library import Key, Range, StrPath, Text, call, lib, secret
 from ._sealers import Sealer
+from ._sources import Source, StorageOptions, is_path, name_of
 
 # The most that one call reads into the host's memory, so that Ctrl-C does not wait long.
 STEP = 256 << 20
@@ -42,10 +43,18 @@ class Sealed:
     """It is opened with the host's sealer, and serves any GPU's too."""
 
     def __init__(
-        self, path: StrPath, key: Key | None, password: Text | None, context: Text
+        self,
+        source: Source,
+        key: Key | None,
+        password: Text | None,
+        context: Text,
+        storage_options: StorageOptions = None,
     ) -> None:
+        self.name = name_of(source)
+        if not is_path(source) or storage_options:
+            raise TypeError("a source is a path, and takes no storage_options")
         with secret(key, password, context) as given:
-            self._handle: Handle | None = Handle(_sealers.get(), path, given)
+            self._handle: Handle | None = Handle(_sealers.get(), source, given)
         self.size: int = lib.claes_sealed_size(self.handle)
 
     @property
