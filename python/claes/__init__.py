@@ -13,7 +13,9 @@ from ._keys import read_key
 from ._library import VERSION as _VERSION
 from ._load import load_file
 from ._reader import SealedFile, open
+from ._save import save_file
 from ._sealers import Counters, counters
+from ._writer import SealedWriter
 
 __version__ = _VERSION
 
@@ -25,11 +27,13 @@ __all__ = [
     "FallbackWarning",
     "FormatError",
     "SealedFile",
+    "SealedWriter",
     "WrongKeyError",
     "counters",
     "load_file",
     "open",
     "read_key",
+    "save_file",
     "seal_file",
     "unseal_file",
 ]

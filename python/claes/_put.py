@@ -8,6 +8,8 @@ from . import _cuda
 from ._fill import call_gpu
 from ._library import PutRecord, SpanRecord, call, interruptible, lib
 
+CHUNK_BYTES = 16384
+
 
 class Piece(NamedTuple):
     address: int
