@@ -72,7 +72,7 @@ class SealedWriter(io.BufferedIOBase):
         self.name = name_of(target)
         self._lock, self._owner, self._handling = threading.RLock(), os.getpid(), sys.exception()
         self._held, self._held_bytes = (ctypes.c_char * HELD_BYTES)(), 0
-        self._position, self._in_block = 0, False
+        self._position, self._in_block, self._collected = 0, False, False
         self._fault = ""  # Why the file must not be kept.
         self._output = open_output(target)
         self._sealing = Sealing(self._output, given)
@@ -148,7 +148,7 @@ class SealedWriter(io.BufferedIOBase):
                 if unwinding:
                     self._fault = self._fault or "it was closed during an exception"
                 super().close()
-            elif _in_finalizer():
+            elif self._collected or _in_finalizer():
                 self._abandon("it was never closed")
             elif unwinding:
                 self._abandon("it was closed during an exception")
@@ -163,8 +163,7 @@ class SealedWriter(io.BufferedIOBase):
 
     def _dealloc_warn(self, wrapper: object) -> None:
         """The wrappers of `io` call this when they are collected, before they flush and close."""
-        if not self._in_block:
-            self._abandon("it was never closed")
+        self._collected = True
 
     def __del__(self) -> None:
         self._abandon("it was never closed")

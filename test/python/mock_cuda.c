@@ -17,17 +17,18 @@
 enum { GPUS = 2, GRANULE = 2 << 20, MOST = 512, INVALID_DEVICE = 101 };
 
 /* The tests read and write these. */
-atomic_int mock_objects;    /* Reservations, handles, mappings, streams and pinned ranges. */
-atomic_long mock_bytes;     /* Of all handles. */
-atomic_int mock_pins;       /* Allocations of pinned memory. */
-atomic_int mock_uploads;    /* Copies from the host. */
-atomic_int mock_rectangles; /* Copies of several rows. */
-atomic_int mock_pending;    /* Commands that nobody has waited for. */
-atomic_int mock_bursts;     /* The most waits for one stream's copies between two memsets. */
-atomic_uint mock_panes;     /* A bit for each stream that has copied. */
-atomic_bool mock_holding;   /* While it is set, copies wait... */
-atomic_int mock_held;       /* ...and count themselves here. */
-uint8_t *mock_window;       /* The last mapping that was made accessible. */
+atomic_int mock_objects;     /* Reservations, handles, mappings, streams and pinned ranges. */
+atomic_long mock_bytes;      /* Of all handles. */
+atomic_int mock_pins;        /* Allocations of pinned memory. */
+atomic_int mock_uploads;     /* Copies from the host. */
+atomic_long mock_downloaded; /* Bytes that were copied from a GPU to the host. */
+atomic_int mock_rectangles;  /* Copies of several rows. */
+atomic_int mock_pending;     /* Commands that nobody has waited for. */
+atomic_int mock_bursts;      /* The most waits for one stream's copies between two memsets. */
+atomic_uint mock_panes;      /* A bit for each stream that has copied. */
+atomic_bool mock_holding;    /* While it is set, copies wait... */
+atomic_int mock_held;        /* ...and count themselves here. */
+uint8_t *mock_window;        /* The last mapping that was made accessible. */
 size_t mock_window_bytes;
 int mock_maps = 1;                /* Whether the GPUs have virtual memory management. */
 int mock_exports = 1;             /* Whether they export descriptors. */
@@ -103,8 +104,8 @@ static struct range *add(struct range table[], struct range range)
     return put(table, range);
 }
 
-/* The range of the current GPU that holds these bytes, or NULL. */
-static struct range *search(struct range table[], const uint8_t *start, size_t bytes)
+/* The range of any GPU that holds these bytes, or NULL. */
+static struct range *search_all(struct range table[], const uint8_t *start, size_t bytes)
 {
     struct range *found = NULL;
     pthread_mutex_lock(&lock);
@@ -112,9 +113,25 @@ static struct range *search(struct range table[], const uint8_t *start, size_t b
         if (each->bytes != 0 && start >= each->start && start + bytes <= each->start + each->bytes)
             found = each;
     }
-    REQUIRE(!found || &contexts[found->gpu] == stack[depth - 1]);
     pthread_mutex_unlock(&lock);
     return found;
+}
+
+/* The same for one that must be the current GPU's. */
+static struct range *search(struct range table[], const uint8_t *start, size_t bytes)
+{
+    struct range *found = search_all(table, start, bytes);
+    REQUIRE(!found || &contexts[found->gpu] == stack[depth - 1]);
+    return found;
+}
+
+/* For bytes that must lie in one range of a GPU's, or in none. */
+static bool on_host(const uint8_t *start, size_t bytes)
+{
+    if (search_all(mappings, start, bytes) || search_all(claims, start, bytes))
+        return false;
+    REQUIRE(!search_all(mappings, start, 1) && !search_all(claims, start, 1));
+    return true;
 }
 
 static bool on_gpu(const uint8_t *start, size_t bytes)
@@ -389,8 +406,12 @@ int cuMemcpyAsync(uint8_t *to, const uint8_t *from, size_t bytes, struct stream 
 {
     if (fails(__func__))
         return mock_failure;
-    REQUIRE(on_gpu(to, bytes));
-    mock_uploads += !on_gpu(from, bytes);
+    if (on_host(to, bytes)) {
+        mock_downloaded += on_host(from, bytes) ? 0 : (long)bytes;
+    } else {
+        REQUIRE(on_gpu(to, bytes));
+        mock_uploads += on_host(from, bytes);
+    }
     return enqueue(stream, (struct command){.to = to, .from = from, .bytes = bytes, .rows = 1});
 }
 
@@ -430,7 +451,7 @@ int cuStreamSynchronize(struct stream *stream)
     if (stream->bit && stream->first && stream->first->from && ++stream->bursts > mock_bursts)
         mock_bursts = stream->bursts;
     for (struct command *command; (command = stream->first); mock_pending--) {
-        for (size_t row = 0; row < command->rows; row++)
+        for (size_t row = 0; command->from && row < command->rows; row++)
             memcpy(command->to + row * command->to_pitch, command->from + row * command->from_pitch,
                    command->bytes);
         if (!command->from) {

@@ -106,3 +106,51 @@ def pytorch():
     ):
         yield
     assert not any(made.nbytes for made in pending), "the stream was not synchronized"
+
+
+@contextlib.contextmanager
+def tensors():
+    """Gives a function that copies a tensor to a mock GPU. `torch.empty` can make them too.
+
+    Copies into such a tensor wait until the stream is synchronized. The function's `made` has the
+    results of `torch.empty`.
+    """
+    import torch
+
+    real_empty, pending = torch.empty, []
+
+    def kind_for(ordinal):
+        class OnGpu(torch.Tensor):
+            device = torch.device("cuda", ordinal)
+
+            def copy_(self, source):
+                pending.append(lambda: torch.Tensor.copy_(self, source))
+                return self
+
+        return OnGpu
+
+    def place(values, ordinal):
+        storage = values.untyped_storage()
+        claim(values, storage.data_ptr(), storage.nbytes(), ordinal)
+        return values.as_subclass(kinds[ordinal])
+
+    def empty(*shape, device=None, **options):
+        if device is None or torch.device(device).type != "cuda":
+            return real_empty(*shape, device=device, **options)
+        to_gpu.made.append(place(real_empty(*shape, **options), torch.device(device).index))
+        return to_gpu.made[-1]
+
+    def to_gpu(values, ordinal=0):
+        return place(values.clone(), ordinal)
+
+    def synchronize():
+        while pending:
+            pending.pop(0)()
+
+    kinds, to_gpu.made, stream = [kind_for(0), kind_for(1)], [], mock.Mock(synchronize=synchronize)
+    with (
+        memory() as claim,
+        mock.patch.object(torch, "empty", empty),
+        mock.patch.object(torch.cuda, "current_stream", lambda _: stream),
+    ):
+        yield to_gpu
