@@ -12,8 +12,10 @@ from ._files import seal_file, unseal_file
 from ._keys import read_key
 from ._library import VERSION as _VERSION
 from ._load import load_file
+from ._load_into import load_into
 from ._reader import SealedFile, open
 from ._save import save_file
+from ._safe_open import safe_open
 from ._sealers import Counters, counters
 from ._writer import SealedWriter
 
@@ -31,8 +33,10 @@ __all__ = [
     "WrongKeyError",
     "counters",
     "load_file",
+    "load_into",
     "open",
     "read_key",
+    "safe_open",
     "save_file",
     "seal_file",
     "unseal_file",

@@ -4,7 +4,6 @@ import codecs
 import ctypes
 import json
 import math
-from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ._errors import FormatError
@@ -65,6 +64,16 @@ class Entry(NamedTuple):
     shape: list[int]
 
 
+class Header(NamedTuple):
+    entries: list[Entry]  # In the order of their data, which they cover exactly.
+    metadata_text: bytes  # From before the name `__metadata__` to after its value, or empty.
+
+    def metadata(self) -> dict[str, str] | None:
+        value = self.metadata_text.partition(b":")[2].decode().lstrip() or "null"
+        found: dict[str, str] | None = json.JSONDecoder().raw_decode(value)[0]
+        return found
+
+
 def _fault(name: str, text: str) -> FormatError:
     return FormatError(f"tensor {name[:MOST_NAME_SHOWN]!r} {text}")
 
@@ -101,7 +110,7 @@ def _entry(text: memoryview, scan: Scan) -> Entry:
     return Entry(8 + len(text) + begin, end - begin, name, dtype, shape)
 
 
-def _entries(sealed: Sealed, length: int) -> Iterator[Entry]:
+def _parse(sealed: Sealed, length: int) -> Header:
     terminated = ctypes.create_string_buffer(length + 1)
     text = memoryview(terminated).cast("B")[:length]
     sealed.read_into(8, text)
@@ -113,17 +122,20 @@ def _entries(sealed: Sealed, length: int) -> Iterator[Entry]:
         raise _fault_at(text, scan, TENSOR_FAULTS[result])
     if result != END:
         raise FormatError(HEADER_FAULTS[result])
-    scan, names = Scan(), set()
-    while lib.claes_scan_next(scan, terminated, length) == TENSOR:
+    scan, entries, metadata = Scan(), dict[str, Entry](), b""
+    while True:
+        start = scan.position
+        ended = lib.claes_scan_next(scan, terminated, length) != TENSOR
+        if scan.has_metadata and not metadata:
+            metadata = bytes(text[start : length if ended else scan.name_start])
+        if ended:
+            return Header(sorted(entries.values()), metadata)
         entry = _entry(text, scan)
-        if entry.name in names:
+        if entries.setdefault(entry.name, entry) is not entry:
             raise _fault(entry.name, "repeats another's name")
-        names.add(entry.name)
-        yield entry
 
 
-def read_header(sealed: Sealed) -> list[Entry]:
-    """Returns the entries in the order of their data, which they cover exactly."""
+def read_header(sealed: Sealed) -> Header:
     if sealed.size < 8:
         raise FormatError("the plaintext is too short to be a safetensors file")
     sealed.read_into(0, prefix := bytearray(8))
@@ -131,20 +143,11 @@ def read_header(sealed: Sealed) -> list[Entry]:
     if length > min(MOST_HEADER_BYTES, sealed.size - 8):
         raise FormatError("the plaintext does not begin with the length of a safetensors header")
     end = 8 + length
-    entries = sorted(_entries(sealed, length))
-    for entry in entries:
+    header = _parse(sealed, length)
+    for entry in header.entries:
         if entry.offset != end:
             raise _fault(entry.name, "overlaps another, or follows a gap")
         end += entry.size
     if end != sealed.size:
         raise FormatError(f"the tensors end at byte {end}, but the plaintext has {sealed.size}")
-    return entries
-
-
-def choose(entries: list[Entry], names: str | Iterable[str] | None) -> list[Entry]:
-    if names is None:
-        return entries
-    wanted = {names} if isinstance(names, str) else set(names)
-    if missing := wanted.difference(entry.name for entry in entries):
-        raise KeyError(f"the file has no tensor named {min(missing)!r}")
-    return [entry for entry in entries if entry.name in wanted]
+    return header
