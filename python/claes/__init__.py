@@ -14,8 +14,8 @@ from ._library import VERSION as _VERSION
 from ._load import load_file
 from ._load_into import load_into
 from ._reader import SealedFile, open
-from ._save import save_file
 from ._safe_open import safe_open
+from ._save import save_file
 from ._sealers import Counters, counters
 from ._writer import SealedWriter
 

@@ -211,6 +211,9 @@ class ReadAhead:
         foreseen = hit or self._habits.predict(selection.entry) == selection
         self._habits.learn(selection)
         self._clock += 1
+        if self._clock % RECENT == 0:
+            for passed in [n for n, old in self._guesses.items() if old.due + RECENT < self._clock]:
+                self._release(passed)
         self._recent.pop(name, None)
         self._recent[name] = _cost(selection)
         if len(self._recent) > RECENT:
@@ -227,9 +230,6 @@ class ReadAhead:
         )
         position = self._orders[0].positions[name]
         self._cursor = max(self._cursor if hit else 0, position + 1)
-        if not hit:
-            for passed in [n for n, old in self._guesses.items() if old.due + RECENT < self._clock]:
-                self._release(passed)
         self._groups = [group for group in self._groups if group.failed or not group.done.is_set()]
         while len(self._groups) < GROUPS and self._start_group(position, place):
             pass

@@ -53,14 +53,12 @@ def _packed(entry: Entry, axes: list[Axis], rest: list[Any]) -> Selection:
     if axes == list(map(range, entry.shape)) and all(item is ALL or item is ... for item in rest):
         return Selection.whole(entry)
     bits, last = DTYPES[entry.dtype][0], axes[-1]
-    ends = (last.start, last.start + len(last), entry.shape[-1]) if isinstance(last, range) else ()
-    if (
-        not all(isinstance(axis, range) for axis in axes)
-        or (last and last[-1] - last[0] + 1 != len(last))
-        or any(end * bits % 8 for end in ends)
-    ):
-        raise ValueError(f"{entry.name!r} is packed as {entry.dtype}: slice it at whole bytes")
-    return Selection(entry, (*axes[:-1], range(ends[0] * bits // 8, ends[1] * bits // 8)))
+    if all(isinstance(axis, range) for axis in axes):
+        start, stop = (last[0], last[-1] + 1) if last else (0, 0)
+        ends = start, stop, entry.shape[-1]
+        if stop - start == len(last) and not any(end * bits % 8 for end in ends):
+            return Selection(entry, (*axes[:-1], range(start * bits // 8, stop * bits // 8)))
+    raise ValueError(f"{entry.name!r} is packed as {entry.dtype}: slice it at whole bytes")
 
 
 def select(entry: Entry, index: Any, place: Place) -> tuple[Selection, tuple[Any, ...] | None]:

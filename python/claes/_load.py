@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -12,7 +12,7 @@ from ._place import Device, find_place
 from ._progress import Progress, reporting
 from ._sealed import Sealed
 from ._selection import Selection
-from ._sources import Source
+from ._sources import Source, StorageOptions
 from ._tensor_file import Tally, TensorFile
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def load_file(
     names: Names = None,
     password: Text | None = None,
     context: Text = b"",
-    storage_options: Mapping[str, Any] | None = None,
+    storage_options: StorageOptions = None,
     progress: Progress = None,
 ) -> dict[str, torch.Tensor]: ...
 
@@ -47,7 +47,7 @@ def load_file(
     names: Names = None,
     password: Text | None = None,
     context: Text = b"",
-    storage_options: Mapping[str, Any] | None = None,
+    storage_options: StorageOptions = None,
     progress: Progress = None,
 ) -> dict[str, numpy.typing.NDArray[Any]]: ...
 
@@ -61,7 +61,7 @@ def load_file(
     names: Names = None,
     password: Text | None = None,
     context: Text = b"",
-    storage_options: Mapping[str, Any] | None = None,
+    storage_options: StorageOptions = None,
     progress: Progress = None,
 ) -> dict[str, Any]:
     """Loads the tensors of a sealed safetensors file, or only those in `names`.

@@ -18,7 +18,7 @@ from ._progress import Progress, reporting
 from ._safetensors import DTYPES, Entry
 from ._sealed import Sealed
 from ._selection import Selection
-from ._sources import Source
+from ._sources import Source, StorageOptions
 from ._tensor_file import Tally, TensorFile
 
 MOST_NAMES_SHOWN = 5
@@ -187,7 +187,7 @@ def load_into(
     strict: bool = True,
     password: Text | None = None,
     context: Text = b"",
-    storage_options: Mapping[str, Any] | None = None,
+    storage_options: StorageOptions = None,
     progress: Progress = None,
 ) -> Unmatched:
     """Fills existing tensors or arrays, such as a `state_dict()`, from a sealed safetensors file.

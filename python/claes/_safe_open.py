@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from typing import Any, Self
 
@@ -15,7 +14,7 @@ from ._progress import Progress, reporting
 from ._safetensors import Entry
 from ._sealed import Sealed
 from ._selection import Selection
-from ._sources import Source
+from ._sources import Source, StorageOptions
 from ._tensor_file import Tally, TensorFile
 
 
@@ -112,7 +111,7 @@ class safe_open(TensorReader):
         *,
         password: Text | None = None,
         context: Text = b"",
-        storage_options: Mapping[str, Any] | None = None,
+        storage_options: StorageOptions = None,
         progress: Progress = None,
     ) -> None:
         place = find_place(framework, device)

@@ -1,18 +1,17 @@
 """An open safetensors file, which fetches selections of its tensors to any place."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ._fill import Span, fill
 from ._place import Place
+from ._progress import Report
 from ._safetensors import Entry, read_header
 from ._sealed import Sealed
 from ._selection import Selection
 
 SCRATCH_BYTES = 128 << 20
-
-Report = Callable[[int, int], object]
 
 
 class Tally:

@@ -42,7 +42,7 @@ except ImportError:
 
 
 def raw(values):
-    if isinstance(values, numpy.ndarray):
+    if isinstance(values, numpy.ndarray | numpy.generic):
         return values.tobytes()
     flat = values.cpu().clone(memory_format=torch.contiguous_format).reshape(-1)
     return ctypes.string_at(flat.data_ptr(), flat.nbytes)
@@ -94,7 +94,9 @@ class AnyPlace:
         for kind, (_, _, data) in tensors.items():
             half, part = len(data) // 12, file.get_slice(kind)
             self.assertEqual((part.get_dtype(), part.get_shape()), (kind, [6, 8]))
-            self.assertEqual(raw(part[1:3, 4:]), data[3 * half : 4 * half] + data[5 * half : 6 * half])
+            self.assertEqual(
+                raw(part[1:3, 4:]), data[3 * half : 4 * half] + data[5 * half : 6 * half]
+            )
         self.assertRaisesRegex(ValueError, "whole bytes", lambda: file.get_slice("F4")[:, 1:3])
 
     def test_random_slices(self):
@@ -150,7 +152,11 @@ class AnyPlace:
         path, data = self.layers()
         file, made, empty = self.open(path), [], _place.Place.empty
         self.enterContext(mock.patch.object(_ahead, "BUDGET_BYTES", 1_700_000))
-        spy = lambda *arguments: made.append(empty(*arguments)) or made[-1]
+
+        def spy(*arguments):
+            made.append(empty(*arguments))
+            return made[-1]
+
         self.enterContext(mock.patch.object(_place.Place, "empty", spy))
         taken = []
         for name in file.keys()[:10]:
@@ -221,7 +227,10 @@ class Numpy(AnyPlace, Case):
             finally:
                 os._exit(2)
         self.assertEqual(os.waitpid(child, 0)[1], 0)
-        waiting = lambda: names[3] not in file._ahead._guesses
+
+        def waiting():
+            return names[3] not in file._ahead._guesses
+
         with self.assertRaises(KeyboardInterrupt), ctrl_c(waiting, rescue=go.set):
             file.get_tensor(names[3])
         go.set()
@@ -279,7 +288,9 @@ class AnyTorch(AnyPlace):
         with mock.patch.object(_tensor_file, "SCRATCH_BYTES", 20000):
             with mock.patch.object(_tensor_file, "fill", wraps=_tensor_file.fill) as fill:
                 self.assertEqual(claes.load_into(targets | tied, path, KEY), ([], []))
-        self.assertLessEqual(max(sum(s.size for s in c.args[1]) for c in fill.call_args_list), 20000)
+        self.assertLessEqual(
+            max(sum(s.size for s in c.args[1]) for c in fill.call_args_list), 20000
+        )
         for name, got in targets.items():
             self.assertEqual(got.tolist(), wanted[name].tolist(), name)
         self.assertFalse(wide[:, 1::2].any())

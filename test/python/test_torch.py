@@ -117,7 +117,7 @@ class AnyDevice:
 
     @needs("transformers")
     def test_the_manual_s_recipe(self):
-        manual = (Path(__file__).parents[2] / "docs/python.md").read_text()
+        manual = (Path(__file__).parents[2] / "docs/loading.md").read_text()
         recipe = manual.partition("## transformers")[2].split("```")[1].removeprefix("python")
         recipe = recipe.replace('model.to("cuda:0")', f"model.to({self.found_on!r})")
         recipe = recipe.replace('"cuda:0"', repr(self.device))
