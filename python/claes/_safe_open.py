@@ -78,7 +78,9 @@ class TensorReader:
         return list(self._open_file().entries)
 
     def metadata(self) -> dict[str, str] | None:
-        return self._open_file().header.metadata()
+        file = self._open_file()
+        with naming(file.sealed.name):
+            return file.header.metadata(file.sealed)
 
     def get_tensor(self, name: str) -> Any:
         return self._take(name, ...)

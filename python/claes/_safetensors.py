@@ -66,10 +66,12 @@ class Entry(NamedTuple):
 
 class Header(NamedTuple):
     entries: list[Entry]  # In the order of their data, which they cover exactly.
-    metadata_text: bytes  # From before the name `__metadata__` to after its value, or empty.
+    metadata_range: range  # From before the name `__metadata__` to after its value, or empty.
 
-    def metadata(self) -> dict[str, str] | None:
-        value = self.metadata_text.partition(b":")[2].decode().lstrip() or "null"
+    def metadata(self, sealed: Sealed) -> dict[str, str] | None:
+        """It can be most of the header, so it is not kept."""
+        sealed.read_into(self.metadata_range.start, text := bytearray(len(self.metadata_range)))
+        value = text.partition(b":")[2].decode().lstrip() or "null"
         found: dict[str, str] | None = json.JSONDecoder().raw_decode(value)[0]
         return found
 
@@ -122,12 +124,12 @@ def _parse(sealed: Sealed, length: int) -> Header:
         raise _fault_at(text, scan, TENSOR_FAULTS[result])
     if result != END:
         raise FormatError(HEADER_FAULTS[result])
-    scan, entries, metadata = Scan(), dict[str, Entry](), b""
+    scan, entries, metadata = Scan(), dict[str, Entry](), range(0)
     while True:
         start = scan.position
         ended = lib.claes_scan_next(scan, terminated, length) != TENSOR
         if scan.has_metadata and not metadata:
-            metadata = bytes(text[start : length if ended else scan.name_start])
+            metadata = range(8 + start, 8 + (length if ended else scan.name_start))
         if ended:
             return Header(sorted(entries.values()), metadata)
         entry = _entry(text, scan)
