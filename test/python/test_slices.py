@@ -133,13 +133,20 @@ class AnyPlace:
         natural = sorted(data, key=lambda name: int(name.split(".")[1]))
         for names, rows in (sorted(data), 64), (list(data), 32), (natural, 32):
             file, before = self.open(path), deciphered()
-            with mock.patch.object(_tensor_file, "fill", wraps=_tensor_file.fill) as alone:
+            with (
+                mock.patch.object(_tensor_file, "fill", wraps=_tensor_file.fill) as alone,
+                mock.patch.object(_ahead, "fill", wraps=_ahead.fill) as ahead,
+            ):
                 for name in names:
                     got = raw(file.get_slice(name)[:rows])
                     self.assert_same(got, data[name][: len(data[name]) * rows // 64])
             file.close()
             self.assertLessEqual(alone.call_count, 4)
-            self.assertLessEqual(deciphered() - before, len(data) * (rows * 4112 + 2 * CHUNK))
+            calls = alone.call_args_list + ahead.call_args_list
+            asked = sum(span.size for call in calls for span in call.args[1])
+            self.assertEqual(asked, sum(map(len, data.values())) * rows // 64)
+            if self.device == "cpu":  # A GPU's batches run on across gaps as short as these.
+                self.assertLessEqual(deciphered() - before, asked + len(data) * 2 * CHUNK)
 
     def test_threads(self):
         path, data = self.layers()
