@@ -4,12 +4,13 @@ import ctypes
 import inspect
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from ctypes import byref
 from typing import Any, NamedTuple
 
 from . import _cuda, _sealers
 from ._errors import DeviceError, FallbackWarning
+from ._input import Report
 from ._library import (
     DEVICE_FAILURES,
     Failure,
@@ -20,6 +21,7 @@ from ._library import (
     interruptible,
     lib,
 )
+from ._prefetch import GAP
 from ._sealed import Sealed
 
 
@@ -37,6 +39,14 @@ def _record(buffer: int, span: Span) -> SpanRecord:
     if span.stride == span.size:
         return SpanRecord(span.offset, span.rows * span.size, buffer, 0, 1, 0)
     return SpanRecord(span.offset, span.size, buffer, 0, span.rows, span.stride)
+
+
+def _ranges(spans: list[Span]) -> Iterator[tuple[int, int]]:
+    for span in spans:
+        if span.stride - span.size <= GAP:
+            yield span.offset, (span.rows - 1) * span.stride + span.size
+        else:
+            yield from ((span.offset + row * span.stride, span.size) for row in range(span.rows))
 
 
 def _warn(text: str) -> None:
@@ -92,13 +102,17 @@ def fill(
         if progress:
             progress(total * min(done, extent) // extent, total)
 
-    try:
-        with interruptible(report if progress else None) as interrupt:
+    def work(report: Report) -> None:
+        with interruptible(report) as interrupt:
             arguments = records, count, addresses, interrupt.progress()
             if gpu:
                 call_gpu(lib.claes_fill_gpu, gpu, "decrypt", sealed.handle, *arguments)
             else:
                 call(lib.claes_fill_host, sealed.handle, *arguments)
+
+    try:
+        with sealed.expecting(_ranges(wanted)):
+            sealed.run(work, report if progress else None)
         report(extent)
     except BaseException as error:
         if not gpu:

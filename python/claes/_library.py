@@ -161,6 +161,8 @@ def _load() -> ctypes.CDLL:
         "seal_to": [c_int, p, p, p, p, p],
         "unseal_to": [c_int, p, p, p, p, p, p],
         "sealed_open_fd": [c_int, p, p, c_int, p, p],
+        "sealed_open_input": [c_int, p, p, p, p, p],
+        "input_give": [None, p, p, size],
         "sealed_close": [None, p],
         "sealed_size": [c_uint64, p],
         "sealed_read": [c_int, p, Range, p, p],

@@ -3,21 +3,26 @@
 import io
 import os
 import weakref
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO, Literal, NoReturn, Self
 
 from ._errors import naming
-from ._library import Key, StrPath, Text
-from ._sealed import Sealed
+from ._library import Key, Text
+from ._sealed import CHUNK_BYTES, Sealed
+from ._sources import Source, StorageOptions
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-CHUNK_BYTES = 16384
+    # As typeshed declares BufferedReader.
+    class _File(io.BufferedIOBase, BinaryIO):  # type: ignore[misc]
+        def __enter__(self) -> Self: ...
+else:
+    _File = io.BufferedIOBase
 
 
 class _Raw(io.RawIOBase):
-    def __init__(self, sealed: Sealed, name: str, position: int) -> None:
-        self._sealed, self._name, self._position = sealed, name, position
+    def __init__(self, sealed: Sealed, source: object, position: int) -> None:
+        self._sealed, self._source, self._position = sealed, source, position
 
     def readable(self) -> bool:
         return True
@@ -30,7 +35,7 @@ class _Raw(io.RawIOBase):
         size = len(memoryview(buffer))
         spare = (self._position + size) % CHUNK_BYTES
         size = min(size - spare if spare < size else size, self._sealed.size - self._position)
-        with memoryview(buffer)[: max(0, size)] as out, naming(self._name):
+        with memoryview(buffer)[: max(0, size)] as out, naming(self._source):
             self._sealed.read_into(self._position, out)
             self._position += len(out)
             return len(out)
@@ -46,18 +51,26 @@ class _Raw(io.RawIOBase):
 
 
 # It wraps a BufferedReader and is not one, because NumPy before 1.25 reads those by descriptor.
-class SealedFile(io.BufferedIOBase):
+class SealedFile(_File):
     """What `open` returns. `size` is the plaintext's, in bytes."""
 
     mode = "rb"
+    name = ""
 
-    def __init__(self, sealed: Sealed, name: str) -> None:
-        self._sealed, self.size, self.name = sealed, sealed.size, name
+    def __init__(self, sealed: Sealed, source: Source) -> None:
+        self._sealed, self._source, self.size, self.name = sealed, source, sealed.size, sealed.name
         self._start_at(0)
         _files.add(self)
 
     def _start_at(self, position: int) -> None:
-        self._reader = io.BufferedReader(_Raw(self._sealed, self.name, position), CHUNK_BYTES)
+        self._reader = io.BufferedReader(_Raw(self._sealed, self._source, position), CHUNK_BYTES)
+
+    def __reduce_ex__(self, protocol: object) -> NoReturn:
+        raise TypeError(
+            f"{self.name} is open, and pickling it would copy its key. Open it in the process that "
+            "reads it: for a DataLoader, keep the path in the dataset, and call claes.open at the "
+            "first __getitem__ or in worker_init_fn"
+        )
 
     def readable(self) -> bool:
         return True
@@ -109,8 +122,19 @@ os.register_at_fork(after_in_child=_start_child)
 
 
 def open(
-    path: StrPath, key: Key | None = None, *, password: Text | None = None, context: Text = b""
+    path: Source,
+    key: Key | None = None,
+    mode: Literal["rb"] = "rb",
+    *,
+    password: Text | None = None,
+    context: Text = b"",
+    storage_options: StorageOptions = None,
 ) -> SealedFile:
-    """Opens a sealed file as a seekable binary file. Each read authenticates what it returns."""
+    """Opens a sealed file as a seekable binary file. Each read authenticates what it returns.
+
+    `path` may also be a URL or a seekable binary file.
+    """
+    if mode != "rb":
+        raise ValueError(f"mode is 'rb', not {mode!r}")
     with naming(path):
-        return SealedFile(Sealed(path, key, password, context), os.fspath(path))
+        return SealedFile(Sealed(path, key, password, context, storage_options), path)

@@ -1,5 +1,6 @@
 """What a sealed file can be read from, and what errors call it."""
 
+import errno
 import os
 import re
 from collections.abc import Mapping
@@ -40,3 +41,19 @@ def name_of(source: object) -> str:
     if not isinstance(name, str | bytes | os.PathLike):
         return "the file object"
     return without_secrets(name) if is_url(name) else os.fsdecode(name)
+
+
+class Store(Protocol):
+    """A source's bytes, by their offsets. `connections` threads may read at once."""
+
+    size: int
+    connections: int
+
+    def read(self, offset: int, out: memoryview) -> None:
+        """Fills all of `out`."""
+
+    def close(self) -> None: ...
+
+
+def replaced(name: str) -> OSError:
+    return OSError(errno.ESTALE, "the file was replaced or changed while it was being read", name)
