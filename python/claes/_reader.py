@@ -3,18 +3,20 @@
 import io
 import os
 import weakref
-from typing import TYPE_CHECKING, BinaryIO, Literal, NoReturn, Self
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, NoReturn, Self, overload
 
 from ._errors import naming
 from ._library import Key, Text
 from ._sealed import CHUNK_BYTES, Sealed
 from ._sources import Source, StorageOptions
+from ._targets import Target
+from ._writer import SealedWriter, open_writer
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
     # As typeshed declares BufferedReader.
-    class _File(io.BufferedIOBase, BinaryIO):  # type: ignore[misc]
+    class _File(io.BufferedIOBase, BinaryIO):
         def __enter__(self) -> Self: ...
 else:
     _File = io.BufferedIOBase
@@ -121,6 +123,7 @@ def _start_child() -> None:
 os.register_at_fork(after_in_child=_start_child)
 
 
+@overload
 def open(
     path: Source,
     key: Key | None = None,
@@ -129,12 +132,45 @@ def open(
     password: Text | None = None,
     context: Text = b"",
     storage_options: StorageOptions = None,
-) -> SealedFile:
-    """Opens a sealed file as a seekable binary file. Each read authenticates what it returns.
+) -> SealedFile: ...
 
-    `path` may also be a URL or a seekable binary file.
+
+@overload
+def open(
+    path: Target,
+    key: Key | None,
+    mode: Literal["wb"],
+    *,
+    password: Text | None = None,
+    context: Text = b"",
+) -> SealedWriter: ...
+
+
+@overload
+def open(
+    path: Target, *, mode: Literal["wb"], password: Text, context: Text = b""
+) -> SealedWriter: ...
+
+
+def open(
+    path: Any,
+    key: Key | None = None,
+    mode: str = "rb",
+    *,
+    password: Text | None = None,
+    context: Text = b"",
+    storage_options: StorageOptions = None,
+) -> SealedFile | SealedWriter:
+    """Opens a sealed file as a binary file.
+
+    With "rb" it can seek, each read authenticates what it returns, and `path` may be a URL or a
+    seekable binary file. With "wb", `path` may be a writable binary file.
     """
-    if mode != "rb":
-        raise ValueError(f"mode is 'rb', not {mode!r}")
-    with naming(path):
-        return SealedFile(Sealed(path, key, password, context, storage_options), path)
+    if mode == "rb":
+        with naming(path):
+            return SealedFile(Sealed(path, key, password, context, storage_options), path)
+    if mode != "wb":
+        raise ValueError(f"mode is 'rb' or 'wb', not {mode!r}")
+    if storage_options:
+        raise ValueError("storage_options are for reading; to write, pass a file from fsspec")
+    return open_writer(path, key, password, context)

@@ -75,7 +75,8 @@ def nginx(folder):
     (folder / "nginx.conf").write_text(f"""
         daemon off; master_process off; pid nginx.pid; events {{}}
         http {{
-            access_log off; sendfile on; {" ".join(f"{kind}_temp_path temp;" for kind in kinds)}
+            access_log off; log_not_found off; sendfile on;
+            {" ".join(f"{kind}_temp_path temp;" for kind in kinds)}
             server {{ listen 127.0.0.1:{port}; root "{folder}"; }}
         }}""")
     with subprocess.Popen([NGINX, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as process:
@@ -103,7 +104,7 @@ def s3():
             "key": "dummy",
             "secret": "dummy",
             "endpoint_url": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
-            "client_kwargs": {"region_name": "us-east-1"},
+            "client_kwargs": {"region_name": "us-west-2"},
         }
     finally:
         server.stop()

@@ -26,10 +26,11 @@ from claes._sealed import Sealed
 from claes._sources import name_of
 
 DATA = noise(3 * MIB + 5)
+WHOLE = [(0, len(DATA), 1, 0)]
 BY_FSSPEC = {"client_kwargs": {"trust_env": False}}
 
 
-def filled(source, spans=((0, len(DATA), 1, 0),), progress=None, **options):
+def filled(source, spans=WHOLE, progress=None, **options):
     outs = [ctypes.create_string_buffer(size * rows) for _, size, rows, _ in spans]
     places = zip(spans, map(ctypes.addressof, outs), strict=True)
     with closing(Sealed(source, KEY, None, b"", options)) as sealed:
@@ -124,13 +125,19 @@ class FileObjects(SourceCase):
 
     def test_bad_sources(self):
         damaged = io.BytesIO(self.sealed[:MIB] + bytes(16) + self.sealed[MIB + 16 :])
-        self.assertRaisesRegex(claes.DamagedError, "^the file object", claes.open(damaged, KEY).read)
+        file = claes.open(damaged, KEY)
+        self.assertRaisesRegex(claes.DamagedError, "^the file object", file.read)
         self.assertRaises(claes.DamagedError, claes.open, io.BytesIO(), KEY)
         self.assertRaisesRegex(TypeError, "as text", claes.open, io.StringIO(), KEY)
         self.assertRaisesRegex(TypeError, "not int", claes.open, 5, KEY)
         self.assertRaisesRegex(OSError, "cannot seek", claes.open, io.RawIOBase(), KEY)
         self.assertRaisesRegex(ValueError, "mode", claes.open, self.path, KEY, "r")
         self.assertRaisesRegex(ValueError, "for a URL", filled, self.path, anon=True)
+
+    def test_it_reads_what_wb_wrote(self):
+        with claes.open(target := io.BytesIO(), KEY, "wb") as file:
+            file.write(DATA)
+        self.assert_same(claes.open(target, KEY).read(), DATA)
 
     def test_pickling_says_what_to_do(self):
         with claes.open(self.path, KEY) as file:
@@ -143,7 +150,7 @@ import os, tarfile, typing, claes, numpy
 with claes.open("name", b"") as file:
     one: typing.IO[bytes] = file
     other: typing.BinaryIO = file
-    torch_file: str | os.PathLike[str] | typing.IO[bytes] = file
+    for_torch_load: str | os.PathLike[str] | typing.IO[bytes] = file
     numpy.load(file), tarfile.open(fileobj=file), file.size
     claes.open(one, b""), claes.open(file, b""), claes.open(open("name", "rb"), b"")
 """)
@@ -244,15 +251,15 @@ class Http(SourceCase):
 
     def check_secrets(self, **options):
         url = self.url.replace("//", "//me:hush@") + "?signature=hush"
-        for hook in (
-            lambda request: False,
-            lambda request: request.answer(404),
-            lambda request: request.first > MIB and request.answer(403),
-            lambda request: request.answer(302, Location="/file?signature=hush"),
+        for key, hook in (
+            (KEY[::-1], lambda request: False),
+            (KEY, lambda request: request.answer(404)),
+            (KEY, lambda request: request.first > MIB and request.answer(403)),
+            (KEY, lambda request: request.answer(302, Location="/file?signature=hush")),
         ):
             self.server.hook = hook
             with self.assertRaises((OSError, claes.WrongKeyError)) as caught:
-                claes.open(url, KEY[::-1] if hook.__code__.co_names == () else KEY, **options)
+                claes.open(url, key, **options)
             text = "".join(traceback.format_exception(caught.exception))
             self.assertNotIn("hush", text)
             self.assertIn(self.url, text)
