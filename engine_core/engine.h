@@ -71,7 +71,7 @@ CLAES_CHECKED enum claes_status claes_engine_prepare(struct claes_engine *engine
                                                      struct claes_error *err);
 
 /* Waits until background work that has been asked for is over: start-up, calibration, and the
- * pinning that follows the first large update on a piece of claes.h memory. */
+ * pinning that follows an update on claes.h memory that the device could share. */
 void claes_engine_settle(struct claes_engine *engine);
 
 /* The rates that plans for `cipher` use now: measured once it is CLAES_RATED, nominal before. */

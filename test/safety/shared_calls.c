@@ -1,5 +1,6 @@
 /* Faults under `route = auto`, where the device shares a call with host lanes, or is being
  * measured. */
+#include "provider/claes.h"
 #include "test/safety/harness/builtin.h"
 #include "test/safety/harness/harness.h"
 #include "test/safety/layer/layer.h"
@@ -38,7 +39,8 @@ static void assume_rates(const struct test_claes *claes, const char *name)
     CHECK_EQUAL(prepare(claes, name, CLAES_TESTED), CLAES_OK);
     struct claes_rates rates =
         claes_nominal_rates(claes_engine_routine(engine, cipher->algorithm), 3, true);
-    rates.staged_one = rates.kernel = 2 * rates.host_one;
+    rates.staged_one = 2 * rates.host_one;
+    rates.kernel = 8 * rates.host_one;
     rates.staged_all = rates.staged_cached_all = 2 * rates.host_all;
     claes_engine_assume_rates(engine, cipher, true, &rates);
     struct claes_plan plan = claes_engine_plan(engine, cipher, true, BYTES, false);
@@ -77,6 +79,29 @@ static void in_an_update(void)
     run_trial("AES-128-ECB", (struct layer_fault){LAYER_FAIL_LATE, LAYER_WRITE, 4});
     run_trial("AES-128-ECB", (struct layer_fault){LAYER_DROP, LAYER_LAUNCH, 4});
     run_trial("AES-128-GCM", (struct layer_fault){LAYER_CORRUPT, LAYER_READ, 7});
+}
+
+/* Memory is pinned only for a plan that would use the pin, so the rates must not be left to chance.
+ */
+static void auto_does_without_a_pin(void)
+{
+    struct test_claes claes = load();
+    struct test_stream stream = open_stream(&claes, "AES-128-CTR");
+    uint8_t *memory = claes_alloc(claes.provider, BYTES);
+
+    assume_rates(&claes, "AES-128-CTR");
+    CHECK(claes_engine_plan(engine_of(&claes), claes_cipher_named("AES-128-CTR"), true, BYTES, true)
+              .device_lanes > 0);
+    test_stream_feed(&stream, BYTES, true); /* It makes the slots, which have pins too. */
+    layer_arm((struct layer_fault){LAYER_REFUSE, LAYER_PIN, 1});
+    for (double start = seconds_now(); !layer_is_pinned(memory); check_patience(start))
+        CHECK(try_update(&stream, memory, memory, BYTES));
+    CHECK(layer_fired() && test_counters(&claes).device_bytes > 0);
+    CHECK_EQUAL(test_counters(&claes).device_errors, 0);
+    CHECK_EQUAL(logged_lines(), 0);
+    test_stream_close(&stream);
+    claes_free(memory);
+    test_unload(&claes);
 }
 
 /* The call stays blocked until the update, the wipe and the unload are all over. */
@@ -125,6 +150,7 @@ static void in_calibration(void)
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
+        {"auto-does-without-a-pin", auto_does_without_a_pin},
         {"in-an-update", in_an_update},
         {"blocked-in-an-update", blocked_in_an_update},
         {"in-calibration", in_calibration},

@@ -193,24 +193,6 @@ static void call_fails_without_a_slot(void)
     unload_unharmed(&claes);
 }
 
-static void auto_does_without_a_pin(void)
-{
-    struct test_claes claes = load_auto_reading_ahead("");
-    provoke_device_work(&claes);
-    struct job job = job_new(&claes, PINNED_CTR_IN_PLACE);
-
-    layer_arm((struct layer_fault){LAYER_REFUSE, LAYER_PIN, 1});
-    for (double start = seconds_now(); !layer_is_pinned(job.in); wait_a_little()) {
-        CHECK(job_try(&job));
-        CHECK_EQUAL(test_counters(&claes).device_errors, 0);
-        check_patience(start);
-    }
-    CHECK(layer_fired());
-    job_free(&job);
-    provoke_device_work(&claes);
-    unload_unharmed(&claes);
-}
-
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
@@ -221,7 +203,6 @@ int main(int argc, char **argv)
         {"pin-is-tried-again", pin_is_tried_again},
         {"host-works-without-a-slot", host_works_without_a_slot},
         {"call-fails-without-a-slot", call_fails_without_a_slot},
-        {"auto-does-without-a-pin", auto_does_without_a_pin},
     };
     test_device();
     return run_cases(argc, argv, cases, COUNT(cases));
