@@ -2,62 +2,129 @@
 
 import ctypes
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 
-from . import _sealers
-from ._errors import blame, naming
-from ._library import TARGET_RENAME, Key, StrPath, Text, call, interruptible, lib, secret
+from ._errors import naming
+from ._input import Input
+from ._library import Key, StrPath, Text, interruptible, lib, secret
+from ._prefetch import BLOCK
+from ._progress import Progress, Report, reporting
+from ._put import CHUNK_BYTES, Piece, put
+from ._sealed import TAG_BYTES, Sealed
+from ._sources import Source, StorageOptions, is_path, is_url, name_of
+from ._targets import Output, Sealing, Target, open_output
+
+STEP = 16 << 20
+
+
+def _text_bytes(sealed_bytes: int, given: object) -> int:
+    body: int = sealed_bytes - lib.claes_size_when_sealed(given, 0)
+    return max(0, body - body // (CHUNK_BYTES + TAG_BYTES) * TAG_BYTES)
+
+
+def _of_total(report: Report | None, total: int) -> Callable[[int], object] | None:
+    return (lambda done: report(done, total if done <= total else 0)) if report else None
 
 
 @contextmanager
-def _ends(source: StrPath, target: StrPath) -> Iterator[tuple[ctypes.c_void_p, object]]:
-    """Gives a `claes_target`, which is committed if the block succeeds, and a `claes_progress`."""
-    path, handle = os.fsencode(target), ctypes.c_void_p()
-    if b"\0" in path:
-        raise ValueError("embedded null byte")
-    with open(os.fspath(source), "rb", buffering=0) as file, naming(source):
-        try:
-            while not handle:  # While a FIFO has no reader, signals' handlers run between tries.
-                with suppress(InterruptedError):
-                    arguments = path, file.fileno(), TARGET_RENAME, ctypes.byref(handle)
-                    call(lib.claes_target_open, *arguments)
-            with interruptible() as interrupt:
-                yield handle, interrupt.progress()
-            call(lib.claes_target_commit, handle)
-        except OSError as error:
-            if not handle or lib.claes_target_facts(handle).failed:
-                blame(error, target)
-            raise
-        finally:
-            lib.claes_target_close(handle)
+def _committing(output: Output) -> Iterator[Output]:
+    with output:
+        yield output
+        output.commit()
+
+
+def _convert_path(
+    source: StrPath, target: Target, given: object, report: Report | None, sealing: bool
+) -> None:
+    with open(os.fspath(source), "rb", buffering=0) as file:
+        status = os.fstat(file.fileno())
+        size = status.st_size if stat.S_ISREG(status.st_mode) else 0
+        total = size if sealing else _text_bytes(size, given)
+        with _committing(open_output(target, file.fileno(), sealed=sealing)) as output:
+            with interruptible(_of_total(report, total)) as interrupt, naming(source):
+                (output.seal if sealing else output.unseal)(given, interrupt)
+            if report:
+                report(interrupt.bytes, interrupt.bytes)
+
+
+def _seal_input(source: Input, target: Target, given: object, report: Report | None) -> None:
+    with (
+        _committing(open_output(target)) as output,
+        closing(Sealing(output, given)) as sealing,
+        source.blocks.expecting([(0, source.size)]),
+    ):
+        for start in range(0, source.size, BLOCK):
+            size = min(BLOCK, source.size - start)
+            block = source.relay.wait(source.blocks.block_at(start, size))
+            piece = Piece(block.address + start - block.start, size)
+            put(sealing, [piece], size < BLOCK, None, _of_total(report, source.size))
+        sealing.finish()
+        if report:
+            report(source.size, source.size)
+
+
+def _unseal_open(sealed: Sealed, target: Target, report: Report | None) -> None:
+    room = (ctypes.c_char * min(STEP, sealed.size))()
+    try:
+        with _committing(open_output(target, sealed=False)) as output:
+            for start in range(0, sealed.size, STEP):
+                if report:
+                    report(start, sealed.size)
+                text = memoryview(room).cast("B")[: sealed.size - start]
+                sealed.read_into(start, text)
+                output.write(text)
+            output.finish(sealed.size)
+            if report:
+                report(sealed.size, sealed.size)
+    finally:
+        ctypes.memset(room, 0, len(room))
+
+
+def _check_options(source: Source, storage_options: StorageOptions) -> None:
+    if storage_options and not is_url(source):
+        raise ValueError(f"storage_options are for a URL, which {name_of(source)} is not")
 
 
 def seal_file(
-    source: StrPath,
-    target: StrPath,
+    source: Source,
+    target: Target,
     key: Key | None = None,
     *,
     password: Text | None = None,
     context: Text = b"",
+    storage_options: StorageOptions = None,
+    progress: Progress = None,
 ) -> None:
-    """Seals a file under a key or a password. A failure leaves the target as it was."""
-    sealer = _sealers.get()
-    with secret(key, password, context) as given, _ends(source, target) as (to, progress):
-        if os.isatty(lib.claes_target_facts(to).fd):
-            raise ValueError(f"{os.fsdecode(target)} is a terminal, and a sealed file is not text")
-        call(lib.claes_seal_to, sealer.handle, given, to, progress)
+    """Seals a file under a key or a password. A failure leaves a path's old file as it was."""
+    _check_options(source, storage_options)
+    with secret(key, password, context) as given, reporting(progress, name_of(source)) as report:
+        if is_path(source):
+            _convert_path(source, target, given, report, sealing=True)
+        else:
+            _seal_input(Input(source, storage_options), target, given, report)
 
 
 def unseal_file(
-    source: StrPath,
-    target: StrPath,
+    source: Source,
+    target: Target,
     key: Key | None = None,
     *,
     password: Text | None = None,
     context: Text = b"",
+    storage_options: StorageOptions = None,
+    progress: Progress = None,
 ) -> None:
-    """Unseals a file. A failure leaves the target as it was."""
-    sealer = _sealers.get()
-    with secret(key, password, context) as given, _ends(source, target) as (to, progress):
-        call(lib.claes_unseal_to, sealer.handle, given, None, to, progress)
+    """Unseals a file. A failure leaves a path's old file as it was."""
+    _check_options(source, storage_options)
+    with reporting(progress, name_of(source)) as report:
+        if is_path(source):
+            with secret(key, password, context) as given:
+                _convert_path(source, target, given, report, sealing=False)
+        else:
+            with (
+                naming(source),
+                closing(Sealed(source, key, password, context, storage_options)) as sealed,
+            ):
+                _unseal_open(sealed, target, report)

@@ -94,8 +94,10 @@ class PathOutput:
         call(lib.claes_target_commit, self.handle)
 
     def explain(self, error: BaseException | None) -> None:
-        if isinstance(error, OSError) and lib.claes_target_facts(self.handle).failed:
-            blame(error, self._path)
+        """Names the path in an error that is the target's, whatever it was first blamed on."""
+        failed = lib.claes_target_facts(self.handle).failed
+        if failed and isinstance(error, OSError) and error.errno is not None:
+            error.filename = os.fspath(self._path)
 
     def close(self) -> None:
         """A forked child leaves its parent's file alone."""
