@@ -57,7 +57,13 @@ def _warn(text: str) -> None:
     warnings.warn(text, FallbackWarning, level)
 
 
-def call_gpu(function: Any, gpu: _cuda.Gpu, verb: str, *arguments: object) -> None:
+def call_gpu(
+    function: Any,
+    gpu: _cuda.Gpu,
+    verb: str,
+    *arguments: object,
+    warn: Callable[[str], None] = _warn,
+) -> None:
     """Calls a function that ends with a GPU, its sealer, an outcome and an error."""
     sealer, outcome, failure = _sealers.get(gpu.uuid), GpuOutcome(), Failure()
     try:
@@ -72,7 +78,7 @@ def call_gpu(function: Any, gpu: _cuda.Gpu, verb: str, *arguments: object) -> No
         raise failure.exception()
     if outcome.refusal and not sealer.has_warned:
         stand_in = "decrypts and uploads" if verb == "decrypt" else "downloads and encrypts"
-        _warn(f"{refusal}; the host {stand_in}")
+        warn(f"{refusal}; the host {stand_in}")
         sealer.has_warned = True
 
 
@@ -102,17 +108,23 @@ def fill(
         if progress:
             progress(total * min(done, extent) // extent, total)
 
+    # The work may run on another thread, where a warning would not find the caller.
+    refusals: list[str] = []
+    keep = refusals.append
+
     def work(report: Report) -> None:
         with interruptible(report) as interrupt:
             arguments = records, count, addresses, interrupt.progress()
             if gpu:
-                call_gpu(lib.claes_fill_gpu, gpu, "decrypt", sealed.handle, *arguments)
+                call_gpu(lib.claes_fill_gpu, gpu, "decrypt", sealed.handle, *arguments, warn=keep)
             else:
                 call(lib.claes_fill_host, sealed.handle, *arguments)
 
     try:
         with sealed.expecting(_ranges(wanted)):
             sealed.run(work, report if progress else None)
+        for text in refusals:
+            _warn(text)
         report(extent)
     except BaseException as error:
         if not gpu:

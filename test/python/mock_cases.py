@@ -261,6 +261,12 @@ class Faults(OnMock):
     def test_a_gpu_that_opencl_lacks(self):
         self.load_by_host("not among", 1)
 
+    def test_a_file_object_as_the_source(self):
+        self.sealed = Sealed(self.enterContext(open(self.path, "rb")), KEY, None, b"")
+        self.load_by_device()
+        with settings(log="off", route="device"):
+            self.test_opencl_cannot_import()
+
     def test_opencl_cannot_import(self):
         mock_gpu.disguise(ignores_descriptors=True)
         self.addCleanup(mock_gpu.disguise)
