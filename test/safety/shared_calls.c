@@ -39,8 +39,7 @@ static void assume_rates(const struct test_claes *claes, const char *name)
     CHECK_EQUAL(prepare(claes, name, CLAES_TESTED), CLAES_OK);
     struct claes_rates rates =
         claes_nominal_rates(claes_engine_routine(engine, cipher->algorithm), 3, true);
-    rates.staged_one = 2 * rates.host_one;
-    rates.kernel = 8 * rates.host_one;
+    rates.staged_one = rates.kernel = 2 * rates.host_one;
     rates.staged_all = rates.staged_cached_all = 2 * rates.host_all;
     claes_engine_assume_rates(engine, cipher, true, &rates);
     struct claes_plan plan = claes_engine_plan(engine, cipher, true, BYTES, false);
@@ -87,15 +86,20 @@ static void auto_does_without_a_pin(void)
 {
     struct test_claes claes = load();
     struct test_stream stream = open_stream(&claes, "AES-128-CTR");
+    const struct claes_cipher *cipher = claes_cipher_named("AES-128-CTR");
     uint8_t *memory = claes_alloc(claes.provider, BYTES);
 
     assume_rates(&claes, "AES-128-CTR");
-    CHECK(claes_engine_plan(engine_of(&claes), claes_cipher_named("AES-128-CTR"), true, BYTES, true)
-              .device_lanes > 0);
     test_stream_feed(&stream, BYTES, true); /* It makes the slots, which have pins too. */
+    struct claes_rates rates = claes_engine_rates(engine_of(&claes), cipher, true);
+    rates.kernel = 100 * rates.host_all;
+    claes_engine_assume_rates(engine_of(&claes), cipher, true, &rates);
+    CHECK(claes_engine_plan(engine_of(&claes), cipher, true, BYTES, true).device_lanes > 0);
     layer_arm((struct layer_fault){LAYER_REFUSE, LAYER_PIN, 1});
-    for (double start = seconds_now(); !layer_is_pinned(memory); check_patience(start))
+    for (double start = seconds_now(); !layer_is_pinned(memory); check_patience(start)) {
         CHECK(try_update(&stream, memory, memory, BYTES));
+        skip_time(0.5);
+    }
     CHECK(layer_fired() && test_counters(&claes).device_bytes > 0);
     CHECK_EQUAL(test_counters(&claes).device_errors, 0);
     CHECK_EQUAL(logged_lines(), 0);
