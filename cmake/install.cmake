@@ -36,7 +36,7 @@ install(TARGETS claes_module LIBRARY DESTINATION "/\${claes_module_dir_from_root
 install(TARGETS claes_command RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})
 install(TARGETS claes_library LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(FILES provider/claes.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(FILES seal/seal.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/claes)
+install(FILES seal/seal.h seal/folder.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/claes)
 include("${CMAKE_CURRENT_LIST_DIR}/man_pages.cmake")
 install(FILES CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)

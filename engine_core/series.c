@@ -1,48 +1,28 @@
 #include "engine_core/series.h"
 
 #include "engine_core/base/cancel.h"
-#include "engine_core/modes/counter.h"
+#include "engine_core/base/util.h"
+#include "engine_core/schedule/scheduler.h"
 #include "engine_core/series/device_lanes.h"
 #include "engine_core/series/host_lanes.h"
 
-#include <string.h>
-
 _Static_assert(CLAES_AUTO_BATCH / CLAES_CHUNK_BYTES >= CLAES_LARGEST_BATCH, "a batch fits a slot");
 
-struct expanded {
-    struct claes_key key;
-    struct claes_hash_key hash_key;
-};
-
-static struct claes_request request_under(struct claes_engine *engine,
-                                          const struct claes_chunk_key *key,
-                                          const struct claes_mode *mode, struct expanded *room)
+void claes_engine_run_lanes(struct claes_engine *engine, size_t most,
+                            void (*run)(void *argument, unsigned lane), void *argument)
 {
-    if (key == NULL)
-        return (struct claes_request){.mode = NULL};
-    const struct claes_algorithm *algorithm = claes_chunks_algorithm(key->key_bytes);
-    const struct claes_routine *routine = claes_engine_routine(engine, algorithm);
-    routine->expand(&room->key, key->key, algorithm->key_bytes, false);
-    routine->gcm->expand(&room->hash_key, &room->key);
-    return (struct claes_request){
-        .algorithm = algorithm,
-        .routine = routine,
-        .mode = mode,
-        .key = &room->key,
-        .hash_key = &room->hash_key,
-        .counter = claes_counter_from(key->nonce, CLAES_NONCE_BYTES, CLAES_MAX_BLOCK)};
+    struct claes_pool *pool = claes_engine_scheduler(engine)->pool;
+    claes_pool_run(pool, most > 1 ? (unsigned)claes_min(most, claes_pool_share(pool)) : 1, run,
+                   argument);
 }
 
 enum claes_status claes_engine_run_series(struct claes_engine *engine, struct claes_series *series,
                                           struct claes_error *err)
 {
     static const struct claes_span all = {.bytes = UINT64_MAX, .rows = 1};
-    struct expanded keys[2];
     struct claes_batches batches = {
         .series = series,
         .scheduler = claes_engine_scheduler(engine),
-        .opening = request_under(engine, series->from, &claes_chunks_decrypt, &keys[0]),
-        .sealing = request_under(engine, series->to, &claes_chunks_encrypt, &keys[1]),
         .spans = series->spans.first != NULL ? series->spans : (struct claes_spans){&all, &all + 1},
         .wanted = series->to == NULL && series->spans.first != NULL
                       ? series->spans
@@ -74,7 +54,5 @@ enum claes_status claes_engine_run_series(struct claes_engine *engine, struct cl
     claes_cancel_resume(cancel_state);
 
     *err = batches.error;
-    explicit_bzero(&batches, sizeof batches);
-    explicit_bzero(keys, sizeof keys);
     return err->status;
 }

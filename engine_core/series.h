@@ -13,4 +13,9 @@ CLAES_CHECKED enum claes_status claes_engine_run_series(struct claes_engine *eng
                                                         struct claes_series *series,
                                                         struct claes_error *err);
 
+/* Runs lane 0 here, and up to `most` in all if threads are free, so lanes must pull their work from
+ * a common source. It returns when none is running. */
+void claes_engine_run_lanes(struct claes_engine *engine, size_t most,
+                            void (*run)(void *argument, unsigned lane), void *argument);
+
 #endif

@@ -1,6 +1,5 @@
-add_library(claes_seal STATIC access.c descriptor.c error.c header.c key_file.c file.c
-                              oddities.c opencl.c password_header.c reader.c replacement.c
-                              spans.c sealer.c sealing.c stamp.c target.c whole.c writer.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c folder/*.c)
+add_library(claes_seal STATIC ${sources})
 target_link_libraries(claes_seal PUBLIC claes_core)
 
 # nodelete: threads, exit handlers and fork handlers outlive a sealer. The version script keeps out

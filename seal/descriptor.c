@@ -137,3 +137,13 @@ struct claes_descriptor_path claes_descriptor_path(int fd)
     snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
     return path;
 }
+
+/* A file without a name can get one only through /proc. */
+int claes_open_unnamed(const char *folder, mode_t mode)
+{
+    int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
+    if (fd < 0 || access(claes_descriptor_path(fd).text, F_OK) == 0)
+        return fd;
+    close(fd);
+    return -1;
+}

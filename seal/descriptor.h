@@ -32,4 +32,7 @@ struct claes_descriptor_path {
 
 struct claes_descriptor_path claes_descriptor_path(int fd);
 
+/* A new file in `folder` that can be linked by that path, or -1. */
+int claes_open_unnamed(const char *folder, mode_t mode);
+
 #endif

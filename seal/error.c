@@ -23,6 +23,19 @@ void claes_add(struct claes_seal_error *error, const char *format, ...)
     va_end(args);
 }
 
+void claes_blame(struct claes_seal_error *error, const char *format, ...)
+{
+    if (error == NULL)
+        return;
+    struct claes_seal_error before = *error;
+    error->text[0] = '\0';
+    va_list args;
+    va_start(args, format);
+    append(error, format, args);
+    va_end(args);
+    claes_add(error, ": %s", before.text);
+}
+
 enum claes_seal_status claes_refuse_at(struct claes_seal_error *error,
                                        enum claes_seal_status status, uint64_t offset,
                                        const char *format, ...)

@@ -22,6 +22,10 @@ claes_refuse_for(struct claes_seal_error *error, int system_error, const char *f
 __attribute__((format(printf, 2, 3))) void claes_add(struct claes_seal_error *error,
                                                      const char *format, ...);
 
+/* Only puts "WHAT: " before the text. */
+__attribute__((format(printf, 2, 3))) void claes_blame(struct claes_seal_error *error,
+                                                       const char *format, ...);
+
 /* "cannot VERB OBJECT: " and the text of an errno value. */
 CLAES_CHECKED enum claes_seal_status claes_cannot(struct claes_seal_error *error, const char *verb,
                                                   const char *object, int system_error);

@@ -29,7 +29,9 @@ static enum claes_seal_status explain(size_t header_bytes, const struct claes_se
                                       struct claes_writer *writer, const struct claes_error *err,
                                       struct claes_seal_error *error)
 {
-    uint64_t offset = header_bytes + series->bad_chunk * CLAES_SEALED_CHUNK_BYTES;
+    uint64_t chunk =
+        series->part_chunks != 0 ? series->bad_chunk % series->part_chunks : series->bad_chunk;
+    uint64_t offset = header_bytes + chunk * CLAES_SEALED_CHUNK_BYTES;
     if (series->hung)
         return claes_refuse(error, CLAES_SEAL_HUNG, "%s",
                             err->status == CLAES_E_DEVICE ? err->text : "the device has hung");
@@ -71,20 +73,12 @@ enum claes_seal_status claes_chunks_run(struct claes_sealer *sealer, struct clae
                : explain(header_bytes, series, writer, &err, error);
 }
 
-static int discard(void *object, size_t buffer, uint64_t place, const struct iovec *parts,
-                   size_t count)
-{
-    (void)object, (void)buffer, (void)place, (void)parts, (void)count;
-    return 0;
-}
-
 enum claes_seal_status claes_file_process(struct claes_file *file, struct claes_series *series,
                                           struct claes_writer *writer,
                                           struct claes_seal_error *error)
 {
     struct claes_writer nowhere;
-    claes_writer_open_function(
-        &nowhere, &(struct claes_seal_output){.write = discard, .any_order = true}, NULL);
+    claes_writer_open_nowhere(&nowhere, NULL);
     series->source = claes_reader_source(&file->reader);
     return claes_chunks_run(file->sealer, series, file->header_bytes,
                             writer != NULL ? writer : &nowhere, error);

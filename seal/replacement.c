@@ -12,16 +12,6 @@
 
 enum { COPY_BYTES = 1 << 30 }; /* For one call: a 32-bit ssize_t holds it. */
 
-/* A file without a name can get one only through /proc. */
-static int open_unnamed(const char *folder, mode_t mode)
-{
-    int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
-    if (fd < 0 || access(claes_descriptor_path(fd).text, F_OK) == 0)
-        return fd;
-    close(fd);
-    return -1;
-}
-
 int claes_replacement_open(struct claes_replacement *file, const char *folder, const char *name,
                            mode_t mode)
 {
@@ -33,7 +23,7 @@ int claes_replacement_open(struct claes_replacement *file, const char *folder, c
     if (snprintf(file->name, sizeof file->name, "%s", name) >= (int)sizeof file->name)
         return ENAMETOOLONG;
     snprintf(file->hidden_name, sizeof file->hidden_name, ".claes-%016" PRIx64, unique);
-    file->fd = open_unnamed(folder, mode);
+    file->fd = claes_open_unnamed(folder, mode);
     if (file->fd < 0) {
         file->fd =
             openat(file->folder, file->hidden_name, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);

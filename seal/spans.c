@@ -1,31 +1,51 @@
 #include "seal/spans.h"
 
-#include "seal/file.h"
+#include "seal/open_file.h"
 
 #include <errno.h>
 #include <openssl/crypto.h>
 #include <string.h>
 
-struct claes_sealed {
+struct single {
+    struct claes_sealed sealed; /* First, as its functions get that. */
     struct claes_file file;
 };
 
-static enum claes_seal_status open_file(struct claes_sealer *sealer,
-                                        const struct claes_secret *secret,
-                                        struct claes_reader reader, struct claes_sealed **sealed,
-                                        struct claes_seal_error *error)
+static enum claes_seal_status run_single(struct claes_sealed *sealed, struct claes_sealer *sealer,
+                                         struct claes_series *series, struct claes_writer *writer,
+                                         struct claes_seal_error *error)
 {
-    struct claes_sealed *made = OPENSSL_malloc(sizeof *made);
+    struct claes_file *file = &((struct single *)sealed)->file;
+    series->from = &file->key;
+    series->source = claes_reader_source(&file->reader);
+    return claes_chunks_run(sealer, series, file->header_bytes, writer, error);
+}
+
+static void free_single(struct claes_sealed *sealed)
+{
+    claes_file_clear(&((struct single *)sealed)->file);
+    OPENSSL_free(sealed);
+}
+
+enum claes_seal_status claes_sealed_open_reader(struct claes_sealer *sealer,
+                                                const struct claes_secret *secret,
+                                                struct claes_reader reader,
+                                                struct claes_sealed **sealed,
+                                                struct claes_seal_error *error)
+{
+    struct single *made = OPENSSL_malloc(sizeof *made);
     if (made == NULL)
         return claes_cannot(error, "open", "the input", ENOMEM);
     made->file = (struct claes_file){.sealer = sealer, .reader = reader};
     enum claes_seal_status status = claes_file_open(&made->file, secret, error);
     if (status == CLAES_SEAL_OK)
         status = claes_file_check_end(&made->file, error);
+    made->sealed = (struct claes_sealed){sealer, claes_file_claimed_size(&made->file), run_single,
+                                         free_single};
     if (status == CLAES_SEAL_OK)
-        *sealed = made;
+        *sealed = &made->sealed;
     else
-        claes_sealed_close(made);
+        free_single(&made->sealed);
     return status;
 }
 
@@ -41,7 +61,7 @@ enum claes_seal_status claes_sealed_open_fd(struct claes_sealer *sealer,
         return claes_cannot(error, "read", "the input", failure);
     if (reader.bytes == CLAES_UNKNOWN_BYTES)
         return claes_cannot(error, "seek in", "the input", ESPIPE);
-    return open_file(sealer, secret, reader, file, error);
+    return claes_sealed_open_reader(sealer, secret, reader, file, error);
 }
 
 enum claes_seal_status claes_sealed_open_memory(struct claes_sealer *sealer,
@@ -52,7 +72,8 @@ enum claes_seal_status claes_sealed_open_memory(struct claes_sealer *sealer,
     *file = NULL;
     if (in == NULL && in_bytes != 0)
         return claes_refuse(error, CLAES_SEAL_INVALID, "the input is NULL");
-    return open_file(sealer, secret, claes_reader_of_memory(in, in_bytes), file, error);
+    return claes_sealed_open_reader(sealer, secret, claes_reader_of_memory(in, in_bytes), file,
+                                    error);
 }
 
 enum claes_seal_status claes_sealed_open_input(struct claes_sealer *sealer,
@@ -64,25 +85,24 @@ enum claes_seal_status claes_sealed_open_input(struct claes_sealer *sealer,
     *file = NULL;
     enum claes_seal_status status = claes_input_check(in, error);
     return status == CLAES_SEAL_OK
-               ? open_file(sealer, secret, claes_reader_of_input(in), file, error)
+               ? claes_sealed_open_reader(sealer, secret, claes_reader_of_input(in), file, error)
                : status;
 }
 
 void claes_sealed_close(struct claes_sealed *file)
 {
     if (file != NULL)
-        claes_file_clear(&file->file);
-    OPENSSL_free(file);
+        file->free(file);
 }
 
 uint64_t claes_sealed_size(const struct claes_sealed *file)
 {
-    return claes_file_claimed_size(&file->file);
+    return file->size;
 }
 
 struct claes_sealer *claes_sealed_sealer(const struct claes_sealed *sealed)
 {
-    return sealed->file.sealer;
+    return sealed->sealer;
 }
 
 bool claes_sealer_host_only(const struct claes_sealer *sealer)
@@ -152,8 +172,7 @@ enum claes_seal_status claes_spans_unseal(struct claes_sealed *sealed, struct cl
                                           const struct claes_delivery *delivery,
                                           struct claes_seal_error *error)
 {
-    struct claes_file *file = &sealed->file;
-    struct claes_sealer *sealer = delivery->sealer != NULL ? delivery->sealer : file->sealer;
+    struct claes_sealer *sealer = delivery->sealer != NULL ? delivery->sealer : sealed->sealer;
     if (sealer->host_only && delivery->out.write == NULL)
         return claes_refuse(error, CLAES_SEAL_HOST_ONLY,
                             "CLAES_ROUTE=host or CLAES_DEVICE=none rules the device out");
@@ -162,17 +181,14 @@ enum claes_seal_status claes_spans_unseal(struct claes_sealed *sealed, struct cl
         if (claes_range_check(range, claes_sealed_size(sealed), error) != CLAES_SEAL_OK)
             return CLAES_SEAL_RANGE;
     }
-    struct claes_series series = {.from = &file->key,
-                                  .source = claes_reader_source(&file->reader),
-                                  .device = sealer->host_only ? NULL : delivery->device,
+    struct claes_series series = {.device = sealer->host_only ? NULL : delivery->device,
                                   .lender = delivery->lender,
                                   .spans = spans};
     struct claes_writer writer;
     claes_writer_open_function(&writer, &delivery->out, delivery->progress);
-    enum claes_seal_status status =
-        spans.first == spans.end
-            ? CLAES_SEAL_OK
-            : claes_chunks_run(sealer, &series, file->header_bytes, &writer, error);
+    enum claes_seal_status status = spans.first == spans.end
+                                        ? CLAES_SEAL_OK
+                                        : sealed->run(sealed, sealer, &series, &writer, error);
     claes_writer_close(&writer);
     return status;
 }

@@ -49,7 +49,8 @@ enum claes_seal_status claes_output_check(const struct claes_seal_output *out,
 void claes_writer_open_function(struct claes_writer *writer, const struct claes_seal_output *out,
                                 const struct claes_seal_progress *progress)
 {
-    *writer = (struct claes_writer){.out = *out, .descriptor = {.fd = -1, .pulse = &writer->pulse}};
+    *writer = (struct claes_writer){
+        .out = *out, .name = "the output", .descriptor = {.fd = -1, .pulse = &writer->pulse}};
     claes_pulse_start(&writer->pulse, progress != NULL ? progress->progress : out->progress,
                       progress != NULL ? progress->object : out->object);
 }
@@ -67,6 +68,29 @@ enum claes_seal_status claes_writer_open(struct claes_writer *writer,
     writer->descriptor.fd = out->fd;
     writer->descriptor.type = status.st_mode & S_IFMT;
     return CLAES_SEAL_OK;
+}
+
+void claes_writer_open_file(struct claes_writer *writer, int fd, const char *name,
+                            const struct claes_seal_progress *progress)
+{
+    claes_writer_open_function(writer, &(struct claes_seal_output){.fd = -1}, progress);
+    writer->name = name;
+    writer->descriptor.fd = fd;
+    writer->descriptor.write_back = true;
+}
+
+static int discard(void *object, size_t buffer, uint64_t place, const struct iovec *parts,
+                   size_t count)
+{
+    (void)object, (void)buffer, (void)place, (void)parts, (void)count;
+    return 0;
+}
+
+void claes_writer_open_nowhere(struct claes_writer *writer,
+                               const struct claes_seal_progress *progress)
+{
+    claes_writer_open_function(
+        writer, &(struct claes_seal_output){.write = discard, .any_order = true}, progress);
 }
 
 void claes_writer_open_target(struct claes_writer *writer, struct claes_target *target,
@@ -113,7 +137,7 @@ enum claes_seal_status claes_writer_failed(struct claes_writer *writer, int fail
     if (writer->pulse.stopped)
         return claes_cancelled(error);
     return writer->target != NULL ? claes_target_unwritable(writer->target, failure, error)
-                                  : claes_cannot(error, "write", "the output", failure);
+                                  : claes_cannot(error, "write", writer->name, failure);
 }
 
 void claes_writer_close(struct claes_writer *writer)

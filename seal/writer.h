@@ -11,6 +11,7 @@ struct claes_seal_output claes_output_to_memory(void *const buffers[]);
 struct claes_writer {
     struct claes_seal_output out;
     struct claes_target *target;        /* Or NULL. */
+    const char *name;                   /* For messages, where there is no target. */
     struct claes_descriptor descriptor; /* Unless `out.write` is set. */
     struct claes_pulse pulse;
     uint64_t header_bytes; /* Added to each place. */
@@ -26,6 +27,10 @@ CLAES_CHECKED enum claes_seal_status claes_writer_open(struct claes_writer *writ
                                                        struct claes_seal_error *error);
 void claes_writer_open_function(struct claes_writer *writer, const struct claes_seal_output *out,
                                 const struct claes_seal_progress *progress);
+void claes_writer_open_file(struct claes_writer *writer, int fd, const char *name,
+                            const struct claes_seal_progress *progress);
+void claes_writer_open_nowhere(struct claes_writer *writer,
+                               const struct claes_seal_progress *progress);
 void claes_writer_open_target(struct claes_writer *writer, struct claes_target *target,
                               const struct claes_seal_progress *progress);
 

@@ -1,6 +1,8 @@
 #include "engine_core/series/batches.h"
 
 #include "engine_core/base/util.h"
+#include "engine_core/modes/counter.h"
+#include "engine_core/schedule/scheduler.h"
 
 #include <openssl/crypto.h>
 #include <string.h>
@@ -81,6 +83,9 @@ static bool claim_next(struct claes_batches *batches, size_t size, size_t gap,
 {
     uint64_t first = next_wanted(&batches->wanted, batches->next), last = first;
     uint64_t limit = least(first + size, least(batches->end, batches->stop_at));
+    uint64_t part = batches->series->part_chunks;
+    if (part != 0)
+        limit = least(limit, first - first % part + part);
     if (batches->wanted.first == batches->wanted.end || first >= limit)
         return false;
     struct claes_spans ahead = batches->wanted;
@@ -128,12 +133,32 @@ static size_t source_bytes(const struct claes_series *series, struct claes_claim
     return (size_t)least(claim.count * step, series->source.bytes - claim.first * step);
 }
 
+static void put_under(const struct claes_batches *batches, struct claes_batch *batch,
+                      const struct claes_chunk_key *key, const struct claes_mode *mode)
+{
+    struct claes_request *request = &batch->request;
+    request->algorithm = claes_chunks_algorithm(key->key_bytes);
+    request->routine = batches->scheduler->routines[request->algorithm->id];
+    request->routine->expand(&batch->key, key->key, key->key_bytes, false);
+    request->routine->gcm->expand(&batch->hash_key, &batch->key);
+    request->mode = mode;
+    request->key = &batch->key;
+    request->hash_key = &batch->hash_key;
+    request->counter = claes_counter_from(key->nonce, CLAES_NONCE_BYTES, CLAES_MAX_BLOCK);
+}
+
 static void begin_batch(const struct claes_batches *batches, struct claes_batch *batch,
                         struct claes_claim claim, uint8_t *text)
 {
+    const struct claes_series *series = batches->series;
     struct claes_request *request = &batch->request;
-    *request = batches->series->from != NULL ? batches->opening : batches->sealing;
-    request->first_chunk = batches->series->chunks_before + claim.first;
+    uint64_t part = series->part_chunks != 0 ? claim.first / series->part_chunks : 0;
+    *request = (struct claes_request){.first_chunk = series->chunks_before + claim.first -
+                                                     part * series->part_chunks};
+    if (series->from != NULL)
+        put_under(batches, batch, &series->from[part], &claes_chunks_decrypt);
+    else
+        put_under(batches, batch, series->to, &claes_chunks_encrypt);
     request->in = request->out = text;
     request->tags = batch->tags[0];
     batch->claim = claim;
@@ -232,14 +257,8 @@ bool claes_batches_take(struct claes_batches *batches, struct claes_batch *batch
 
 void claes_batch_turn_to_sealing(const struct claes_batches *batches, struct claes_batch *batch)
 {
-    struct claes_request *request = &batch->request;
-    request->algorithm = batches->sealing.algorithm;
-    request->routine = batches->sealing.routine;
-    request->mode = batches->sealing.mode;
-    request->key = batches->sealing.key;
-    request->hash_key = batches->sealing.hash_key;
-    request->counter = batches->sealing.counter;
-    memset(request->out + batch->bytes, 0, request->padding);
+    put_under(batches, batch, batches->series->to, &claes_chunks_encrypt);
+    memset(batch->request.out + batch->bytes, 0, batch->request.padding);
 }
 
 /* The first of `count` chunks that is wanted and whose tag differs, or `count`. */

@@ -10,7 +10,6 @@ struct claes_turn;
 struct claes_batches {
     struct claes_series *series;
     struct claes_scheduler *scheduler;
-    struct claes_request opening, sealing; /* What all batches share, under each key. */
 
     pthread_mutex_t taking; /* For these five, and for reading a stream. */
     /* Those that are not yet used up: of the series's own, and of those that say which chunks are
@@ -42,6 +41,8 @@ struct claes_batch {
     struct claes_claim claim;
     /* In place, on the text without its tags. The text has room for whole chunks. */
     struct claes_request request;
+    struct claes_key key;
+    struct claes_hash_key hash_key;
     size_t chunks, bytes;
     uint8_t tags[CLAES_LARGEST_BATCH][CLAES_TAG_BYTES];     /* As the request has made them. */
     uint8_t expected[CLAES_LARGEST_BATCH][CLAES_TAG_BYTES]; /* As they were read. */

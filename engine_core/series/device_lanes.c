@@ -405,8 +405,8 @@ void claes_device_lanes_run(struct claes_batches *batches)
     struct claes_device *device = batches->scheduler->device;
     const struct claes_settings *settings = batches->scheduler->settings;
     struct run run = {.batches = batches,
-                      .algorithm =
-                          (series->to != NULL ? &batches->sealing : &batches->opening)->algorithm,
+                      .algorithm = claes_chunks_algorithm(
+                          (series->to != NULL ? series->to : series->from)->key_bytes),
                       .size = claes_slot_chunks(batches),
                       .readers = CLAES_PANES};
     if (window != NULL && window->spoilt) {

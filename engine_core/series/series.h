@@ -107,6 +107,9 @@ struct claes_chunk_key {
 struct claes_series {
     /* What the source is sealed under, and the sink's output. One of them may be NULL. */
     const struct claes_chunk_key *from, *to;
+    /* If not 0, the source is parts of this many chunks, each numbered from 0 under the next key of
+     * `from`. No read crosses from one to another. */
+    uint64_t part_chunks;
     uint64_t most_chunks;
     /* For sealing a file in several series: the chunks that came before this one, and whether more
      * follow. Then the source has whole chunks. */

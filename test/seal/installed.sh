@@ -10,7 +10,7 @@ unset DESTDIR
 
 exits 0 "$cmake" --install "$build" --component Unspecified --prefix "$prefix"
 library=$(find "$prefix" -name libclaes.so)
-declared=$(grep -oE '\bclaes_[a-z_]+\(' "$prefix/include/claes/seal.h" | tr -d '(' | sort)
+declared=$(grep -ohE '\bclaes_[a-z_]+\(' "$prefix"/include/claes/*.h | tr -d '(' | sort)
 exported=$(nm --dynamic --defined-only --format=just-symbols "$library" |
     sed 's/@@CLAES_0$//; /^CLAES_0$/d' | sort)
 [[ $exported == "$declared" ]] || fail "libclaes exports: $exported"
