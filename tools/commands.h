@@ -15,5 +15,6 @@ int claes_reseal_command(int argc, char **argv);
 int claes_run_command(int argc, char **argv);
 int claes_seal_command(int argc, char **argv);
 int claes_unseal_command(int argc, char **argv);
+int claes_verify_command(int argc, char **argv);
 
 #endif

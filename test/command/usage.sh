@@ -11,7 +11,7 @@ says '^Usage: claes COMMAND'
 exits 2 "$claes" docter
 says "no command or option 'docter'" 'claes --help'
 
-for command in bench config devices doctor enc keygen predict run seal unseal reseal; do
+for command in bench config devices doctor enc keygen predict run seal unseal reseal verify; do
     exits 0 "$claes" --help
     says "^  $command "
     exits 2 "$claes" "$command" --no-such-option

@@ -58,7 +58,7 @@ bool io_keys_stand_alone(const struct io_input *input, const struct io_secret_fi
     for (const struct io_secret_file *key = files; key < files + count; key++) {
         if (!key->is_key)
             continue;
-        if (key->fd == input->fd ||
+        if ((key->fd >= 0 && key->fd == input->fd) ||
             (!S_ISCHR(input->status.st_mode) && is_file(key, &input->status))) {
             claes_complain("the key and the data cannot both come from %s; name the data with -in",
                            input->name);

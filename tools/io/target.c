@@ -56,16 +56,17 @@ static void remove_and_die(int number)
     raise(number);
 }
 
-static void remove_on_fatal_signals(const char *name)
+void io_catch_fatal_signals(void (*handler)(int))
 {
     static const int fatal[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGPIPE, SIGALRM,
                                 SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU};
 
-    snprintf(temporary_name, sizeof temporary_name, "%s", name);
+    signal(SIGXFSZ, SIG_IGN); /* A file size limit then shows as an error, like a full disk. */
     for (size_t i = 0; i < CLAES_COUNT_OF(fatal); i++) {
         struct sigaction action;
-        if (sigaction(fatal[i], NULL, &action) == 0 && action.sa_handler == SIG_DFL)
-            sigaction(fatal[i], &(struct sigaction){.sa_handler = remove_and_die}, NULL);
+        if (sigaction(fatal[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaction(fatal[i], &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART},
+                      NULL);
     }
 }
 
@@ -77,7 +78,6 @@ struct claes_target *io_target_open(const char *path, int in, unsigned flags)
     sigset_t held;
     sigset_t before;
 
-    signal(SIGXFSZ, SIG_IGN); /* A file size limit then shows as an error, like a full disk. */
     if (!io_is_named(path))
         path = NULL;
 
@@ -88,8 +88,10 @@ struct claes_target *io_target_open(const char *path, int in, unsigned flags)
         sigfillset(&held);
     pthread_sigmask(SIG_BLOCK, &held, &before);
     enum claes_seal_status status = claes_target_open(path, in, flags, &target, &error);
-    if (status == CLAES_SEAL_OK && claes_target_facts(target).temporary_name != NULL)
-        remove_on_fatal_signals(claes_target_facts(target).temporary_name);
+    const char *name = status == CLAES_SEAL_OK ? claes_target_facts(target).temporary_name : NULL;
+    if (name != NULL)
+        snprintf(temporary_name, sizeof temporary_name, "%s", name);
+    io_catch_fatal_signals(name != NULL ? remove_and_die : SIG_DFL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return io_succeeded(status, &error) ? target : NULL;
 }

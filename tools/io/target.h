@@ -14,6 +14,9 @@ bool io_succeeded(enum claes_seal_status status, const struct claes_seal_error *
 /* Refuses an output that is a terminal, before a password is asked for. `cure` ends the message. */
 CLAES_CHECKED bool io_spares_terminal(const char *path, const char *cure);
 
+/* For the signals that usually end a command, but for those that it was started ignoring. */
+void io_catch_fatal_signals(void (*handler)(int));
+
 /* As claes_target_open, where "-" is standard output too. NULL on failure. */
 struct claes_target *io_target_open(const char *path, int in, unsigned flags);
 

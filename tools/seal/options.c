@@ -11,30 +11,35 @@
 #include <unistd.h>
 
 static const char reseal_help[] =
-    "Usage: claes reseal [-key FILE | -pass SOURCE] [-newkey FILE | -newpass SOURCE] -in FILE\n"
-    "                    [-out FILE] [OPTION...]\n\n"
-    "Encrypts a sealed file afresh under another key, password or context. It succeeds whole or\n"
-    "changes nothing, and writes no plaintext.\n\n"
+    "Usage: claes reseal [-key FILE | -pass SOURCE] [-newkey FILE | -newpass SOURCE] -in PATH\n"
+    "                    [-out PATH] [OPTION...]\n\n"
+    "Encrypts a sealed file or folder afresh under another key, password or context. It succeeds\n"
+    "whole or changes nothing, and writes no plaintext. Without -out, a folder keeps its data key\n"
+    "and gets only a new manifest, which is quick.\n\n"
     "  -key FILE, -pass SOURCE, -context TEXT\n"
     "                 What opens the file now, as for `claes unseal`\n"
     "  -newkey FILE, -newpass SOURCE, -newcontext TEXT\n"
     "                 What will open it. What is not given anew stays; with none of the three,\n"
     "                 the terminal asks for a new password\n"
-    "  -in FILE       The sealed file\n"
-    "  -out FILE      Write FILE (default: replace the input)\n\n"
+    "  -in PATH       The sealed file or folder\n"
+    "  -out PATH      Write PATH (default: replace the input)\n\n"
     "Exit status: 0 on success, 1 on failure, 2 for a wrong command line.\n\n"
     "Example:\n"
     "  claes keygen -out new.key\n"
     "  claes reseal -key old.key -newkey new.key -in backup.sealed\n";
 
-#define SHARED_FLAGS                                                                               \
+#define SECRET_FLAGS                                                                               \
     "  -key FILE      A key from `claes keygen`: 32 or 64 hex digits. - is standard input\n"       \
     "  -pass SOURCE   A password: pass:TEXT, env:VARIABLE, file:PATH, fd:NUMBER or stdin.\n"       \
     "                 With neither -key nor -pass, the terminal asks for one\n"                    \
-    "  -context TEXT  Text that must be the same for sealing and unsealing. It is not stored\n"    \
-    "  -in FILE       Read FILE (default: standard input)\n"                                       \
-    "  -out FILE      Write FILE (default: standard output). A file is replaced only on\n"         \
-    "                 success, and may be the input\n"
+    "  -context TEXT  Text that must be the same for sealing and unsealing. It is not stored\n"
+
+#define SHARED_FLAGS                                                                               \
+    SECRET_FLAGS                                                                                   \
+    "  -in PATH       Read this file or folder (default: standard input)\n"                        \
+    "  -out PATH      Write this (default: standard output). A file is replaced only on\n"         \
+    "                 success, and may be the input. A folder is new or empty; `seal` also\n"      \
+    "                 replaces a sealed one that the same secret opens\n"
 
 #define SHARED_END                                                                                 \
     "\nExit status: 0 on success, 1 on failure, 2 for a wrong command line.\n\n"                   \
@@ -44,17 +49,24 @@ static const char reseal_help[] =
     "  claes unseal -key backup.key -in backup.sealed -out backup.tar\n"
 
 static const char seal_help[] =
-    "Usage: claes seal [-key FILE | -pass SOURCE] [-in FILE] [-out FILE] [OPTION...]\n\n"
+    "Usage: claes seal [-key FILE | -pass SOURCE] [-in PATH] [-out PATH] [OPTION...]\n\n"
     "Encrypts with AES-GCM, so that `claes unseal` notices a wrong key, any change\n"
     "and a cut end.\n\n" SHARED_FLAGS SHARED_END;
 
 static const char unseal_help[] =
-    "Usage: claes unseal [-key FILE | -pass SOURCE] [-in FILE] [-out FILE] [OPTION...]\n\n"
+    "Usage: claes unseal [-key FILE | -pass SOURCE] [-in PATH] [-out PATH] [OPTION...]\n\n"
     "Checks and decrypts a sealed file. Only authentic bytes are written, but after a\n"
     "failure a pipe may have had some of them: check the exit status.\n\n" SHARED_FLAGS
     "  -range START:LENGTH\n"
     "                 Only these bytes of the plaintext, such as 4096:100 or 2G:16M.\n"
     "                 Only the chunks that hold them are checked\n" SHARED_END;
+
+static const char verify_help[] =
+    "Usage: claes verify [-key FILE | -pass SOURCE] [-in PATH] [OPTION...]\n\n"
+    "Authenticates all of a sealed file or folder, and writes no plaintext. For a folder it\n"
+    "prints each file's size and name.\n\n" SECRET_FLAGS
+    "  -in PATH       The sealed file or folder (default: standard input)\n\n"
+    "Exit status: 0 if all is authentic, 1 on failure, 2 for a wrong command line.\n";
 
 static bool parse_size(const char *text, size_t length, uint64_t *bytes)
 {
@@ -118,8 +130,13 @@ static bool awaits_result(void)
 
 static bool settle_output(struct seal_options *options)
 {
+    if (options->action == SEAL_VERIFY && options->out != NULL) {
+        claes_usage_error("verify writes nothing; -out is for `claes unseal`");
+        return false;
+    }
     if (options->action != SEAL_RESEAL || options->out != NULL)
         return true;
+    options->in_place = true;
     options->out = options->in;
     if (!io_is_named(options->in))
         claes_usage_error("name the sealed file with -in, or give -out for the result");
@@ -134,8 +151,10 @@ static bool settle_output(struct seal_options *options)
 bool seal_options_parse(struct seal_options *options, enum seal_action action, int argc,
                         char **argv, int *status)
 {
-    static const char *const helps[] = {
-        [SEAL_SEAL] = seal_help, [SEAL_UNSEAL] = unseal_help, [SEAL_RESEAL] = reseal_help};
+    static const char *const helps[] = {[SEAL_SEAL] = seal_help,
+                                        [SEAL_UNSEAL] = unseal_help,
+                                        [SEAL_RESEAL] = reseal_help,
+                                        [SEAL_VERIFY] = verify_help};
     /* Taken as short for -key, their secret would be shown as a name. */
     static const char for_enc[] = "-k and -K are for `claes enc`: give -key FILE or -pass SOURCE";
     const char *range = NULL;

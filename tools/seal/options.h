@@ -1,4 +1,4 @@
-/* The command lines of `claes seal`, `unseal` and `reseal`. */
+/* The command lines of `claes seal`, `unseal`, `reseal` and `verify`. */
 #ifndef CLAES_SEAL_OPTIONS_H
 #define CLAES_SEAL_OPTIONS_H
 
@@ -6,7 +6,7 @@
 #include "seal/seal.h"
 #include "tools/io/password.h"
 
-enum seal_action { SEAL_SEAL, SEAL_UNSEAL, SEAL_RESEAL };
+enum seal_action { SEAL_SEAL, SEAL_UNSEAL, SEAL_RESEAL, SEAL_VERIFY };
 
 struct seal_secret_flags {
     const char *key_file;
@@ -17,7 +17,8 @@ struct seal_secret_flags {
 /* The texts point into argv, and are NULL where the flag is absent. */
 struct seal_options {
     enum seal_action action;
-    const char *in, *out; /* To reseal in place, `out` is `in`. */
+    const char *in, *out;
+    bool in_place; /* `reseal` had no -out, and so `out` is `in`. */
     struct seal_secret_flags secret, new_secret;
     struct claes_seal_range range;
     bool has_range;

@@ -1,10 +1,11 @@
-/* `claes seal`, `unseal` and `reseal`: libclaes, with secrets from flags or the terminal. */
+/* `claes seal`, `unseal`, `reseal` and `verify`: libclaes, with secrets from flags or the terminal.
+ */
 #include "engine_core/base/util.h"
 #include "tools/common/config.h"
 #include "tools/common/messages.h"
 #include "tools/io/progress.h"
 #include "tools/io/target.h"
-#include "tools/seal/options.h"
+#include "tools/seal/folder.h"
 
 #include <openssl/crypto.h>
 #include <openssl/err.h>
@@ -21,7 +22,8 @@ struct job {
     const struct seal_options *options;
     struct claes_sealer *sealer;
     struct secret secret, new_secret;
-    struct io_input input;
+    bool is_folder;
+    struct io_input input; /* For a folder, it is not open. */
     struct io_progress progress;
 };
 
@@ -50,10 +52,11 @@ static bool are_files_apart(const struct job *job)
         io_key_file(options->new_secret.key_file),
         io_password_file(&options->new_secret.password),
     };
+    bool writes_file = options->action != SEAL_VERIFY && !job->is_folder;
 
-    return io_spares_secrets(options->out, files, CLAES_COUNT_OF(files)) &&
+    return (!writes_file || io_spares_secrets(options->out, files, CLAES_COUNT_OF(files))) &&
            io_keys_stand_alone(&job->input, files, CLAES_COUNT_OF(files)) &&
-           (options->action == SEAL_UNSEAL ||
+           (!writes_file || options->action == SEAL_UNSEAL ||
             io_spares_terminal(options->out, "name a file with -out, or use > or |"));
 }
 
@@ -104,8 +107,10 @@ static bool get_new_secret(struct job *job)
 
 static bool get_secrets(struct job *job)
 {
-    static const char *const purposes[] = {
-        [SEAL_SEAL] = "sealing", [SEAL_UNSEAL] = "unsealing", [SEAL_RESEAL] = "old"};
+    static const char *const purposes[] = {[SEAL_SEAL] = "sealing",
+                                           [SEAL_UNSEAL] = "unsealing",
+                                           [SEAL_RESEAL] = "old",
+                                           [SEAL_VERIFY] = "unsealing"};
     enum seal_action action = job->options->action;
 
     return get_secret(&job->secret, &job->options->secret, purposes[action], action == SEAL_SEAL) &&
@@ -141,7 +146,7 @@ static bool convert(struct job *job, struct claes_target *target)
                       job->input.fd, claes_target_facts(target).fd);
     if (options->action == SEAL_SEAL)
         status = claes_seal_to(job->sealer, secret, target, &progress, &error);
-    else if (options->action == SEAL_UNSEAL)
+    else if (options->action != SEAL_RESEAL)
         status = claes_unseal_to(job->sealer, secret, range, target, &progress, &error);
     else
         status =
@@ -166,11 +171,24 @@ static bool write_result(struct job *job)
      * secret in force under the other hard links, so there the library's refusal stands. */
     bool renames = options->action == SEAL_RESEAL && !io_input_is_at(&job->input, options->out);
     struct claes_target *target =
-        io_target_open(options->out, job->input.fd, renames ? CLAES_TARGET_RENAME : 0);
+        io_target_open(options->action == SEAL_VERIFY ? "/dev/null" : options->out, job->input.fd,
+                       renames ? CLAES_TARGET_RENAME : 0);
     bool ok = target != NULL && convert(job, target) && io_target_commit(target);
 
     claes_target_close(target);
     return ok;
+}
+
+static bool open_input(struct job *job)
+{
+    const char *in = job->options->in;
+    struct stat status;
+
+    job->is_folder = io_is_named(in) && stat(in, &status) == 0 && S_ISDIR(status.st_mode);
+    if (!job->is_folder)
+        return io_input_open(&job->input, in);
+    job->input = (struct io_input){.fd = -1, .name = in, .status = status};
+    return seal_folder_takes(job->options);
 }
 
 static int run(enum seal_action action, int argc, char **argv)
@@ -188,8 +206,10 @@ static int run(enum seal_action action, int argc, char **argv)
     if (claes_sealer_new(&job.sealer, &error) != CLAES_SEAL_OK)
         return claes_complain("%s", error.text);
 
-    bool ok = io_input_open(&job.input, options.in) && are_files_apart(&job) && get_secrets(&job) &&
-              write_result(&job);
+    bool ok =
+        open_input(&job) && are_files_apart(&job) && get_secrets(&job) &&
+        (job.is_folder ? seal_folder(&options, job.sealer, &job.secret.given, &job.new_secret.given)
+                       : write_result(&job));
     wipe_secret(&job.secret);
     wipe_secret(&job.new_secret);
     io_input_close(&job.input);
@@ -210,4 +230,9 @@ int claes_unseal_command(int argc, char **argv)
 int claes_reseal_command(int argc, char **argv)
 {
     return run(SEAL_RESEAL, argc, argv);
+}
+
+int claes_verify_command(int argc, char **argv)
+{
+    return run(SEAL_VERIFY, argc, argv);
 }
