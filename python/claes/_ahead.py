@@ -11,7 +11,7 @@ import re
 import threading
 from typing import Any, NamedTuple
 
-from ._fill import Span, fill
+from ._fill import fill
 from ._place import Place
 from ._safetensors import Entry
 from ._sealed import Sealed
@@ -117,9 +117,11 @@ class _Group:
             raise InterruptedError
 
     def _fill(self, sealed: Sealed, guesses: list[_Guess]) -> None:
-        spans: list[Span] = []
-        for guess in guesses:
-            spans += guess.selection.pattern().spans(self.place.address(guess.tensor))
+        spans = [  # No name is left on a guess, which a traceback would keep.
+            span
+            for each in guesses
+            for span in each.selection.pattern().spans(self.place.address(each.tensor))
+        ]
         if self.stream is not None:
             self.stream.synchronize()
         fill(sealed, spans, self.place.gpu, self._poll)

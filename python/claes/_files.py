@@ -53,13 +53,24 @@ def _seal_input(source: Input, target: Target, given: object, report: Report | N
     with (
         _committing(open_output(target)) as output,
         closing(Sealing(output, given)) as sealing,
-        source.blocks.expecting([(0, source.size)]),
     ):
-        for start in range(0, source.size, BLOCK):
-            size = min(BLOCK, source.size - start)
-            block = source.relay.wait(source.blocks.block_at(start, size))
-            piece = Piece(block.address + start - block.start, size)
-            put(sealing, [piece], size < BLOCK, None, _of_total(report, source.size))
+        # A changed source must fail before the last chunk makes the output whole.
+        whole = source.size - source.size % CHUNK_BYTES
+        rest = (ctypes.c_char * (source.size - whole))()
+        try:
+            with source.as_plaintext(), source.blocks.expecting([(0, source.size)]):
+                for start in range(0, source.size, BLOCK):
+                    end = min(start + BLOCK, source.size)
+                    block = source.relay.wait(source.blocks.block_at(start, end - start))
+                    piece = Piece(block.address + start - block.start, min(end, whole) - start)
+                    if piece.size:
+                        put(sealing, [piece], False, None, _of_total(report, source.size))
+                    if end > whole:
+                        ctypes.memmove(rest, piece.address + piece.size, len(rest))
+            put(sealing, [Piece(ctypes.addressof(rest), len(rest))], True)
+        finally:
+            ctypes.memset(rest, 0, len(rest))
+            block = None  # type: ignore[assignment]  # Or a traceback would keep it from being wiped.
         sealing.finish()
         if report:
             report(source.size, source.size)

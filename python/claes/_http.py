@@ -8,15 +8,19 @@ import base64
 import errno
 import functools
 import http.client
+import io
 import os
 import re
+import socket
 import ssl
 import string
+import struct
 import time
 import urllib.request
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from typing import Any
 from urllib.parse import SplitResult, quote, unquote, urljoin, urlsplit
 
 from ._sources import name_of, replaced
@@ -43,6 +47,28 @@ def _parse(text: str, what: str) -> SplitResult:
         if scheme in ("http", "https") and re.fullmatch(r"[^\x00-\x20\x7f]+", host):
             return url
     raise ValueError(f"{what} is not a valid HTTP URL; a password's punctuation needs %-escapes")
+
+
+class _Socket(socket.socket):
+    """It blocks, and the kernel keeps the time, so that a body takes one call without the GIL."""
+
+    def recv_into(self, buffer: Any, nbytes: int = 0, flags: int = 0) -> int:
+        # A buffered reader asks for more than its buffer only when it wants all of that.
+        whole = socket.MSG_WAITALL if len(buffer) > io.DEFAULT_BUFFER_SIZE else 0
+        try:
+            return super().recv_into(buffer, nbytes, flags | whole)
+        except BlockingIOError:
+            raise TimeoutError("timed out") from None
+
+
+class _PlainConnection(http.client.HTTPConnection):
+    def connect(self) -> None:
+        super().connect()
+        self.sock = _Socket(fileno=self.sock.detach())
+        self.sock.setblocking(True)
+        limit = struct.pack("ll", *divmod(int(TIMEOUT * 1e6), 10**6))
+        for option in socket.SO_RCVTIMEO, socket.SO_SNDTIMEO:
+            self.sock.setsockopt(socket.SOL_SOCKET, option, limit)
 
 
 class _Route:
@@ -76,7 +102,7 @@ class _Route:
             return self.idle.pop()
         _, host, port = _origin(self.proxy or self.url)
         if self.url.scheme == "http":
-            return http.client.HTTPConnection(host, port, timeout=TIMEOUT)
+            return _PlainConnection(host, port, timeout=TIMEOUT)
         made = http.client.HTTPSConnection(host, port, timeout=TIMEOUT, context=self.tls)
         if self.proxy:
             made.set_tunnel(*_origin(self.url)[1:], _login("Proxy-Authorization", self.proxy))
@@ -115,6 +141,7 @@ class HttpStore:
                 raise ValueError(f"the header {name} has a line end in it")
         self._first = self._route = _Route(_parse(url, self._name), headers)
         self._whole: memoryview | None = None
+        self._version: tuple[str | None, ...] = ()  # By the latest answer.
         self.size = -1
         self.read(0, memoryview(bytearray(1)))
 
@@ -177,6 +204,7 @@ class HttpStore:
             if self.size not in (-1, int(found[2])):
                 raise replaced(self._name)
             self.size = int(found[2])
+            self._version = response.getheader("ETag"), response.getheader("Last-Modified")
             return response.readinto(out)
 
     def read(self, offset: int, out: memoryview) -> None:
@@ -205,6 +233,10 @@ class HttpStore:
             else:
                 self._route.close()  # The server may have closed the idle ones too.
                 time.sleep(pause)
+
+    def version(self) -> tuple[object, ...]:
+        self.read(0, memoryview(bytearray(min(1, self.size))))
+        return self.size, *self._version
 
     def close(self) -> None:
         self._first.close()

@@ -7,8 +7,8 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from ctypes import c_int, c_uint64, c_void_p
 from typing import TypeVar
 
@@ -33,6 +33,10 @@ class _Request(ctypes.Structure):
 
 
 _Serve = ctypes.CFUNCTYPE(None, c_void_p)
+
+
+class _Server(ctypes.Structure):
+    _fields_ = [("serve", _Serve), ("shelf", c_void_p)]
 
 
 class _Cancelled(Exception):
@@ -140,7 +144,7 @@ class Input:
         self._head = bytearray(min(HEAD_BYTES, self.size))
         store.read(0, memoryview(self._head))
         me = weakref.proxy(self)
-        self._server = _Serve(lambda request: me._serve(request))
+        self._server = _Server(_Serve(lambda request: me._serve(request)), self.blocks.shelf.handle)
         read = ctypes.cast(lib.claes_input_read, c_void_p)
         self.record = InputRecord(read, ctypes.addressof(self._server), self.size)
         _inputs.add(self)
@@ -165,7 +169,22 @@ class Input:
         block.ready.wait()
         if block.error:
             return getattr(block.error, "errno", None) == errno.ESTALE
-        return ctypes.string_at(block.address, len(self._head)) != self._head
+        now = (ctypes.c_char * len(self._head)).from_address(block.address)
+        return memoryview(now).cast("B") != self._head
+
+    @contextmanager
+    def as_plaintext(self) -> Iterator[None]:
+        """Wipes what the block fetches. With no tags to show a change, it asks the store."""
+        self.blocks.shelf.is_plaintext = True
+        try:
+            before = self._store.version()
+            yield
+            after = self._store.version()
+            if after != before or after[0] != self.size or (self._head and self.was_replaced()):
+                raise replaced(self.name)
+        finally:
+            self._head[:] = bytes(len(self._head))
+            self.blocks.close()
 
     def run(self, work: Callable[[Report], T], report: Report = None) -> T:
         """As `Relay.run`, and tells a replaced file from a damaged one."""
@@ -184,6 +203,7 @@ def _start_child() -> None:
     """The child lacks the threads that were fetching."""
     for each in _inputs:
         each.blocks = Prefetcher(each._store)
+        each._server.shelf = each.blocks.shelf.handle
 
 
 os.register_at_fork(after_in_child=_start_child)

@@ -266,6 +266,10 @@ def interruptible(report: Callable[[int], object] | None = None) -> Iterator[Int
     interrupt.may_go_on = ctypes.CFUNCTYPE(c_bool)(answer)
     try:
         yield interrupt
+    except BaseException as error:
+        if raised:  # By contextlib's frame, it would keep the callers' tensors in a cycle.
+            error.__traceback__ = None
+        raise
     finally:
         generator.close()  # It and `interrupt` refer to each other.
         if raised:

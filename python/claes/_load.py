@@ -66,7 +66,8 @@ def load_file(
 ) -> dict[str, Any]:
     """Loads the tensors of a sealed safetensors file, or only those in `names`.
 
-    For a CUDA device the GPU decrypts them, and their plaintext stays in its memory.
+    For a CUDA device the GPU decrypts them. Where the host stands in, as while the kernel first
+    compiles, their plaintext passes through its memory. CLAES_ON_DEVICE_ERROR=fail forbids that.
     """
     place = find_place(framework, device)
     with naming(path), closing(Sealed(path, key, password, context, storage_options)) as sealed:

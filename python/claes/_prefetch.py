@@ -11,45 +11,94 @@ import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from ctypes import c_bool, c_uint, c_uint64, c_void_p
 
+from ._library import lib
 from ._sources import Store
 
 BLOCK = 8 << 20
 GAP = 128 << 10  # Fetching this much costs less than another request.
 AHEAD, BEHIND = 176 << 20, 48 << 20  # For all of a store's plans together.
 MOST_BLOCKS = 64  # On either side, in one plan.
+LINGER = 0.1  # In seconds, before an idle thread ends.
 
 Extent = tuple[int, int]  # A start and an end.
+
+
+class _BlockRecord(ctypes.Structure):
+    _fields_ = [
+        ("start", c_uint64),
+        ("end", c_uint64),
+        ("data", c_void_p),
+        ("next", c_void_p),
+        ("readers", c_uint),
+        ("touched", c_bool),
+    ]
+
+
+class Shelf:
+    """A `claes_shelf`, and the memory that its blocks have given back.
+
+    Its calls keep the GIL, as they are much shorter than a wait to get it again.
+    """
+
+    new = ctypes.PYFUNCTYPE(c_void_p)(("claes_shelf_new", lib))
+    free = ctypes.PYFUNCTYPE(None, c_void_p)(("claes_shelf_free", lib))
+    add = ctypes.PYFUNCTYPE(None, c_void_p, c_void_p)(("claes_shelf_add", lib))
+    fill = ctypes.PYFUNCTYPE(None, c_void_p, c_void_p, c_void_p)(("claes_shelf_fill", lib))
+    remove = ctypes.PYFUNCTYPE(None, c_void_p, c_void_p)(("claes_shelf_remove", lib))
+    memset = ctypes.memset  # The module's names may be gone by the time of __del__.
+
+    def __init__(self) -> None:
+        self.handle: int = self.new()
+        if not self.handle:
+            raise MemoryError
+        self.spare: deque[mmap.mmap] = deque()
+        self.is_plaintext = False  # Then blocks are wiped.
+
+    def __del__(self) -> None:
+        self.free(self.handle)
+
+    def room(self) -> mmap.mmap:
+        with suppress(IndexError):  # Fresh pages would cost more than receiving into them.
+            return self.spare.pop()
+        made = mmap.mmap(-1, BLOCK, mmap.MAP_PRIVATE)
+        with suppress(OSError):
+            made.madvise(mmap.MADV_HUGEPAGE)
+        return made
 
 
 class Block:
     """Its last reference gives its memory back, or cancels it if it has not begun."""
 
-    def __init__(self, start: int, end: int, spare: deque[mmap.mmap]) -> None:
+    def __init__(self, start: int, end: int, shelf: Shelf) -> None:
         self.start, self.end, self.address = start, end, 0
         self.ready = threading.Event()
         self.error: BaseException | None = None
-        self._spare = spare
+        self._shelf, self._record = shelf, _BlockRecord(start, end)
+        self.handle = ctypes.addressof(self._record)
         self._memory: mmap.mmap | bytearray | None = None
 
     def fetch(self, store: Store) -> None:
         size = self.end - self.start
         try:
-            if not BLOCK // 2 < size <= BLOCK:
-                self._memory = bytearray(size)
-            else:
-                try:  # Fresh pages would cost more than receiving into them.
-                    self._memory = self._spare.pop()
-                except IndexError:
-                    self._memory = mmap.mmap(-1, BLOCK, mmap.MAP_PRIVATE)
+            self._memory = self._shelf.room() if BLOCK // 2 < size <= BLOCK else bytearray(size)
             self.address = ctypes.addressof(ctypes.c_char.from_buffer(self._memory))
             store.read(self.start, memoryview(self._memory)[:size])
+            self._shelf.fill(self._shelf.handle, self.handle, self.address)
         except BaseException as error:
             self.error = error
+            self._withdraw()
+
+    def _withdraw(self) -> None:
+        self._shelf.remove(self._shelf.handle, self.handle)
+        if self._shelf.is_plaintext and self.address:
+            self._shelf.memset(self.address, 0, self.end - self.start)
 
     def __del__(self) -> None:
+        self._withdraw()
         if self._memory is not None and not isinstance(self._memory, bytearray):
-            self._spare.append(self._memory)
+            self._shelf.spare.append(self._memory)
 
 
 def _blocks(extents: Iterable[Extent]) -> Iterator[Extent]:
@@ -100,24 +149,30 @@ class _Stream(_Plan):
 
 
 class Prefetcher:
-    """Its threads last only while there is work. They are daemons, as a fetch may stall."""
+    """Its threads end soon after the work. They are daemons, as a fetch may stall."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._lock = threading.Lock()
-        self._idle = threading.Condition(self._lock)
+        self._idle, self._ordered = threading.Condition(self._lock), threading.Condition(self._lock)
         self._queue: deque[weakref.ref[Block]] = deque()
-        self._workers = 0
+        self._workers = self._resting = 0
         self._plans: list[_Plan] = []
         self._stream = _Stream(0)
-        self._spare: deque[mmap.mmap] = deque(maxlen=8)
+        self.shelf = Shelf()
 
     def _work(self) -> None:
         while True:
             with self._lock:
                 if not self._queue:
-                    self._workers -= 1
+                    self._resting += 1
                     self._idle.notify_all()
+                    self._ordered.wait_for(lambda: self._queue, LINGER)
+                    self._resting -= 1
+                if not self._queue:
+                    self._workers -= 1
+                    if not self._workers:
+                        self.shelf.spare.clear()
                     return
                 block = self._queue.popleft()()
             if block:
@@ -126,9 +181,12 @@ class Prefetcher:
                 del block
 
     def _order(self, start: int, end: int, urgent: bool = False) -> Block:
-        block = Block(start, end, self._spare)
+        block = Block(start, end, self.shelf)
+        if not urgent:
+            self.shelf.add(self.shelf.handle, block.handle)
         (self._queue.appendleft if urgent else self._queue.append)(weakref.ref(block))
-        if self._workers < self._store.connections:
+        self._ordered.notify()
+        if len(self._queue) > self._resting and self._workers < self._store.connections:
             threading.Thread(target=self._work, name="claes fetch", daemon=True).start()
             self._workers += 1
         return block
@@ -180,8 +238,9 @@ class Prefetcher:
         except Exception:
             with self._lock:
                 self._stream = _Stream(0)
+                self.shelf.spare.clear()
                 if self._store.connections == 1 and not self._plans:
-                    self._idle.wait_for(lambda: not self._workers, timeout=1)
+                    self._idle.wait_for(lambda: self._resting == self._workers, timeout=1)
             raise
 
     @contextmanager
@@ -198,6 +257,8 @@ class Prefetcher:
                 with self._lock, suppress(ValueError):
                     plan.ahead.clear()
                     plan.behind.clear()
+                    if not self._workers:  # Or the last of them does so.
+                        self.shelf.spare.clear()
                     self._plans.remove(plan)
 
     @contextmanager
@@ -214,4 +275,4 @@ class Prefetcher:
     def close(self) -> None:
         with self._lock:
             self._stream = _Stream(0)
-            self._spare.clear()
+            self.shelf.spare.clear()

@@ -24,6 +24,7 @@ def save_file(
     """Saves PyTorch's tensors or NumPy's arrays. A failure leaves a path's old file as it was.
 
     A GPU encrypts its own tensors, after the work that is queued on the current stream.
+    Where the host stands in, their plaintext passes through its memory.
     """
     plan = Plan(tensors, metadata)
     with (

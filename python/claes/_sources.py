@@ -52,6 +52,9 @@ class Store(Protocol):
     def read(self, offset: int, out: memoryview) -> None:
         """Fills all of `out`."""
 
+    def version(self) -> tuple[object, ...]:
+        """Returns the present size, and then whatever else changes with the contents."""
+
     def close(self) -> None: ...
 
 

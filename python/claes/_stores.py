@@ -13,6 +13,12 @@ from ._sources import Source, StorageOptions, Store, is_url, name_of, replaced, 
 
 T = TypeVar("T")
 
+# What file systems call the facts that change with a file's contents, in lower case.
+VERSION_FACTS = (
+    *("etag", "versionid", "generation", "sha", "ino"),
+    *("mtime", "lastmodified", "last-modified", "last_modified", "modify", "created"),
+)
+
 
 class _Turns:
     """The lock on a file object's position, which all of its stores share."""
@@ -81,6 +87,14 @@ class FileStore:
                     raise replaced(self._name)
                 offset, out = offset + got, out[got:]
 
+    def version(self) -> tuple[object, ...]:
+        with self._turns.lock:
+            self._file.seek(0, os.SEEK_END)
+            size = self._file.tell()
+        # Not just any `fileno`: a spooled file's would write its text to the disk.
+        raw = getattr(self._file, "raw", self._file)
+        return size, isinstance(raw, io.FileIO) and os.fstat(raw.fileno()).st_mtime_ns
+
     def close(self) -> None:
         pass
 
@@ -116,7 +130,7 @@ class FsspecStore:
             error.add_note(f"Install fsspec to read {self._name}.")
             raise
         self._system, self._path = fsspec.core.url_to_fs(self._url, **self._options)
-        size = self._present_size()
+        size: int | None = self._facts()["size"]
         if not self._system.async_impl:  # Such as FTP or an archive, which are for one thread.
             self._file = self._system.open(self._path, "rb")
             self._store = FileStore(self._file, self._name)
@@ -126,13 +140,17 @@ class FsspecStore:
         self._process = os.getpid()
         return size
 
-    def _present_size(self) -> int | None:
+    def _facts(self) -> dict[str, Any]:
         self._system.invalidate_cache(self._path)
         facts = self._system.info(self._path)
         if facts["type"] == "directory":
             raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), self._name)
-        size: int | None = facts["size"]
-        return size
+        return {name.lower(): value for name, value in facts.items()}
+
+    def version(self) -> tuple[object, ...]:
+        facts = self._discreetly(self._facts)
+        size = self._store.version()[0] if self._file else facts["size"]
+        return size, *map(facts.get, VERSION_FACTS)
 
     def _fetch(self, offset: int, size: int) -> bytes:
         data: bytes
@@ -168,7 +186,7 @@ class FsspecStore:
 
     def _has_another_size(self) -> bool:
         try:
-            return self._present_size() != self.size
+            return bool(self._facts()["size"] != self.size)
         except Exception:
             return False
 

@@ -1,6 +1,7 @@
 #include "python/native/input.h"
 
 #include "engine_core/base/util.h"
+#include "python/native/shelf.h"
 
 #include <errno.h>
 #include <string.h>
@@ -11,7 +12,10 @@ int claes_input_read(void *object, uint64_t offset, const struct iovec *parts, s
     struct claes_input_request request = {.offset = offset, .failure = EIO, .part = parts};
     for (size_t i = 0; i < count; i++)
         request.bytes += parts[i].iov_len;
-    server->serve(&request);
+    while (request.bytes > 0 && claes_shelf_give(server->shelf, &request))
+        continue;
+    if (request.bytes > 0)
+        server->serve(&request);
     return request.bytes == 0 ? 0 : request.failure;
 }
 

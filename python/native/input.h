@@ -15,6 +15,7 @@ struct claes_input_request {
 
 struct claes_input_server {
     void (*serve)(struct claes_input_request *request);
+    struct claes_shelf *shelf; /* It is asked first. */
 };
 
 #pragma GCC visibility push(default)

@@ -15,11 +15,11 @@ from unittest import mock
 from support import CHUNK, DTYPES, KEY, MIB, Case, needs, needs_mock, noise, settings, tensor
 
 import claes
-from claes import _cuda, _plan
+from claes import _cuda, _plan, _sealers
 from claes._library import secret
 from claes._targets import Sealing, open_output
 
-torch = None
+torch = AESGCM = None
 with suppress(ImportError):
     import numpy
     import safetensors.torch
@@ -32,7 +32,12 @@ needs_peers = needs("torch", "numpy", "safetensors", "cryptography")
 
 
 def opened(sealed):
-    """By `cryptography` alone."""
+    """By `cryptography` alone. Only `Gpu` runs without it, and then the host's cipher serves."""
+    if AESGCM is None:
+        with mock.patch.dict(os.environ, CLAES_ROUTE="host"):
+            host = _sealers.Sealer(None)  # Its work is in no counter.
+        with mock.patch.object(_sealers, "get", return_value=host):
+            return claes.open(io.BytesIO(sealed), KEY).read()
     info = b"c2sp.org/chunked-encryption@v1+AEAD_AES_256_GCM\0" + sealed[:24]
     derived = HKDFExpand(SHA512(), 76, info).derive(KEY)
     cipher, nonce = AESGCM(derived[:32]), int.from_bytes(derived[32:44])
@@ -215,7 +220,7 @@ class AnyGpu(AnyDevice):
         self.assertIn(claes.counters().device_bytes, range(70009, 10 * CHUNK))
 
 
-@needs_peers
+@needs("torch", "numpy", "safetensors")
 @unittest.skipUnless(torch and torch.cuda.is_available(), "needs PyTorch and a CUDA GPU")
 class Gpu(AnyGpu, Case):
     threads = 4

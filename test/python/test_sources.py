@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import gc
 import io
 import os
 import pickle
@@ -11,8 +12,10 @@ import subprocess
 import threading
 import traceback
 import unittest
+import weakref
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -20,8 +23,10 @@ import servers
 from support import KEY, MIB, Case, ctrl_c, needs, noise, python, safetensors, tensor
 
 import claes
-from claes import _prefetch
+from claes import _prefetch, _put
 from claes._fill import Span, fill
+from claes._input import Input
+from claes._library import interruptible
 from claes._sealed import Sealed
 from claes._sources import name_of
 
@@ -45,6 +50,7 @@ class SourceCase(Case):
         self.sealed = self.path.read_bytes()
         sizes = {"BLOCK": MIB // 4, "AHEAD": MIB, "BEHIND": 4 * MIB}
         self.enterContext(mock.patch.multiple(_prefetch, **sizes))
+        self.enterContext(mock.patch("claes._files.BLOCK", sizes["BLOCK"]))
         self.enterContext(mock.patch("claes._http.PAUSES", (0, 0)))
         kept = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
         kept = {k: v for k, v in kept.items() if not k.startswith("AWS_")}
@@ -70,6 +76,31 @@ class SourceCase(Case):
                 with self.assertRaisesRegex(OSError, "was replaced") as caught:
                     file.read(9)
                 self.assertEqual(caught.exception.errno, errno.ESTALE)
+
+    def check_sealing(self, source, put, **options):
+        """The other text differs only past its first block, and comes during the read."""
+        put(DATA)
+        claes.seal_file(source, out := io.BytesIO(), KEY, storage_options=options)
+        self.assert_same(filled(out), DATA)
+        others, out = [DATA[:MIB] + DATA[MIB:][::-1]], io.BytesIO()
+        options = {"storage_options": options, "progress": lambda *_: others and put(others.pop())}
+        with mock.patch("claes._files.put", self.reporting_put):
+            self.assertRaisesRegex(
+                OSError, "replaced", claes.seal_file, source, out, KEY, **options
+            )
+        self.assertRaises(claes.DamagedError, lambda: claes.open(out, KEY).read())
+
+    @staticmethod
+    def reporting_put(sealing, pieces, last, gpu=None, progress=None):
+        _put.put(sealing, pieces, last)
+        if progress:
+            progress(0)
+
+    def write_later(self, path, data):
+        """As if some seconds after the last time."""
+        path.write_bytes(data)
+        self.clock = getattr(self, "clock", 0) + 9
+        os.utime(path, (self.clock, self.clock))
 
     def check_tensors(self, source, put, **options):
         tensors = {"a": tensor("F32", 300, 1000), "b": tensor("U8", 7)}
@@ -122,6 +153,53 @@ class FileObjects(SourceCase):
 
     def test_replacement(self):
         self.check_replacement(source := io.BytesIO(), source.__init__)
+
+    def test_sealing_one_that_changes(self):
+        with open(self.path, "rb") as file:
+            self.check_sealing(file, partial(self.write_later, self.path))
+
+    def test_sealing_wipes_its_blocks(self):
+        rooms = []
+
+        class Watched(io.BytesIO):
+            def readinto(self, out):
+                rooms.append(out.obj)
+                return super().readinto(out)
+
+        claes.seal_file(Watched(DATA), io.BytesIO(), KEY)
+        for thread in threading.enumerate():
+            if thread.name == "claes fetch":
+                thread.join(1)
+        self.assertGreater(len(rooms), 12)
+        self.assertFalse(any(bytes(room).strip(b"\0") for room in rooms))
+
+    def test_most_reads_do_not_enter_python(self):
+        source = Input(io.BytesIO(DATA))
+        read = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p, ctypes.c_uint64] * 2)
+        read, out = read(source.record.read), ctypes.create_string_buffer(3 * MIB)
+        with (
+            source.blocks.expecting([(0, len(DATA))]),
+            mock.patch.object(source, "_serve", wraps=source._serve) as serve,
+        ):
+            for at in range(0, len(out), 4096):
+                part = (ctypes.c_size_t * 2)(ctypes.addressof(out) + at, 4096)
+                self.assertEqual(read(source.record.object, at, part, 1), 0)
+        self.assert_same(out.raw, DATA[: len(out)])
+        self.assertIn(serve.call_count, range(12, 40))  # Of 768 reads in 12 blocks.
+
+    def test_a_cancelled_call_frees_its_caller_s_tensors_at_once(self):
+        def caller(held):
+            with interruptible(lambda _: 1 / 0) as interrupt:
+                self.assertFalse(interrupt.may_go_on())
+                raise claes.Error("cancelled")
+
+        gc.disable()
+        self.addCleanup(gc.enable)
+        alive = weakref.ref(held := io.BytesIO())
+        with suppress(ZeroDivisionError):
+            caller(held)
+        del held
+        self.assertIsNone(alive())
 
     def test_bad_sources(self):
         damaged = io.BytesIO(self.sealed[:MIB] + bytes(16) + self.sealed[MIB + 16 :])
@@ -200,6 +278,12 @@ class Http(SourceCase):
         self.check_ranges(self.url)
         self.server.hook = lambda request: MIB < request.first < 2 * MIB and request.serve(cut=0)
         self.assertRaisesRegex(ConnectionError, f"was cut.*{self.url}", filled, self.url)
+
+    def test_a_silent_server_times_out(self):
+        self.addCleanup((go := threading.Event()).set)
+        self.server.hook = lambda request: request.serve(cut=0) and go.wait()
+        with mock.patch("claes._http.TIMEOUT", 0.05):
+            self.assertRaises(TimeoutError, filled, self.url)
 
     def test_a_busy_server_is_asked_again(self):
         self.server.hook = lambda request: len(self.server.sizes) == 2 and request.answer(503)
@@ -317,11 +401,13 @@ class Servers(SourceCase):
         self.check_ranges(url, **options)
         self.check_replacement(url, put, **options)
         self.check_tensors(url, put, **options)
+        with mock.patch.object(_prefetch, "AHEAD", MIB // 16):  # No fetch meets a half-made file.
+            self.check_sealing(url, put, **options)
 
     @unittest.skipUnless(servers.NGINX, "needs nginx")
     def test_nginx(self):
         url = self.enterContext(servers.nginx(self.folder))
-        self.check(f"{url}/a é", (self.folder / "a é").write_bytes)
+        self.check(f"{url}/a é", partial(self.write_later, self.folder / "a é"))
 
     @needs("s3fs", "moto", "flask", "flask_cors")
     def test_s3(self):
@@ -334,4 +420,4 @@ class Servers(SourceCase):
 
     @needs("fsspec")
     def test_a_file_system_for_one_thread(self):
-        self.check(f"file://{self.folder}/other", (self.folder / "other").write_bytes)
+        self.check(f"file://{self.folder}/other", partial(self.write_later, self.folder / "other"))

@@ -230,7 +230,8 @@ class Gpu(AnyGpu, Case):
 
     def test_pytorch_counts_the_tensors(self):
         tensors = {name: ("U8", [32 * MIB], b"x" * (32 * MIB)) for name in "abc"}
-        sealed = self.seal(safetensors(tensors))
+        with settings(route="host"):  # Or the slots that sealed it would count too.
+            sealed = self.seal(safetensors(tensors))
         self.load(sealed)
         gc.collect()
         before, opened = torch.cuda.memory_allocated(0), descriptors()
