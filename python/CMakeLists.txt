@@ -2,6 +2,7 @@
 add_library(claes_python MODULE native/cuda.c native/fill.c native/interrupt.c native/link.c
                                 native/put.c native/relay.c native/safetensors.c native/version.c native/window.c)
 target_sources(claes_python PRIVATE native/input.c native/shelf.c)
+target_sources(claes_python PRIVATE native/folder.c)
 target_link_libraries(claes_python PRIVATE -Wl,--whole-archive claes_seal -Wl,--no-whole-archive)
 # Its calls must not go to another libclaes that the process has loaded.
 target_link_options(claes_python PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic LINKER:--as-needed)

@@ -15,7 +15,7 @@ from typing import TypeVar
 from ._errors import DamagedError, WrongKeyError
 from ._library import lib
 from ._prefetch import Block, Prefetcher
-from ._sources import Source, StorageOptions, name_of, replaced
+from ._sources import Source, StorageOptions, Store, name_of, replaced
 from ._stores import open_store
 
 T = TypeVar("T")
@@ -132,13 +132,20 @@ class Relay:
 
 
 class Input:
-    """`record` is good while this object lives. Tell `blocks` what will be read."""
+    """`record` is good while this object lives. Tell `blocks` what will be read.
+
+    With a `store`, the source only gives the name.
+    """
 
     def __init__(
-        self, source: Source, options: StorageOptions = None, relay: Relay | None = None
+        self,
+        source: Source,
+        options: StorageOptions = None,
+        relay: Relay | None = None,
+        store: Store | None = None,
     ) -> None:
         self.name, self.relay = name_of(source), relay or Relay()
-        self._store = store = open_store(source, options)
+        self._store = store = store or open_store(source, options)
         weakref.finalize(self, store.close).atexit = False  # type: ignore[misc, unused-ignore]
         self.size, self.blocks = store.size, Prefetcher(store)
         self._head = bytearray(min(HEAD_BYTES, self.size))

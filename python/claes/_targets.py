@@ -222,10 +222,24 @@ def open_output(target: Target, source: int = -1, *, sealed: bool = True) -> Out
     return output
 
 
+class SealingOutput(Protocol):
+    """What a sealing needs of an output, and a part of a folder has too."""
+
+    def start(self, sealer: c_void_p, given: object, sealing: object) -> None: ...
+
+    def commit(self) -> None: ...
+
+    def explain(self, error: BaseException | None) -> None: ...
+
+    def __enter__(self) -> Self: ...
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None: ...
+
+
 class Sealing:
     """A `claes_sealing`, as an argument for ctypes. Its key is wiped by `close`, or when it goes."""
 
-    def __init__(self, output: Output, given: object) -> None:
+    def __init__(self, output: SealingOutput, given: object) -> None:
         self._as_parameter_, self._free = c_void_p(), lib.claes_sealing_free
         self._output, self._sealer = output, _sealers.get()  # They must outlive it.
         output.start(self._sealer.handle, given, byref(self._as_parameter_))

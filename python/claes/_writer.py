@@ -16,7 +16,7 @@ from ._errors import Error
 from ._library import Key, Text, secret
 from ._put import CHUNK_BYTES, Piece, put
 from ._sources import name_of
-from ._targets import Sealing, Target, open_output
+from ._targets import Sealing, SealingOutput, Target, open_output
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -68,13 +68,13 @@ class SealedWriter(io.BufferedIOBase):
     mode = "wb"
     _live = False  # The file is neither kept nor dropped yet.
 
-    def __init__(self, target: Target, given: object) -> None:
+    def __init__(self, target: Target, given: object, output: SealingOutput | None = None) -> None:
         self.name = name_of(target)
         self._lock, self._owner, self._handling = threading.RLock(), os.getpid(), sys.exception()
         self._held, self._held_bytes = (ctypes.c_char * HELD_BYTES)(), 0
         self._position, self._in_block, self._collected = 0, False, False
         self._fault = ""  # Why the file must not be kept.
-        self._output = open_output(target)
+        self._output: SealingOutput = output or open_output(target)
         self._sealing = Sealing(self._output, given)
         self._live = True
 
