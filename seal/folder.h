@@ -75,7 +75,8 @@ enum claes_seal_status claes_folder_verify(struct claes_folder *folder,
                                            const struct claes_folder_progress *progress,
                                            struct claes_seal_error *error);
 
-/* `path` is new, or an empty folder. */
+/* `path` is new, or an empty folder. That gets the finished files one by one, so a kill at the very
+ * end may leave it with only some. */
 enum claes_seal_status claes_folder_unseal(struct claes_folder *folder, const char *path,
                                            const struct claes_folder_progress *progress,
                                            struct claes_seal_error *error);
@@ -127,7 +128,8 @@ enum claes_seal_status claes_folder_name(struct claes_folder_writer *writer, con
                                          unsigned flags, const struct claes_folder_file *file,
                                          struct claes_seal_error *error);
 
-/* Writes the manifest, and then removes the parts of any earlier version. */
+/* Writes the manifest, and then removes the parts of any earlier version. It does not replace
+ * files with nothing. */
 enum claes_seal_status claes_folder_commit(struct claes_folder_writer *writer,
                                            struct claes_seal_error *error);
 

@@ -91,8 +91,9 @@ static enum claes_seal_status write_manifest(struct claes_folder_writer *writer,
     const char *target = writer->staging.target;
     struct claes_sealing *sealing = writer->manifest_sealing;
     bool replaces = writer->old_manifest >= 0;
-    int fd = openat(writer->staging.fd, CLAES_MANIFEST_NAME,
-                    O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, replaces ? 0600 : 0666);
+    int fd =
+        openat(writer->staging.fd, CLAES_MANIFEST_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+               replaces ? 0600 : writer->staging.mode & 0666);
     if (fd < 0)
         return claes_cannot(error, "write", target, errno);
     if (replaces)
@@ -121,6 +122,13 @@ static enum claes_seal_status commit(struct claes_folder_writer *writer,
         return claes_refuse(error, CLAES_SEAL_INVALID,
                             "a writer that has joined another does not commit");
     enum claes_seal_status status = gather(writer, error);
+    /* As from a mount point with nothing mounted. */
+    if (status == CLAES_SEAL_OK && writer->replaces_entries && writer->kept == NULL &&
+        writer->manifest.count == 0)
+        status = claes_refuse(
+            error, CLAES_SEAL_INVALID,
+            "there is nothing to seal, so %.350s keeps its files. To empty it, remove it first",
+            staging->target);
     if (status == CLAES_SEAL_OK)
         status = check_parts(writer, error);
     if (status == CLAES_SEAL_OK)

@@ -7,7 +7,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,7 +14,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-static const char hidden[] = ".claes-unfinished";
+static const char hidden[] = ".claes-unfinished", lost[] = "lost+found";
 
 /* Past this many small files, one sync of the file system is quicker than one for each. */
 enum { MOST_SYNCS = 256, SMALL_BYTES = 1 << 20 };
@@ -70,7 +69,7 @@ bool claes_staging_target_is_empty(const struct claes_staging *staging, bool but
     const char *name;
     but_parts &= access(staging->path, F_OK) == 0;
     while ((name = next_name(folder)) != NULL &&
-           (strcmp(name, hidden) == 0 || strcmp(name, "lost+found") == 0 ||
+           (strcmp(name, hidden) == 0 || strcmp(name, lost) == 0 ||
             (but_parts && claes_is_part_name(name, &id))))
         continue;
     bool empty = name == NULL && errno == 0;
@@ -78,16 +77,49 @@ bool claes_staging_target_is_empty(const struct claes_staging *staging, bool but
     return empty;
 }
 
-static int remove_one(const char *path, const struct stat *status, int kind, struct FTW *place)
+/* Removes the files in `place`, which is "" for the top, and adds its folders to the list. */
+static int remove_files(int top, const char *place, struct claes_manifest *folders)
 {
-    (void)status, (void)kind;
-    return place->level == 0 ? 0 : remove(path);
+    char path[PATH_MAX + NAME_MAX + 1];
+    struct stat outer, inner;
+    int fd =
+        openat(top, *place != '\0' ? place : ".", O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0)
+        return errno;
+    bool mounted =
+        fstat(top, &outer) != 0 || fstat(fd, &inner) != 0 || outer.st_dev != inner.st_dev;
+    DIR *folder = mounted ? NULL : fdopendir(fd);
+    if (folder == NULL) {
+        close(fd);
+        return mounted ? EBUSY : ENOMEM;
+    }
+    int failure = 0;
+    for (const char *name; failure == 0 && (name = next_name(folder)) != NULL;) {
+        if (unlinkat(fd, name, 0) == 0 || (failure = errno) != EISDIR)
+            continue;
+        snprintf(path, sizeof path, "%s%s%s", place, *place != '\0' ? "/" : "", name);
+        failure =
+            claes_manifest_add(folders, (struct claes_entry){.name = path}, NULL) == CLAES_SEAL_OK
+                ? 0
+                : ENOMEM;
+    }
+    failure = failure != 0 ? failure : errno;
+    closedir(folder);
+    return failure;
 }
 
-static int make_empty(const struct claes_staging *staging)
+/* It goes by relative names, as the longest fit in no absolute path, and with one descriptor
+ * however deep they are. Returns 0 or an errno value. */
+static int make_empty(int top)
 {
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): it is safe without FTW_CHDIR.
-    return nftw(staging->path, remove_one, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    struct claes_manifest folders = {.count = 0};
+    int failure = remove_files(top, "", &folders);
+    for (size_t i = 0; i < folders.count && failure == 0; i++)
+        failure = remove_files(top, folders.entries[i].name, &folders);
+    for (size_t i = folders.count; i > 0 && failure == 0; i--)
+        failure = unlinkat(top, folders.entries[i - 1].name, AT_REMOVEDIR) == 0 ? 0 : errno;
+    claes_manifest_clear(&folders);
+    return failure;
 }
 
 enum claes_seal_status claes_staging_open(struct claes_staging *staging, bool own,
@@ -111,7 +143,7 @@ enum claes_seal_status claes_staging_open(struct claes_staging *staging, bool ow
     else if (own && held.st_uid != geteuid() && stat(staging->home, &named) == 0 &&
              (named.st_mode & S_ISVTX) != 0)
         status = claes_refuse_for(error, EPERM, "%.350s is another user's", staging->path);
-    else if (own && (make_empty(staging) != 0 ||
+    else if (own && ((errno = make_empty(fd)) != 0 ||
                      ((held.st_mode & 0077 & ~staging->mode) != 0 &&
                       fchmod(fd, held.st_mode & (staging->mode | 07700)) != 0)))
         status = claes_cannot(error, "clear", staging->path, errno);
@@ -160,10 +192,12 @@ static int move_up(const struct claes_staging *staging, int home, const char *la
             if (last != NULL && strcmp(name, last) == 0)
                 continue;
             moved = true;
-            if (fstatat(home, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+            /* A copy of one file system may bring an empty lost+found to another, which has its
+             * own. */
+            if (fstatat(home, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+                failure = renameat(staging->fd, name, home, name) == 0 ? 0 : errno;
+            else if (strcmp(name, lost) != 0 || unlinkat(staging->fd, name, AT_REMOVEDIR) != 0)
                 failure = EEXIST;
-            else if (renameat(staging->fd, name, home, name) != 0)
-                failure = errno;
         }
         failure = failure != 0 ? failure : errno;
         closedir(folder);
@@ -198,6 +232,16 @@ enum claes_seal_status claes_staging_publish(struct claes_staging *staging, cons
     return status;
 }
 
+void claes_staging_take_back(const struct claes_staging *staging, const char *name)
+{
+    char path[PATH_MAX + NAME_MAX + 1];
+    struct stat status;
+    snprintf(path, sizeof path, "%s/%s", staging->target, name);
+    if (strcmp(name, lost) != 0 && fstatat(staging->fd, name, &status, AT_SYMLINK_NOFOLLOW) != 0 &&
+        errno == ENOENT)
+        (void)renameat(AT_FDCWD, path, staging->fd, name);
+}
+
 void claes_staging_sweep(const struct claes_staging *staging, uint64_t id, bool of_it)
 {
     DIR *folder = opendir(staging->target);
@@ -213,7 +257,8 @@ void claes_staging_sweep(const struct claes_staging *staging, uint64_t id, bool 
 
 void claes_staging_close(struct claes_staging *staging)
 {
-    if (staging->owned && (staging->inside || !staging->published) && make_empty(staging) == 0)
+    if (staging->owned && (staging->inside || !staging->published) &&
+        make_empty(staging->fd) == 0 && (staging->published || !staging->marks_parts))
         rmdir(staging->path);
     if (staging->fd >= 0)
         close(staging->fd);

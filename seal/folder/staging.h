@@ -13,9 +13,11 @@
 struct claes_staging {
     char target[PATH_MAX], home[PATH_MAX], path[PATH_MAX]; /* Absolute. `path` lies in `home`. */
     bool inside;                                           /* The target exists, and is the home. */
-    mode_t mode;                                           /* For a target that is new. */
+    mode_t mode;                                           /* For a new target or manifest. */
     int fd;                                                /* Or -1, before it is opened. */
     bool owned, published;
+    bool marks_parts; /* The target has a killed sealing's parts, and only this shows them as such.
+                       */
     atomic_uint small_files;
 };
 
@@ -42,6 +44,9 @@ CLAES_CHECKED int claes_staging_sync(struct claes_staging *staging);
 CLAES_CHECKED enum claes_seal_status claes_staging_publish(struct claes_staging *staging,
                                                            const char *last,
                                                            struct claes_seal_error *error);
+
+/* After a failure to publish into an existing target: undoes the move of one name at the top. */
+void claes_staging_take_back(const struct claes_staging *staging, const char *name);
 
 /* Removes the target's parts that are of the sealing `id`, or else those that are not. */
 void claes_staging_sweep(const struct claes_staging *staging, uint64_t id, bool of_it);

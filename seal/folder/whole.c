@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 struct unsealing {
@@ -114,6 +115,32 @@ static enum claes_seal_status tend_folders(const struct unsealing *job, bool fil
     return CLAES_SEAL_OK;
 }
 
+static enum claes_seal_status check_empty(const struct claes_staging *staging,
+                                          struct claes_seal_error *error)
+{
+    if (claes_staging_target_is_empty(staging, false))
+        return CLAES_SEAL_OK;
+    bool left = staging->fd < 0 && access(staging->path, F_OK) == 0;
+    return claes_refuse(error, CLAES_SEAL_INVALID,
+                        "%.350s has files%s: unseal to a new or empty folder", staging->target,
+                        left ? ", perhaps only some, from a run that has not finished" : "");
+}
+
+static enum claes_seal_status publish(const struct unsealing *job, struct claes_seal_error *error)
+{
+    const struct claes_manifest *manifest = &job->folder->manifest;
+    struct claes_staging *staging = job->staging;
+    enum claes_seal_status status = check_empty(staging, error);
+    if (status != CLAES_SEAL_OK)
+        return status;
+    status = claes_staging_publish(staging, NULL, error);
+    for (size_t i = 0; staging->inside && !staging->published && i < manifest->count; i++) {
+        if (strchr(manifest->entries[i].name, '/') == NULL)
+            claes_staging_take_back(staging, manifest->entries[i].name);
+    }
+    return status;
+}
+
 enum claes_seal_status claes_folder_unseal(struct claes_folder *folder, const char *path,
                                            const struct claes_folder_progress *progress,
                                            struct claes_seal_error *error)
@@ -122,9 +149,8 @@ enum claes_seal_status claes_folder_unseal(struct claes_folder *folder, const ch
     struct unsealing job = {folder, &staging, .mode = 0};
     int cancel_state = claes_cancel_hold();
     enum claes_seal_status status = claes_staging_plan(&staging, path, error);
-    if (status == CLAES_SEAL_OK && !claes_staging_target_is_empty(&staging, false))
-        status = claes_refuse(error, CLAES_SEAL_INVALID,
-                              "%.350s has files: unseal to a new or empty folder", path);
+    if (status == CLAES_SEAL_OK)
+        status = check_empty(&staging, error);
     if (status == CLAES_SEAL_OK) {
         job.mode = mode_within(folder, staging.home);
         staging.mode = with_execution(job.mode);
@@ -137,7 +163,7 @@ enum claes_seal_status claes_folder_unseal(struct claes_folder *folder, const ch
     if (status == CLAES_SEAL_OK)
         status = tend_folders(&job, true, error);
     if (status == CLAES_SEAL_OK)
-        status = claes_staging_publish(&staging, NULL, error);
+        status = publish(&job, error);
     claes_staging_close(&staging);
     claes_cancel_resume(cancel_state);
     return status;

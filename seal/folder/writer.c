@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <openssl/crypto.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* One inode takes about 2 GB/s, so a large file has a part for each lane that can seal it. */
@@ -24,6 +25,11 @@ struct claes_folder_writer *claes_folder_writer_blank(struct claes_sealer *seale
         OPENSSL_free(made);
         return NULL;
     }
+    struct rlimit limit;
+    made->most_unnamed =
+        getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur / 5 < CLAES_MOST_UNNAMED
+            ? (size_t)limit.rlim_cur / 5
+            : CLAES_MOST_UNNAMED;
     made->sealer = sealer;
     made->old_manifest = made->staging.fd = -1;
     pthread_mutex_init(&made->lock, NULL);
@@ -40,8 +46,10 @@ static enum claes_seal_status meet_target(struct claes_folder_writer *writer,
     struct claes_folder *opened = NULL;
     enum claes_seal_status status = CLAES_SEAL_OK;
     if (known == NULL || known->path == NULL || strcmp(known->path, target) != 0) {
-        if (claes_staging_target_is_empty(&writer->staging, true))
+        if (claes_staging_target_is_empty(&writer->staging, true)) {
+            writer->staging.marks_parts = !claes_staging_target_is_empty(&writer->staging, false);
             return CLAES_SEAL_OK;
+        }
         status = claes_folder_open(writer->sealer, secret, target, &opened, error);
         known = opened;
     }
@@ -52,6 +60,8 @@ static enum claes_seal_status meet_target(struct claes_folder_writer *writer,
                     target);
     else if ((writer->old_manifest = fcntl(known->manifest_fd, F_DUPFD_CLOEXEC, 0)) < 0)
         status = claes_cannot(error, "write", target, errno);
+    else
+        writer->replaces_entries = known->manifest.count != 0;
     claes_folder_close(opened);
     return status;
 }
@@ -224,7 +234,7 @@ static enum claes_seal_status keep_part(struct part *part, uint64_t bytes,
     if (status == CLAES_SEAL_OK && bytes != due)
         status = claes_refuse(error, CLAES_SEAL_INVALID, "a part has %ju bytes, not %ju",
                               (uintmax_t)bytes, (uintmax_t)due);
-    if (status == CLAES_SEAL_OK && part->unnamed && writer->unnamed_count == CLAES_MOST_UNNAMED) {
+    if (status == CLAES_SEAL_OK && part->unnamed && writer->unnamed_count == writer->most_unnamed) {
         status = claes_folder_link_part(writer, &part->place, error);
     } else if (status == CLAES_SEAL_OK && part->unnamed) {
         writer->unnamed[writer->unnamed_count++] = part->place;

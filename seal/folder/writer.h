@@ -13,6 +13,7 @@ struct claes_folder_writer {
     struct claes_sealer *sealer;
     struct claes_sealing *manifest_sealing; /* NULL for one that has joined another. */
     int old_manifest;                       /* The one that is to be replaced, or -1. */
+    bool replaces_entries;
     const struct claes_manifest *kept; /* If set, the commit writes this, and leaves the parts. */
 
     pthread_mutex_t lock; /* For the rest. */
@@ -30,8 +31,8 @@ struct claes_folder_writer {
         int fd;
         struct claes_part_name name;
     } unnamed[CLAES_MOST_UNNAMED];
-    size_t unnamed_count;
-    struct claes_manifest others; /* What writers that have joined it have reported. */
+    size_t unnamed_count, most_unnamed; /* A fifth of the descriptors at most. */
+    struct claes_manifest others;       /* What writers that have joined it have reported. */
 };
 
 /* As claes_folder_writer_open. The target may also be the folder `known`, which may be NULL. With
