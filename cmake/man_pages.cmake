@@ -19,6 +19,6 @@ function(claes_man_page name section summary)
 endfunction()
 
 claes_man_page(claes 1 "use, check and measure the OpenSSL provider for GPUs and CPU cores"
-               command report seal enc benchmarks)
+               command report seal folders enc benchmarks)
 claes_man_page(provider-claes 7 "OpenSSL provider for AES and Magma on GPUs and CPU cores"
                configuration)

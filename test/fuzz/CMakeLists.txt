@@ -18,6 +18,7 @@ function(fuzz_target name longest_input)
   endif()
 endfunction()
 
+fuzz_target(manifest 700 LIBRARIES claes_seal)
 fuzz_target(password_header 40 LIBRARIES claes_seal)
 fuzz_target(safetensors 1024 SOURCES ${PROJECT_SOURCE_DIR}/python/native/safetensors.c
             LIBRARIES claes_test_support)

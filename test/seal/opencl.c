@@ -1,26 +1,9 @@
 /* Unsealing into the program's own OpenCL buffers: by the device, or by the host with an upload. */
-#include "test/seal/rig.h"
+#include "test/seal/opencl_rig.h"
 
-#include <CL/cl.h>
-#include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
-
-#define OPENCL_CALLS(X)                                                                            \
-    X(clGetPlatformIDs)                                                                            \
-    X(clGetDeviceIDs)                                                                              \
-    X(clGetDeviceInfo)                                                                             \
-    X(clCreateContext)                                                                             \
-    X(clCreateCommandQueue)                                                                        \
-    X(clCreateBuffer)                                                                              \
-    X(clEnqueueFillBuffer)                                                                         \
-    X(clEnqueueReadBuffer) X(clReleaseMemObject) X(clReleaseCommandQueue) X(clReleaseContext)
-#define MEMBER(name) __typeof__(name) *(name);
-#define LOAD(name) CHECK((*(void **)&cl.name = dlsym(loader, #name)) != NULL);
-static struct {
-    OPENCL_CALLS(MEMBER)
-} cl;
 
 enum { BUFFERS = 3, FILLER = 0xee };
 static const size_t buffer_bytes = 3 * MIB + 3;
@@ -29,41 +12,6 @@ static struct claes_sealer *sealer;
 static cl_command_queue queue;
 static void *buffers[BUFFERS];
 static struct sample sample;
-
-/* The first that a `device` value means. */
-static cl_device_id find_device(const char *wanted)
-{
-    enum { MOST = 16 };
-    cl_platform_id platforms[MOST];
-    cl_uint platform_count;
-    CHECK(cl.clGetPlatformIDs(MOST, platforms, &platform_count) == CL_SUCCESS);
-    for (cl_uint p = 0; p < platform_count && p < MOST; p++) {
-        cl_device_id devices[MOST];
-        cl_uint count = 0;
-        cl.clGetDeviceIDs(platforms[p], CL_DEVICE_TYPE_ALL, MOST, devices, &count);
-        for (cl_uint d = 0; d < count && d < MOST; d++) {
-            char name[256], index[32];
-            cl_device_type type;
-            CHECK(cl.clGetDeviceInfo(devices[d], CL_DEVICE_NAME, sizeof name, name, NULL) == 0 &&
-                  cl.clGetDeviceInfo(devices[d], CL_DEVICE_TYPE, sizeof type, &type, NULL) == 0);
-            snprintf(index, sizeof index, "%u:%u", p, d);
-            bool by_type = strcasecmp(wanted, "gpu") == 0 || strcasecmp(wanted, "cpu") == 0;
-            if (by_type ? strcasecmp(wanted, type & CL_DEVICE_TYPE_GPU ? "gpu" : "cpu") == 0
-                        : strcmp(wanted, index) == 0 || strcasestr(name, wanted) != NULL) {
-                printf("device: %s\n", name);
-                return devices[d];
-            }
-        }
-    }
-    FAIL("no device is '%s'", wanted);
-}
-
-static cl_context new_context(cl_device_id device)
-{
-    cl_context context = cl.clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
-    CHECK(context != NULL);
-    return context;
-}
 
 /* The fills are still queued when the next call begins. */
 static void fill_buffers(void)
@@ -246,9 +194,7 @@ int main(int argc, char **argv)
     /* The queue decides, even under these. */
     CHECK(!on_device || (setenv("CLAES_DEVICE", "no such device", 1) == 0 &&
                          setenv("CLAES_ROUTE", "auto", 1) == 0));
-    void *loader = dlopen("libOpenCL.so.1", RTLD_NOW);
-    CHECK(loader != NULL);
-    OPENCL_CALLS(LOAD)
+    load_opencl();
 
     cl_device_id device = find_device(wanted);
     cl_context context = new_context(device);
