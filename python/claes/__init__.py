@@ -1,5 +1,8 @@
 """Sealed files, and safetensors decrypted straight into GPU memory."""
 
+import importlib as _importlib
+import typing as _typing
+
 from ._errors import (
     DamagedError,
     DeviceError,
@@ -41,3 +44,13 @@ __all__ = [
     "seal_file",
     "unseal_file",
 ]
+
+if _typing.TYPE_CHECKING:
+    from . import checkpoint as checkpoint
+else:
+
+    def __getattr__(name: str) -> object:
+        """`claes.checkpoint` imports PyTorch, so it waits until it is used."""
+        if name != "checkpoint":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return _importlib.import_module(".checkpoint", __name__)

@@ -68,19 +68,18 @@ class _Window(ctypes.Structure):
 
 
 class Part:
-    """It is read by itself while its file is opened, and then as a range of `whole`."""
+    """It is read by itself while its file is opened, and then as a range of the whole."""
 
     def __init__(self, source: Input) -> None:
-        self.source, self._present, self._windows = source, c_void_p(), list[_Window]()
+        self.source, self._present, self._windows = source, c_void_p(), dict[Input, _Window]()
         self.lie_in(source, 0)
         read = ctypes.cast(lib.claes_part_read, c_void_p)
         self.record = InputRecord(read, ctypes.addressof(self._present), source.size)
 
     def lie_in(self, whole: Input, start: int) -> None:
         """Another thread may still be reading by the earlier window."""
-        self.whole = whole
-        self._windows.append(_Window(whole.record, start))
-        self._present.value = ctypes.addressof(self._windows[-1])
+        window = self._windows.setdefault(whole, _Window(whole.record, start))
+        self._present.value = ctypes.addressof(window)
 
 
 class _Opening(Block):
@@ -104,6 +103,7 @@ class FolderStore:
     def __init__(self, url: str, options: StorageOptions) -> None:
         self._url, self._options, self.relay = url, options, Relay()
         self._parts: weakref.WeakValueDictionary[bytes, Part] = weakref.WeakValueDictionary()
+        self._wholes: weakref.WeakKeyDictionary[Part, Input] = weakref.WeakKeyDictionary()
         self._thread = threading.local()
         me = weakref.proxy(self)
         self.record = _StoreRecord(
@@ -140,11 +140,11 @@ class FolderStore:
 
     def join(self, parts: list[Part]) -> Input:
         """Returns the input that serves all of a file's parts from now on."""
-        if len(parts) > 1 and parts[-1].whole is parts[-1].source:
-            joined = _Joined([part.source for part in parts])
-            whole = Input(self._url, relay=self.relay, store=joined)
-            # Of threads that open one file at once, the first to get here joins it.
-            if vars(parts[-1]).setdefault("joined", whole) is whole:
-                for part, start in zip(parts, joined.starts, strict=False):
-                    part.lie_in(whole, start)
-        return parts[-1].whole
+        if len(parts) == 1:
+            return parts[0].source
+        joined = _Joined([part.source for part in parts])
+        # Threads that open one file share its parts, and must share its input.
+        whole = self._wholes.setdefault(parts[0], Input(self._url, relay=self.relay, store=joined))
+        for part, start in zip(parts, joined.starts, strict=False):
+            part.lie_in(whole, start)
+        return whole

@@ -30,3 +30,7 @@ mock_test(mock.old_driver mock_old_cuda numpy mock_cases.OldDriver)
 mock_test(mock.torch mock_cuda torch test_torch.MockGpu)
 mock_test(mock.save mock_cuda torch test_save.MockGpu)
 mock_test(mock.slices mock_cuda torch test_slices.MockGpu)
+mock_test(mock.checkpoint mock_cuda torch
+          "test_checkpoint.Groups.test_two_ranks_save_and_three_load;test_checkpoint.MockGpu")
+set_property(TEST python.mock.checkpoint APPEND
+             PROPERTY ENVIRONMENT CLAES_TEST_COMMAND=${PROJECT_BINARY_DIR}/claes)

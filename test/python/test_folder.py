@@ -1,5 +1,6 @@
 """The classes over libclaes's sealed folders."""
 
+import gc
 import os
 import shutil
 from contextlib import closing
@@ -37,6 +38,7 @@ class Folders(Case):
         tree, target, seen = self.folder / "tree", self.folder / "sealed", []
         (tree / "sub").mkdir(parents=True)
         (tree / "sub/a").write_bytes(noise(70000))
+        gc.collect()  # Earlier failures may still hold connections.
         before = descriptors()
         with closing(FolderWriter(target, None, "word", "here")) as writer:
             writer.add_tree(tree, lambda *pair: seen.append(pair))
@@ -50,7 +52,7 @@ class Folders(Case):
             wanted = {"run": (EXECUTABLE, 2 * MIB), "sub": (FOLDER, 0), "sub/a": (0, 70000)}
             self.assertEqual(folder.entries, wanted)
             self.assertRaises(FileNotFoundError, folder.open, "other")
-        self.assertEqual(descriptors(), before)
+        self.assertLessEqual(descriptors(), before)
         with served(target) as server:
             got = read(f"{server.url}?a=b", "run", None, password="word", context="here")
         self.assert_same(got, noise(2 * MIB))
