@@ -16,6 +16,7 @@ from ._keys import read_key
 from ._library import VERSION as _VERSION
 from ._load import load_file
 from ._load_into import load_into
+from ._open_folder import open_folder
 from ._reader import SealedFile, open
 from ._safe_open import safe_open
 from ._save import save_file
@@ -38,6 +39,7 @@ __all__ = [
     "load_file",
     "load_into",
     "open",
+    "open_folder",
     "read_key",
     "safe_open",
     "save_file",

@@ -141,6 +141,9 @@ class _Group:
 class ReadAhead:
     """Any threads may use it at once, each with a place of its own choice."""
 
+    extra_bytes = 0  # Beyond the budget, from a caller who knows that there is room.
+    one_pass = False  # Tensors are wanted once, in natural order, by threads that may lag.
+
     def __init__(self, file: TensorFile) -> None:
         self._file, self._habits, self._stopped = file, _Habits(), False
         self._orders: list[_Order] = []
@@ -152,6 +155,7 @@ class ReadAhead:
         self._groups: list[_Group] = []
         self._guesses: dict[str, _Guess] = {}
         self._recent: dict[str, int] = {}  # The names and costs of the latest requests.
+        self._asked: set[str] = set()  # In one pass.
         self._held = self._run_bytes = self._clock = self._cursor = 0
         self._process = os.getpid()
 
@@ -199,7 +203,8 @@ class ReadAhead:
         """Puts first the order that explains the request best, and returns its run."""
         if not self._orders:
             by_offset = list(self._file.entries)
-            for names in sorted(by_offset), by_offset, sorted(by_offset, key=_natural):
+            natural = sorted(by_offset, key=_natural)
+            for names in [natural] if self.one_pass else [sorted(by_offset), by_offset, natural]:
                 if all(names != order.names for order in self._orders):
                     self._orders.append(_Order(names, {n: at for at, n in enumerate(names)}))
         runs = [self._run(order, name) for order in self._orders]
@@ -213,8 +218,11 @@ class ReadAhead:
         foreseen = hit or self._habits.predict(selection.entry) == selection
         self._habits.learn(selection)
         self._clock += 1
+        if self.one_pass:
+            self._asked.add(name)
         if self._clock % RECENT == 0:
-            for passed in [n for n, old in self._guesses.items() if old.due + RECENT < self._clock]:
+            overdue = self._clock - (4 * RECENT if self.one_pass else RECENT)
+            for passed in [n for n, old in self._guesses.items() if old.due < overdue]:
                 self._release(passed)
         self._recent.pop(name, None)
         self._recent[name] = _cost(selection)
@@ -237,25 +245,24 @@ class ReadAhead:
             pass
 
     def _start_group(self, position: int, place: Place) -> bool:
-        window = min(BUDGET_BYTES, GROWTH * self._run_bytes)
-        room, share = window - self._held, min(window // 2, BUDGET_BYTES // GROUPS)
+        budget = BUDGET_BYTES + self.extra_bytes
+        window = min(budget, GROWTH * self._run_bytes)
+        room, share = window - self._held, min(window // 2, budget // GROUPS)
         if room < share or self._cursor - position > MOST_AHEAD // 2:
             return False
         names, group, guesses = self._orders[0].names, _Group(place), list[_Guess]()
         size = unknown = 0
         while self._cursor < min(len(names), position + MOST_AHEAD) and unknown < RECENT:
             name = names[self._cursor]
-            if name not in self._guesses and name not in self._recent:
+            if name not in self._guesses and name not in self._recent and name not in self._asked:
                 wanted = self._habits.predict(self._file.entries[name])
                 if (
                     not wanted
-                    or not 0 < wanted.size <= BUDGET_BYTES
+                    or not 0 < wanted.size <= budget
                     or wanted.pattern().is_fine_grained()
                 ):
                     unknown += 1
-                elif size + _cost(wanted) > (
-                    min(room, BUDGET_BYTES // GROUPS) if guesses else room
-                ):
+                elif size + _cost(wanted) > (min(room, budget // GROUPS) if guesses else room):
                     break
                 else:
                     due = self._clock + self._cursor - position

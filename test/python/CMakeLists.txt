@@ -34,3 +34,4 @@ mock_test(mock.checkpoint mock_cuda torch
           "test_checkpoint.Groups.test_two_ranks_save_and_three_load;test_checkpoint.MockGpu")
 set_property(TEST python.mock.checkpoint APPEND
              PROPERTY ENVIRONMENT CLAES_TEST_COMMAND=${PROJECT_BINARY_DIR}/claes)
+mock_test(mock.models mock_cuda transformers test_models.MockGpu)

@@ -4,7 +4,6 @@ import ctypes
 import gc
 import unittest
 import warnings
-from pathlib import Path
 from unittest import mock
 
 from support import (
@@ -114,24 +113,6 @@ class AnyDevice:
         tokens = torch.arange(32, device=self.found_on).view(2, 16)
         with torch.no_grad():
             self.assertTrue(torch.equal(model(tokens).logits, plain(tokens).logits))
-
-    @needs("transformers")
-    def test_the_manual_s_recipe(self):
-        manual = (Path(__file__).parents[2] / "docs/loading.md").read_text()
-        recipe = manual.partition("## transformers")[2].split("```")[1].removeprefix("python")
-        recipe = recipe.replace('model.to("cuda:0")', f"model.to({self.found_on!r})")
-        recipe = recipe.replace('"cuda:0"', repr(self.device))
-        printed = []
-
-        def build(transformers, config, sealed):
-            source = recipe.replace('"model"', repr(str(self.folder)))
-            names = {"claes": claes, "key": KEY, "print": printed.append}
-            exec(source.replace('"model.sealed"', repr(str(sealed))), names)
-            return names["model"]
-
-        for tied in False, True:
-            self.check_model(build, tie_word_embeddings=tied)
-            self.assertEqual(printed.pop().missing_keys, ["lm_head.weight"] * tied)
 
     @needs("transformers", "accelerate")
     def test_from_pretrained_with_tied_weights(self):
