@@ -1,6 +1,7 @@
 """Sealed folders laid out in memory, with stand-ins for their weights."""
 
 import contextlib
+import errno
 import os
 import shutil
 import stat
@@ -49,6 +50,17 @@ class ReadView(View):
         self._starts: dict[int, threading.Thread] = {}
 
     def lay_out(self) -> None:
+        try:
+            self._lay_out()
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EMFILE):
+                error.add_note(
+                    f"Each file of {self.name} takes room in {self.memory.path}, or a descriptor. "
+                    "Enlarge that tmpfs, as with Docker's --shm-size, or raise `ulimit -n`."
+                )
+            raise
+
+    def _lay_out(self) -> None:
         folders = [self.memory.path]
         for name, entry in self._folder.entries.items():
             path = os.path.join(self.memory.path, name)

@@ -125,7 +125,7 @@ class MemoryFolder:
         """Whether a file is to be an ordinary one. Others need the tmpfs too."""
         usage = shutil.disk_usage(self.path)
         spare = usage.free - size > usage.total // 2
-        return size <= SMALL_BYTES and (spare or size <= 4096 or self.has_many_links())
+        return size <= SMALL_BYTES and (spare or self.has_many_links())
 
     def has_many_links(self) -> bool:
         """Each takes one of the process's descriptors."""

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
 from pathlib import Path
 from unittest import mock
 
@@ -57,8 +58,10 @@ class Place(FolderCase):
             Path(path, "a").write_bytes(b"new")
             raise KeyError
         self.assertFalse(os.path.exists(path))
-        with self.assertWarnsRegex(RuntimeWarning, "nothing was written"):
+        # assertWarns asks every module for a name, at which transformers imports all its models.
+        with warnings.catch_warnings(record=True, action="always") as caught:
             self.write()
+        self.assertIn("nothing was written", str([each.message for each in caught]))
         self.assertEqual(self.read(), {"a": b"old"})
 
     def test_bad_arguments(self):
@@ -88,6 +91,15 @@ class Place(FolderCase):
             os.write(busy, b"more"), os.close(busy)
         self.assertIs(builtins.open, real_open)
         self.assert_same(self.read(), {"a": data, "b": data + b"more", "c": data})
+
+    def test_a_full_tmpfs_is_named(self):
+        self.write(a=b"old")
+        with (
+            mock.patch.object(shutil, "copyfileobj", side_effect=OSError(errno.ENOSPC, "full")),
+            self.assertRaises(OSError) as caught,
+        ):
+            self.read()
+        self.assertIn("--shm-size", caught.exception.__notes__[0])
 
     def test_a_kill_leaves_nothing(self):
         self.write(a=b"old")
