@@ -96,7 +96,7 @@ class Host(unittest.TestCase):
             self.assertEqual(set(got["direction"]), {"decrypt" if flags else "encrypt"})
             for name in "claes", "route=host", "host=ttable", "host=reference":
                 self.assertEqual(got["contender"].count(name), 13, name)
-            got = measure(f"--cipher aes-192-gcm --sizes 17,200001 --contender claes,libgcrypt {flags}")
+            got = measure(f"--cipher aes-192-gcm --sizes 17,200001 --contender claes,libgcrypt,ipsec-mb {flags}")
             self.assertEqual(set(got["runs"]), {"1"})
         got = measure("--cipher aes-256-ctr,magma-ctr --sizes 4112K --contender claes --memory pinned")
         self.assertEqual((got["memory"], got["runs"]), (["ordinary", "pinned"] * 2, ["1"] * 4))
@@ -116,6 +116,13 @@ class Host(unittest.TestCase):
         self.assertEqual(["GPU" in why for why in got["skipped"]], [n == str(2**30) for n in got["bytes"]])
         for group in set(measure("--targets --sizes 1G --memory pinned")["group"] + got["group"]):
             self.assertRegex(bench("--help").stdout, rf"  {group}\*? ")
+
+    def test_peer_and_floor(self):
+        got = measure("--targets=peer --verbose")
+        if any(got["skipped"]):
+            self.skipTest("ipsec-mb: " + got["skipped"][0])
+        self.assertEqual(got["bytes"], ["16384"] * 4 + (["64"] * 2 + ["1400"] * 2 + ["16384"] * 2) * 2)
+        self.assertEqual(got["text"].count(" B floor "), got["relation"].count("<="))
 
 
 class Busy(unittest.TestCase):

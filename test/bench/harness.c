@@ -92,19 +92,42 @@ static void checks_are_untimed_and_pairs_alternate(void)
                0.8) < 1e-9);
 }
 
+/* A counter that carries out of 32 bits in mid-update. XTS shows that halves are two updates. */
+static void other_interfaces(void)
+{
+    struct bench_work work = {CLAES_AES_256_CTR, .bytes = 8192, .runs = 1, .least_runs = 1};
+
+    memset(bench.harness.data.key.iv + 4, 0xff, 11);
+    for (const enum claes_cipher_id *id =
+             (enum claes_cipher_id[]){CLAES_AES_256_CTR, CLAES_AES_128_GCM, CLAES_AES_128_XTS,
+                                      CLAES_CIPHERS};
+         *id != CLAES_CIPHERS; id++) {
+        struct bench_trial both[] = {{.name = "halves route=host"}, {.name = "ipsec-mb"}};
+
+        work.cipher = *id;
+        for (size_t i = 0; i < 2; i++)
+            CHECK(bench_enter(&bench.harness, &both[i], &claes_ciphers[*id], false));
+        if (both[1].skipped != NULL)
+            printf("skipped ipsec-mb for %s: %s\n", claes_ciphers[*id].name, both[1].skipped);
+        CHECK_EQUAL(bench_measure(&bench.harness, &work, both, 2), *id != CLAES_AES_128_XTS);
+    }
+}
+
 static void verdicts(void)
 {
     struct bench_trial cast[] = {
         {.contender = trial.contender, .result = {1, 2, 0, NAN, 5, 1.6, 1, 3, 0.5}},
-        {.result = {1, 8, 0, NAN, 1, 0, 1, 1, 0}},
+        {.contender = trial.contender, .result = {1, 8, 0, NAN, 1, 0, 1, 1, 0}},
         {.result = {1, 9, 0, 1.5, 2, 0, 1, 2, 0}}}; /* Its pairs overrule its median. */
-    const struct bench_goal right[] = {
-        {"", SPEEDUP, 1.5, 0}, {"", SPEEDUP, 4, 1},     {"", RATE, 0.5, 0},     {"", SHARE, 50, 0},
-        {"", CPU, 3, 0},       {"", CPU_RATIO, 1.5, 0}, {"", TAIL_RATIO, 5, 1}, {"", ERROR, 20, 0}};
+    const struct bench_goal right[] = {{"", SPEEDUP, 1.5, 0, 0},   {"", SPEEDUP, 4, 1, 0},
+                                       {"", SPEEDUP, 1, 1, 1},     {"", RATE, 0.5, 0, 0},
+                                       {"", SHARE, 50, 0, 0},      {"", CPU, 3, 0, 0},
+                                       {"", CPU_RATIO, 1.5, 0, 0}, {"", TAIL_RATIO, 5, 1, 0},
+                                       {"", ERROR, 20, 0, 0},      {"", OVER_SUM, 2.0 / 11, 0, 0}};
     double rival;
 
-    for (const struct bench_goal *goal = right; goal < right + 8; goal++) {
-        bool less = goal >= right + 4;
+    for (const struct bench_goal *goal = right; goal < right + 10; goal++) {
+        bool less = goal >= right + 5;
 
         CHECK(fabs(bench_figure_of(goal, 1000000000, cast, 3, &rival) - goal->bound) < 1e-9);
         CHECK(bench_is_met(goal, 0.9 * goal->bound) == less &&
@@ -179,6 +202,7 @@ int main(int argc, char **argv)
                                        .in_place = way & 2},
                    1);
     }
+    other_interfaces();
     checks_are_untimed_and_pairs_alternate();
     verdicts();
     names_stay_text(" =\"b\", <&", "\"' =\"\"b\"\", <&\"", "> =&#34;b&#34;, &#60;&#38;,");

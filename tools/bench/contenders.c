@@ -12,7 +12,8 @@ const char bench_no_cipher[] = "it has no such cipher";
 
 enum {
     MAGMA = 1 << CLAES_MAGMA_ECB | 1 << CLAES_MAGMA_CTR,
-    AES_ECB = 1 << CLAES_AES_128_ECB | 1 << CLAES_AES_192_ECB | 1 << CLAES_AES_256_ECB
+    AES_ECB = 1 << CLAES_AES_128_ECB | 1 << CLAES_AES_192_ECB | 1 << CLAES_AES_256_ECB,
+    XTS = 1 << CLAES_AES_128_XTS | 1 << CLAES_AES_256_XTS
 };
 
 /* The first row that starts a name says what it is. Its words with a '=' are settings. */
@@ -23,10 +24,14 @@ static const struct kind {
     const struct bench_api *(*find)(void); /* An interface other than EVP. */
     const char *settings;
     enum { IF_ANY, NEEDED, UNUSED, UNAIDED } device; /* UNAIDED starts its own, as programs do. */
+    const struct bench_api *evp;                     /* A variant of bench_evp_api. */
 } kinds[] = {
     {"default", MAGMA, "default", .device = UNUSED},
     {"gostprov", ~(1 << CLAES_MAGMA_CTR), "gostprov", .device = UNUSED},
     {"libgcrypt", MAGMA, .find = bench_gcrypt_api, .device = UNUSED},
+    {"ipsec-mb", MAGMA | AES_ECB | XTS, .find = bench_ipsec_api, .device = UNUSED},
+    {BENCH_FLOOR, MAGMA | AES_ECB, BENCH_FLOOR, .device = UNUSED, .evp = &bench_floor_api},
+    {"halves", .evp = &bench_halves_api},
     {"AES_encrypt", ~AES_ECB, .find = bench_aes_encrypt_api, .device = UNUSED},
     {"baseline", .provider = "claes"},
     {"cold", .device = UNAIDED},
@@ -64,7 +69,8 @@ bool bench_find_devices(struct bench_harness *harness)
 static bool load_provider(struct claes_builtin *holder, const char *name)
 {
     holder->libctx = OSSL_LIB_CTX_new();
-    if (holder->libctx != NULL)
+    if (holder->libctx != NULL &&
+        OSSL_PROVIDER_add_builtin(holder->libctx, BENCH_FLOOR, bench_floor_init))
         holder->default_provider = OSSL_PROVIDER_load(holder->libctx, "default");
     if (holder->default_provider != NULL)
         holder->provider = OSSL_PROVIDER_load(holder->libctx, name);
@@ -122,7 +128,9 @@ static bool load_claes(struct bench_contender *contender, const struct kind *kin
 static bool load(struct bench_harness *harness, struct bench_contender *contender,
                  const struct kind *kind)
 {
-    contender->api = kind->find != NULL ? kind->find() : &bench_evp_api;
+    contender->api = kind->find != NULL  ? kind->find()
+                     : kind->evp != NULL ? kind->evp
+                                         : &bench_evp_api;
     if (kind->lacks == 0)
         return load_claes(contender, kind, harness->baseline);
     if (kind->provider != NULL && !load_provider(&contender->builtin, kind->provider))
@@ -192,13 +200,14 @@ bool bench_enter(struct bench_harness *harness, struct bench_trial *trial,
     trial->contender = contender;
     if (contender->api == NULL)
         trial->skipped = "it is not installed, or claes was built without its header";
-    if (contender->api != &bench_evp_api)
+    if (contender->api == NULL || kind->find != NULL)
         return true;
 
     EVP_CIPHER **fetched = &contender->fetched[cipher->id];
     const char *provider = kind->lacks == 0 ? "provider=claes" : NULL;
+    const char *name = kind->evp == &bench_floor_api ? BENCH_FLOOR : cipher->name;
     if (*fetched == NULL)
-        *fetched = EVP_CIPHER_fetch(contender->builtin.libctx, cipher->name, provider);
+        *fetched = EVP_CIPHER_fetch(contender->builtin.libctx, name, provider);
     if (*fetched == NULL)
         return bench_fail("%s: cannot fetch %s", trial->name, cipher->name);
 

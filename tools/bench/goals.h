@@ -10,7 +10,8 @@ enum bench_trait {
     GPU = 1,    /* It is skipped without a device. */
     PINNED = 2, /* claes works on claes.h memory. */
     PAIRED = 4, /* A rival may have the subject's own plan, so they are timed in pairs. */
-    BOTH_WAYS = 8
+    BOTH_WAYS = 8,
+    BUSY = 16 /* Its crowd has a neighbour for each core. */
 };
 
 struct bench_goal {
@@ -20,6 +21,7 @@ struct bench_goal {
         RATE,       /* GB/s. */
         SHARE,      /* The device's, in percent. */
         CPU,        /* s/GB. From here on, less is better. */
+        OVER_SUM,   /* The subject's time over that of all rivals together. */
         CPU_RATIO,  /* The subject's CPU time over the rival's. */
         TAIL_RATIO, /* Likewise, the 99th percentile of an update's time. */
         ERROR,      /* Of the prediction, in percent. Over a range, its median counts. */
@@ -27,8 +29,9 @@ struct bench_goal {
         DEVICE_MIB,
         STARTED /* 1 if the instance has started its device, else 0. */
     } figure;
-    double bound; /* NAN only reports the figure. */
-    size_t rival; /* Its place in the cast; 0 for the fastest. */
+    double bound;   /* NAN only reports the figure. */
+    size_t rival;   /* Its place in the cast; 0 for the fastest. */
+    size_t subject; /* Likewise, where it is not the first. */
 };
 
 /* One measurement for each cipher, direction and size, and the goals that it is held against. */

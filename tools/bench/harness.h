@@ -10,6 +10,7 @@
 
 #include <limits.h>
 #include <math.h>
+#include <openssl/core.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -36,8 +37,15 @@ struct bench_api {
     void (*close)(void *context);
 };
 extern const struct bench_api bench_evp_api;
+extern const struct bench_api bench_halves_api; /* The same, with an update for each half. */
+extern const struct bench_api bench_floor_api;  /* The same, for which nothing is checked. */
 const struct bench_api *bench_gcrypt_api(void); /* NULL where it cannot be had. */
+const struct bench_api *bench_ipsec_api(void);
 const struct bench_api *bench_aes_encrypt_api(void);
+
+/* floor.c. The provider and its cipher have one name. */
+#define BENCH_FLOOR "floor"
+OSSL_provider_init_fn bench_floor_init;
 
 /* data.c. Every pair holds the same input, of which `ready` bytes are there. */
 struct bench_pair {
@@ -175,7 +183,7 @@ struct bench_order {
 };
 struct bench_processes {
     size_t count;
-    int ids[64], sockets[64];
+    int ids[CLAES_MAX_THREADS + 1], sockets[CLAES_MAX_THREADS + 1];
 };
 void bench_turn_add(struct bench_turn *sum, const struct bench_turn *part);
 bool bench_crowd_start(struct bench_processes *all, const struct bench_harness *harness,

@@ -37,6 +37,11 @@ static bool fail(const struct runner *runner, const char *what)
                       runner->work->crowd.processes > 0 ? " in a process of its own" : "", what);
 }
 
+static bool has_output(const struct runner *runner)
+{
+    return runner->contender->api != &bench_floor_api;
+}
+
 static void *open_context(const struct runner *runner)
 {
     const struct bench_contender *contender = runner->contender;
@@ -77,7 +82,8 @@ static bool checked_pass(struct runner *runner, const uint8_t *in, uint8_t *out,
     turn->cpu_seconds += bench_cpu_seconds() - cpu;
     turn->bytes += (double)span;
     runner->contender->api->close(context);
-    return done && (bench_is_right(runner->data, out, span) || fail(runner, "WRONG OUTPUT"));
+    return done && (!has_output(runner) || bench_is_right(runner->data, out, span) ||
+                    fail(runner, "WRONG OUTPUT"));
 }
 
 static bool fresh_update(struct runner *runner, struct bench_turn *turn)
@@ -181,8 +187,8 @@ static bool reused_updates(struct runner *runner, double start, double end, stru
     for (const struct caller *caller = callers; caller < callers + count; caller++) {
         if (!caller->done)
             return false;
-        if (!bench_samples_are_right(runner->data, caller->out, work->bytes, caller->offset,
-                                     work->in_place))
+        if (has_output(runner) && !bench_samples_are_right(runner->data, caller->out, work->bytes,
+                                                           caller->offset, work->in_place))
             return fail(runner, "WRONG OUTPUT in a timed run");
         bench_turn_add(turn, &caller->turn);
     }

@@ -6,9 +6,9 @@ static const char too_slow[] = "it would pass --time-limit";
 
 static struct bench_names roster(const struct bench_harness *harness)
 {
-    struct bench_names all = {
-        {"default", "libgcrypt", "gostprov", "claes", "threads=1", "route=host", "route=device"},
-        7};
+    struct bench_names all = {{"default", "libgcrypt", "ipsec-mb", "gostprov", "claes", "threads=1",
+                               "route=host", "route=device"},
+                              8};
     const char *choice = getenv("CLAES_DEVICE");
     bool every = choice == NULL || *choice == '\0' || strcasecmp(choice, "auto") == 0;
 

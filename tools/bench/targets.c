@@ -9,19 +9,22 @@ struct tally {
 /* What the sizes of one range gave for one goal. */
 struct outcome {
     double figures[BENCH_MAX_ITEMS], rival_seconds[BENCH_MAX_ITEMS];
+    struct bench_trial subjects[BENCH_MAX_ITEMS];
 };
 
 double bench_figure_of(const struct bench_goal *goal, size_t bytes, const struct bench_trial *cast,
                        size_t count, double *rival_seconds)
 {
-    const struct bench_result *subject = &cast->result, *rival = &bench_no_result;
-    struct claes_engine *engine = cast->contender->builtin.engine;
+    const struct bench_result *subject = &cast[goal->subject].result, *rival = &bench_no_result;
+    struct claes_engine *engine = cast[goal->subject].contender->builtin.engine;
+    double sum = 0;
 
     *rival_seconds = NAN;
     for (size_t i = 1; i < count; i++) {
         const struct bench_result *other = &cast[i].result;
         double seconds = isnan(other->paired) ? other->seconds : other->paired * subject->seconds;
 
+        sum += seconds;
         if (goal->rival == i || (goal->rival == 0 && (i == 1 || seconds < *rival_seconds))) {
             *rival_seconds = seconds;
             rival = other;
@@ -36,6 +39,9 @@ double bench_figure_of(const struct bench_goal *goal, size_t bytes, const struct
         return 100 * subject->device_share;
     case CPU:
         return subject->cpu_per_gb;
+    case OVER_SUM:
+        *rival_seconds = sum;
+        return subject->seconds / sum;
     case CPU_RATIO:
         return subject->cpu_per_gb / rival->cpu_per_gb;
     case TAIL_RATIO:
@@ -145,9 +151,9 @@ static void pace(struct bench_work *work, unsigned runs, bool paired)
 
 static void judge(const struct bench *bench, const struct bench_case *row, struct bench_goal goal,
                   const struct bench_work *work, const struct bench_sizes *sizes,
-                  const struct outcome *outcome, const struct bench_trial *subjects,
-                  struct tally *tally)
+                  const struct outcome *outcome, struct tally *tally)
 {
+    const struct bench_trial *subjects = outcome->subjects;
     const char *skipped = subjects->skipped, *verdict = "";
     size_t at = skipped != NULL ? 0 : bench_decisive(&goal, outcome->figures, sizes->count);
     double figure = skipped != NULL ? (double)NAN : outcome->figures[at];
@@ -192,8 +198,8 @@ static void judge(const struct bench *bench, const struct bench_case *row, struc
 static bool run_range(struct bench *bench, const struct bench_case *row, struct bench_work work,
                       const struct bench_sizes *sizes, struct tally *tally)
 {
-    struct bench_trial cast[BENCH_CAST] = {0}, subjects[BENCH_MAX_ITEMS] = {0};
-    struct outcome outcomes[BENCH_GOALS];
+    struct bench_trial cast[BENCH_CAST] = {0};
+    struct outcome outcomes[BENCH_GOALS] = {0};
     const char *skipped =
         (row->traits & GPU) && bench->harness.device == NULL ? bench_no_gpu : NULL;
     size_t count = 0, goals = 0;
@@ -220,15 +226,18 @@ static bool run_range(struct bench *bench, const struct bench_case *row, struct 
             if (bench->options.verbose)
                 bench_table_row(bench, &work, &cast[j], &cast[count - 1]);
         }
-        subjects[i] = cast[0];
-        for (size_t j = 0; j < goals; j++)
+        for (size_t j = 0; j < goals; j++) {
+            outcomes[j].subjects[i] = cast[row->goals[j].subject];
             outcomes[j].figures[i] = bench_figure_of(&row->goals[j], work.bytes, cast, count,
                                                      &outcomes[j].rival_seconds[i]);
+        }
     }
-    if (skipped != NULL)
-        subjects[0] = (struct bench_trial){.skipped = skipped, .result = bench_no_result};
-    for (size_t j = 0; j < goals; j++)
-        judge(bench, row, row->goals[j], &work, sizes, &outcomes[j], subjects, tally);
+    for (size_t j = 0; j < goals; j++) {
+        if (skipped != NULL)
+            outcomes[j].subjects[0] =
+                (struct bench_trial){.skipped = skipped, .result = bench_no_result};
+        judge(bench, row, row->goals[j], &work, sizes, &outcomes[j], tally);
+    }
     return true;
 }
 
@@ -239,6 +248,8 @@ static bool run_case(struct bench *bench, const struct bench_case *row, enum cla
     struct bench_names ranges = ranges_of(row, options->ciphers & 1U << cipher);
     struct bench_work work = {cipher, row->shape, .crowd = row->crowd};
 
+    if (row->traits & BUSY)
+        work.crowd.neighbours = bench->cores;
     work.in_place = row->crowd.processes > 0 ? !row->crowd.started : options->in_place;
     for (size_t i = 0; i < 2 * ranges.count; i++) {
         struct bench_sizes sizes = chosen_sizes(options, row, ranges.names[i / 2]);
