@@ -9,6 +9,9 @@ void claes_make_printable(char *text)
     for (; *text != '\0'; text++) {
         if ((unsigned char)*text < ' ' || *text == '\x7f')
             *text = ' ';
+        /* Terminals also obey U+0080 to U+009F. */
+        if (text[0] == '\xc2' && ((unsigned char)text[1] & 0xe0) == 0x80)
+            text[0] = text[1] = ' ';
     }
 }
 

@@ -2,16 +2,7 @@
 #ifndef CLAES_PYTHON_INPUT_H
 #define CLAES_PYTHON_INPUT_H
 
-#include <stddef.h>
-#include <stdint.h>
-#include <sys/uio.h>
-
-struct claes_input_request {
-    uint64_t offset, bytes; /* What is still wanted. */
-    int failure;            /* The read's result, if bytes are still wanted at the end. */
-    const struct iovec *part;
-    size_t used; /* Of that part. */
-};
+#include "python/native/shelf.h"
 
 struct claes_input_server {
     void (*serve)(struct claes_input_request *request);
@@ -22,9 +13,6 @@ struct claes_input_server {
 
 /* The `read` function, whose object is a server. */
 int claes_input_read(void *object, uint64_t offset, const struct iovec *parts, size_t count);
-
-/* Gives the request its next bytes. Any more than it wants are ignored. */
-void claes_input_give(struct claes_input_request *request, const uint8_t *data, size_t bytes);
 
 #pragma GCC visibility pop
 

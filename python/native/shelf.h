@@ -4,9 +4,11 @@
 #ifndef CLAES_PYTHON_SHELF_H
 #define CLAES_PYTHON_SHELF_H
 
-#include "python/native/input.h"
+#include "python/native/request.h"
 
 #include <stdbool.h>
+
+struct claes_shelf;
 
 /* The caller sets `start` and `end`, and zeroes the rest. */
 struct claes_block {

@@ -6,6 +6,7 @@ import json
 import math
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import tempfile
 import threading
 import time
 import unittest
+import warnings
 from pathlib import Path
 from unittest import mock
 
@@ -85,6 +87,15 @@ def flip(path, offset):
 
 def descriptors():
     return len(os.listdir("/proc/self/fd"))
+
+
+@contextlib.contextmanager
+def warns(kind, pattern):
+    """assertWarns asks every module for a name, at which transformers imports all its models."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        yield
+    found = [str(each.message) for each in caught if issubclass(each.category, kind)]
+    assert any(re.search(pattern, text) for text in found), found
 
 
 @contextlib.contextmanager

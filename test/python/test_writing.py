@@ -11,7 +11,7 @@ import tarfile
 import warnings
 from unittest import mock
 
-from support import CHUNK, KEY, MIB, Case, descriptors, flip, needs, noise, python
+from support import CHUNK, KEY, MIB, Case, descriptors, flip, needs, noise, python, warns
 
 import claes
 
@@ -68,7 +68,7 @@ class Streams(Writing):
 
     def test_a_wrapper_that_closes_it_during_an_exception(self):
         with (
-            self.assertWarnsRegex(RuntimeWarning, "out is not kept.*exception"),
+            warns(RuntimeWarning, "out is not kept.*exception"),
             self.assertRaises(KeyError),
             io.TextIOWrapper(self.writer()) as text,
         ):
@@ -96,10 +96,10 @@ class Streams(Writing):
 
         before = descriptors()
         for wrap in lambda file: file, io.BufferedWriter, Closer:
-            with self.assertWarnsRegex(RuntimeWarning, "never closed"):
+            with warns(RuntimeWarning, "never closed"):
                 wrap(self.writer()).write(b"half")
             self.assert_old()
-        with self.assertWarnsRegex(RuntimeWarning, "never closed"):
+        with warns(RuntimeWarning, "never closed"):
             io.TextIOWrapper(self.writer()).write("half")
         gc.collect()
         self.assert_old()

@@ -89,6 +89,11 @@ class Paths(FolderCase):
         with open("/dev/full", "wb") as full:
             self.claes("verify", *WITH_KEY, "-in", "sealed", stdout=full, status=1)
 
+    def test_an_odd_name_in_an_error_stays_text(self):
+        plant("odd", {"a": b"x"})
+        os.mkfifo("odd/\x1b[2J\x9b2J")
+        self.claes("seal", *paths("odd", "sealed"), status=1, says="odd/ [2J  2J")
+
     def test_modes(self):
         def modes(top):
             return [os.stat(f"{top}/{name}").st_mode & 0o777 for name in ["", *TREE]]
