@@ -49,7 +49,7 @@ int claes_reader_of_fd(struct claes_reader *reader, int fd, bool doubt_size)
         ((end = lseek(fd, 0, SEEK_END)) < 0 || lseek(fd, start, SEEK_SET) < 0))
         return errno;
     /* Lanes read side by side, and with the usual window their read-aheads would collide. */
-    if (end - start > 4 * CLAES_LARGEST_BATCH_BYTES)
+    if (end - start > 4 * CLAES_READ_BATCH_BYTES)
         (void)posix_fadvise(fd, 0, 0, POSIX_FADV_SEQUENTIAL);
     reader->on_disk = S_ISBLK(status.st_mode) || major(status.st_dev) != 0;
     reader->start = (uint64_t)start;

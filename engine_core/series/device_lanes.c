@@ -36,6 +36,7 @@ struct run {
     size_t size, depth;
     atomic_uint readers;      /* Lanes from this number on rest, */
     atomic_bool caller_reads; /* but only once the one that will end their rest is at work. */
+    atomic_bool ending;       /* A lane has found no more to do, so no other need begin. */
 };
 
 /* What goes with a flight. */
@@ -181,7 +182,7 @@ static void load(struct lane *lane, struct claes_flight *flight)
         return;
     }
     double began = claes_now();
-    claes_slot_soil(flight->slot, claim.count * CHUNK);
+    /* The staging memory gets only ciphertext, and needs no wipe. */
     claes_batch_read(lane->batches, &hand->batch, claim, flight->slot->staging);
     if (lane->batches->series->source.on_disk)
         pace_readers(run, (claes_now() - began) * slow_read_rate > (double)(run->size * CHUNK));
@@ -260,8 +261,10 @@ static bool has_claim(struct lane *lane)
     if (lane->in_flight > 0 || !takes_more(lane))
         return false;
     lane->claims_started = 0;
+    size_t size = lane->run->size;
     lane->claim_count =
-        claes_batches_claim(lane->batches, lane->run->size, 0, lane->claims, SEALING_DEPTH);
+        claes_batches_claim(lane->batches, size, 0, lane->claims,
+                            claes_min(SEALING_DEPTH, CLAES_PANE_BYTES / CHUNK / size));
     lane->exhausted = lane->claim_count == 0;
     if (!lane->exhausted && has_window(lane))
         lane->pane_place = claes_pane_fill(&lane->pane, lane->claims, lane->claim_count);
@@ -332,7 +335,7 @@ static void land_sealing(struct claes_lane *base, struct claes_flight *flight)
     }
 }
 
-/* Only the caller's lane waits for a pane and a slot, and only its lack of one is a failure. */
+/* Only the caller's lane waits for a slot, and only its lack of one is a failure. */
 static void run_lane(void *argument, unsigned number)
 {
     struct run *run = argument;
@@ -351,27 +354,32 @@ static void run_lane(void *argument, unsigned number)
                         .run = run,
                         .number = number,
                         .batches = batches};
-    if (has_window(&lane) && !claes_pane_take(&lane.pane, batches, number == 0))
+    if (has_window(&lane) && !claes_pane_take(&lane.pane, batches, &run->ending))
         return;
     claes_lease_share(&lane.lease, run->generation);
     claes_lane_run(&lane.lane);
     if (number == 0)
         end_rests(run);
+    if (number == 0 || lane.exhausted)
+        run->ending = true;
     bool refused = number == 0 && lane.lane.flight_count == 0;
     if (lane.lane.refusal.status != CLAES_OK &&
         (refused || lane.lane.refusal.status != CLAES_E_SHORTAGE))
         note_failure(batches, &lane.lane.refusal);
     else if (refused)
         note_refusal(batches);
+    /* The slots are wiped while the pane empties, and are free before another lane gets it. */
+    if (has_window(&lane))
+        claes_pane_drain(&lane.pane);
+    bool was_sound = claes_generation_sound(run->generation);
+    claes_lease_end(&lane.lease);
+    if (was_sound && !claes_generation_sound(run->generation)) /* The wipe may have failed. */
+        note_refusal(batches);
     if (has_window(&lane)) {
         if (claes_cl_hung(run->generation->context))
             batches->series->device->window->spoilt = true;
         claes_pane_give(&lane.pane);
     }
-    bool was_sound = claes_generation_sound(run->generation);
-    claes_lease_end(&lane.lease);
-    if (was_sound && !claes_generation_sound(run->generation)) /* The wipe may have failed. */
-        note_refusal(batches);
     explicit_bzero(&lane, sizeof lane);
 }
 
@@ -404,11 +412,13 @@ void claes_device_lanes_run(struct claes_batches *batches)
     struct claes_window *window = series->device->window;
     struct claes_device *device = batches->scheduler->device;
     const struct claes_settings *settings = batches->scheduler->settings;
-    struct run run = {.batches = batches,
-                      .algorithm = claes_chunks_algorithm(
-                          (series->to != NULL ? series->to : series->from)->key_bytes),
-                      .size = claes_slot_chunks(batches),
-                      .readers = CLAES_PANES};
+    struct run run = {
+        .batches = batches,
+        .algorithm =
+            claes_chunks_algorithm((series->to != NULL ? series->to : series->from)->key_bytes),
+        .size = claes_min(claes_slot_chunks(batches),
+                          series->to != NULL ? CLAES_LARGEST_BATCH : CLAES_READ_BATCH),
+        .readers = CLAES_PANES};
     if (window != NULL && window->spoilt) {
         note_failure(batches, &hang);
         return;

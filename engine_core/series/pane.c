@@ -2,7 +2,9 @@
 
 #include "engine_core/base/util.h"
 
-enum { CHUNK = CLAES_CHUNK_BYTES, SEAT_BYTES = CLAES_LARGEST_BATCH_BYTES };
+#include <limits.h>
+
+enum { CHUNK = CLAES_CHUNK_BYTES, SEAT_BYTES = CLAES_READ_BATCH_BYTES };
 enum { ALL_PANES = (1U << CLAES_PANES) - 1 };
 
 static size_t start_of(const struct claes_pane *pane)
@@ -38,7 +40,7 @@ static void await_copies(struct claes_pane *pane, bool wipe)
     }
 }
 
-static void drain(struct claes_pane *pane)
+void claes_pane_drain(struct claes_pane *pane)
 {
     for (size_t i = 0; i < CLAES_PANE_BATCHES; i++) {
         if (pane->seats[i].state == CLAES_SEAT_FULL) {
@@ -48,33 +50,32 @@ static void drain(struct claes_pane *pane)
     }
 }
 
-bool claes_pane_take(struct claes_pane *pane, struct claes_batches *batches, bool wait)
+bool claes_pane_take(struct claes_pane *pane, struct claes_batches *batches,
+                     const atomic_bool *needless)
 {
     atomic_uint *taken = &batches->series->device->window->taken;
     *pane = (struct claes_pane){.batches = batches};
-    for (unsigned seen = *taken;;) {
+    for (unsigned seen = *taken; !*needless && batches->stop_at == UINT64_MAX;) {
         if (seen != ALL_PANES) {
             pane->number = (unsigned)__builtin_ctz(~seen);
             if (atomic_compare_exchange_weak(taken, &seen, seen | 1U << pane->number))
                 return true;
             continue;
         }
-        if (!wait || batches->stop_at != UINT64_MAX)
-            return false;
         claes_sleep_on(taken, seen, CLAES_PULSE_SECONDS);
         claes_batches_beat(batches);
         seen = *taken;
     }
+    return false;
 }
 
 void claes_pane_give(struct claes_pane *pane)
 {
     atomic_uint *taken = &pane->batches->series->device->window->taken;
-    drain(pane);
     if (pane->dirty)
         await_copies(pane, true);
     atomic_fetch_and(taken, ~(1U << pane->number));
-    claes_wake(taken, 1);
+    claes_wake(taken, INT_MAX); /* Some may have no more need of one. */
 }
 
 static size_t free_seat(const struct claes_pane *pane)
@@ -91,7 +92,7 @@ size_t claes_pane_seat(struct claes_pane *pane, const struct claes_batch *batch)
     for (; i == CLAES_PANE_BATCHES; i = free_seat(pane)) {
         await_copies(pane, false);
         if (free_seat(pane) == CLAES_PANE_BATCHES)
-            drain(pane);
+            claes_pane_drain(pane);
     }
     pane->dirty = true;
     pane->seats[i] = (struct claes_seat){
@@ -109,7 +110,7 @@ void claes_pane_arrive(struct claes_pane *pane, size_t place, bool authentic)
     for (size_t i = 0; i < CLAES_PANE_BATCHES; i++)
         full += pane->seats[i].state == CLAES_SEAT_FULL;
     if (full == CLAES_PANE_BATCHES - 1)
-        drain(pane);
+        claes_pane_drain(pane);
 }
 
 size_t claes_pane_fill(struct claes_pane *pane, const struct claes_claim claims[], size_t count)

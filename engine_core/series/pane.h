@@ -16,11 +16,15 @@ struct claes_pane {
     } seats[CLAES_PANE_BATCHES];
 };
 
-/* With `wait`, it is false only if the series has stopped. */
+/* Waits for a pane. False if the series stops, or another of its lanes sets `needless` and then
+ * gives a pane back. */
 CLAES_CHECKED bool claes_pane_take(struct claes_pane *pane, struct claes_batches *batches,
-                                   bool wait);
+                                   const atomic_bool *needless);
 
-/* Empties the pane and wipes it. Every flight must have ended or hung. */
+/* Starts to empty the pane. */
+void claes_pane_drain(struct claes_pane *pane);
+
+/* Wipes a pane that is drained. Every flight must have ended or hung. */
 void claes_pane_give(struct claes_pane *pane);
 
 /* For unsealing. The first finds a seat for the batch, and gives its place in the window. The

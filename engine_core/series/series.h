@@ -14,10 +14,13 @@
 
 enum {
     CLAES_SEALED_CHUNK_BYTES = CLAES_CHUNK_BYTES + CLAES_TAG_BYTES,
-    /* In chunks. With more, the lanes' slots leave the CPU's caches, which slows the reads. With
-     * fewer, the device's copies set the pace, at about 55 us a batch. */
-    CLAES_LARGEST_BATCH = 160,
+    /* In chunks. Each batch costs the bus about 7 us beside its bytes. */
+    CLAES_LARGEST_BATCH = 256,
     CLAES_LARGEST_BATCH_BYTES = CLAES_LARGEST_BATCH * CLAES_CHUNK_BYTES,
+    /* For one that is read. With more, the lanes' slots leave the CPU's caches, which slows that.
+     */
+    CLAES_READ_BATCH = 160,
+    CLAES_READ_BATCH_BYTES = CLAES_READ_BATCH * CLAES_CHUNK_BYTES,
     /* What a lane needs for a batch that the host ciphers. */
     CLAES_SERIES_ROOM = 32 * CLAES_CHUNK_BYTES,
 };
@@ -51,7 +54,7 @@ struct claes_lender {
 
 /* Device memory that OpenCL shares with a client whose own buffers it cannot reach. Each lane has
  * a pane of it to itself, so several series may use it at once. An engine meets only one. */
-enum { CLAES_PANE_BATCHES = 5, CLAES_PANE_BYTES = CLAES_PANE_BATCHES * CLAES_LARGEST_BATCH_BYTES };
+enum { CLAES_PANE_BATCHES = 5, CLAES_PANE_BYTES = CLAES_PANE_BATCHES * CLAES_READ_BATCH_BYTES };
 enum { CLAES_PANES = 14 };
 
 struct claes_window {

@@ -13,7 +13,7 @@
 /* One inode takes about 2 GB/s, so a large file has a part for each lane that can seal it. */
 enum {
     USUAL_PARTS = CLAES_PANES,
-    PART_STEP = 4 * CLAES_LARGEST_BATCH_BYTES,
+    PART_STEP = 4 * CLAES_READ_BATCH_BYTES,
     LEAST_PART = 2 * PART_STEP
 };
 #define ENDLESS_PART (UINT64_C(1) << 52)
