@@ -18,16 +18,17 @@ SOURCE = Path(__file__).resolve().parent.parent
 Command = Sequence[str | Path]
 Figures = dict[str, float]
 Turn = Callable[[], Figures]  # One checked run. Gives "bytes", "s", "cpu" and any other figures.
+Goal = tuple[str, str, str, float]  # A contender, a figure, ">=" or "<=", and a bound.
 COLUMNS = ["ms", "GB/s", "speed-up", "CPU s/GB", "CPU ratio", "threads", "device %", "peak MiB"]
 
 
 @dataclass
 class Row:
-    """Ratios are over the first contender. A goal is (contender, figure, ">=" or "<=", bound)."""
+    """Ratios are over the first contender."""
 
     title: str
     contenders: dict[str, Turn]
-    goals: Sequence[tuple[str, str, str, float]] = field(default_factory=list)
+    goals: Sequence[Goal] = field(default_factory=list)
     runs: int = 0  # In place of --runs.
 
 
