@@ -92,7 +92,7 @@ class Paths(FolderCase):
     def test_an_odd_name_in_an_error_stays_text(self):
         plant("odd", {"a": b"x"})
         os.mkfifo("odd/\x1b[2J\x9b2J")
-        self.refused(1, r"odd/ .2J  2J", "seal", *paths("odd", "sealed"))
+        self.refused(1, "odd:  [2J  2J is a FIFO", "seal", *paths("odd", "sealed"))
 
     def test_modes(self):
         def modes(top):
