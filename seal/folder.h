@@ -128,6 +128,17 @@ enum claes_seal_status claes_folder_name(struct claes_folder_writer *writer, con
                                          unsigned flags, const struct claes_folder_file *file,
                                          struct claes_seal_error *error);
 
+/* Opens a finished file before the commit, and reads it until then. Errors call it `name`. */
+enum claes_seal_status claes_folder_read_back(struct claes_folder_writer *writer,
+                                              const struct claes_folder_file *file,
+                                              const char *name, struct claes_sealed **sealed,
+                                              struct claes_seal_error *error);
+
+/* Frees the room of a finished file that has no name, without waiting for the commit. */
+enum claes_seal_status claes_folder_drop(struct claes_folder_writer *writer,
+                                         const struct claes_folder_file *file,
+                                         struct claes_seal_error *error);
+
 /* Writes the manifest, and then removes the parts of any earlier version. It does not replace
  * files with nothing. */
 enum claes_seal_status claes_folder_commit(struct claes_folder_writer *writer,

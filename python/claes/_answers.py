@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from . import _stand_in
 from ._errors import Error
-from ._folder_views import ReadView, View, WriteView
+from ._folder_views import View, WriteView
 from ._hooks import Answer, Hooks
 from ._place import find_place
 
@@ -19,12 +19,12 @@ _views: list[View] = []
 
 
 class _Weights(NamedTuple):
-    view: ReadView
-    name: str
+    view: View
+    stand_in: bytes
 
 
-def read_views() -> list[ReadView]:
-    return [view for view in list(_views) if isinstance(view, ReadView)]
+def open_views() -> list[View]:
+    return list(_views)
 
 
 def _argument(args: tuple[Any, ...], kwargs: dict[str, Any], position: int, name: str) -> Any:
@@ -37,11 +37,9 @@ def _text(path: object) -> str | None:
 
 
 def _weights_for(contents: bytes | None) -> _Weights | None:
-    for view in list(_views) if contents else ():
-        if isinstance(view, ReadView) and contents in view.names:
-            return _Weights(view, view.names[contents])
-        if isinstance(view, WriteView) and contents in view.files:
-            raise Error(f"weights saved to {view.name} can be read only after its block has ended")
+    for view in list(_views):
+        if contents and contents in view.names:
+            return _Weights(view, contents)
     return None
 
 
@@ -75,11 +73,14 @@ def _target(path: object) -> tuple[WriteView, str] | None:
 
 
 def _safe_open(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    # PEFT opens an offloaded model's files to write them out again, with the adapter in them.
+    if sys._getframe(2).f_code.co_qualname == "PeftModel._update_offload":
+        _refuse_offload()
     if not (found := _weights_at(_argument(args, kwargs, 0, "filename"))):
         return original(*args, **kwargs)
     framework = _argument(args, kwargs, 1, "framework")
     place = find_place(str(framework), _argument(args, kwargs, 2, "device"))
-    return found.view.reader(found.name, place)
+    return found.view.reader(found.stand_in, place)
 
 
 def _diffusers_places_them() -> bool:
@@ -94,7 +95,7 @@ def _diffusers_places_them() -> bool:
 
 
 def _all_tensors(found: _Weights, framework: str, device: Any, lazily: bool) -> dict[str, Any]:
-    reader = found.view.reader(found.name, find_place(framework, device))
+    reader = found.view.reader(found.stand_in, find_place(framework, device))
     if lazily:
         return reader.all_later()
     with reader:
@@ -143,16 +144,27 @@ def _torch_load(original: Any, /, *args: Any, **kwargs: Any) -> Any:
     source = _argument(args, kwargs, 0, "f")
     path = getattr(source, "name", None) if hasattr(source, "read") else source
     if not (found := _weights_at(path)):
-        if (at := _view_at(path)) and isinstance(at[0], ReadView):
+        if at := _view_at(path):
             at[0].note_use()
         return original(*args, **kwargs)
     found.view.note_use()
-    if found.name.endswith(".safetensors"):
+    if str(path).endswith(".safetensors"):
         device = _argument(args, kwargs, 1, "map_location")
         return _all_tensors(found, "pt", device, lazily=False)
     kwargs.pop("f", None)
-    with found.view.open(found.name) as file:
+    with found.view.open(found.stand_in) as file:
         return original(file, *args[1:], **kwargs | {"mmap": False})
+
+
+def _copy_file(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """shutil's `copy`, `copytree` and `move` come here. A stand-in would pass for a backup."""
+    source = _argument(args, kwargs, 0, "src")
+    if (found := _weights_at(source)) and not _view_at(_argument(args, kwargs, 1, "dst")):
+        raise Error(
+            f"{found.view.names[found.stand_in]} of {found.view.name} is sealed, so it can be "
+            'copied or moved only to the path of a claes.open_folder with "w"'
+        )
+    return original(*args, **kwargs)
 
 
 def _open(original: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -166,7 +178,7 @@ def _open(original: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _refuse_offload() -> None:
-    for view in read_views():
+    for view in open_views():
         if threading.current_thread() in view.threads:
             raise Error(
                 f"offloading would write weights of {view.name} to a disk unencrypted. Only those "
@@ -186,14 +198,21 @@ def _group_offloading(original: Any, /, *args: Any, **kwargs: Any) -> Any:
     return original(*args, **kwargs)
 
 
+def _gpus(device_map: Any, max_memory: Any) -> set[int]:
+    if isinstance(device_map, str):  # As "auto", which shares the model among them all.
+        count = sys.modules["torch"].cuda.device_count()
+        every = [n for n in range(count) if max_memory is None or max_memory.get(n)]
+        return set(every[:1] if device_map == "sequential" else every)
+    names = (str(device).removeprefix("cuda:") for device in (device_map or {}).values())
+    return {int(name) for name in names if name.isdecimal()}
+
+
 def _device_map(original: Any, /, *args: Any, **kwargs: Any) -> Any:
     """transformers settles this first, so GPUs can start while it builds the model."""
-    result = original(*args, **kwargs)
-    found = _view_at(sys._getframe(2).f_locals.get("pretrained_model_name_or_path"))
-    if found and isinstance(found[0], ReadView) and isinstance(result, dict):
-        for device in set(map(str, result.values())):
-            if (ordinal := device.removeprefix("cuda:")).isdecimal():
-                found[0].start_gpu(int(ordinal))
+    result, given = original(*args, **kwargs), sys._getframe(2).f_locals
+    if found := _view_at(given.get("pretrained_model_name_or_path")):
+        for ordinal in _gpus(result, given.get("max_memory")):
+            found[0].start_gpu(ordinal)
     return result
 
 
@@ -205,6 +224,7 @@ _hooks = Hooks(
         ("safetensors.torch", "load"): _load("pt"),
         ("safetensors.torch", "load_file"): _load_file,
         ("safetensors.torch", "save_file"): _save_file,
+        ("shutil", "copyfile"): _copy_file,
         ("torch.serialization", "load"): _torch_load,
         ("torch.serialization", "save"): _torch_save,
         ("accelerate.utils.offload", "offload_weight"): _offload_weight,

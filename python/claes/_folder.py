@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from . import _sealers
 from ._errors import naming
-from ._folder_store import FolderStore, Part
+from ._folder_store import PART_HEADER_BYTES, FolderStore, Part
 from ._folder_writer import FolderWriter, NewFile, encoded
 from ._input import Input
 from ._library import Key, StrPath, Text, call, lib, secret
@@ -20,7 +20,6 @@ from ._sources import StorageOptions, is_path, is_url, name_of
 __all__ = ["EXECUTABLE", "FOLDER", "PRIVATE", "Entry", "Folder", "FolderWriter", "NewFile"]
 
 FOLDER, EXECUTABLE, PRIVATE = 1, 2, 4
-PART_HEADER_BYTES = 56
 
 
 class Entry(NamedTuple):
@@ -76,6 +75,15 @@ class _File(Sealed):
         return place(offset // CHUNK_BYTES), place(-(-(offset + size) // CHUNK_BYTES))
 
 
+def read_back(writer: FolderWriter, file: NewFile, name: str) -> Sealed:
+    """Opens a whole file before the commit. Errors call it `name`."""
+    handle = _Handle(lib.claes_sealed_close, writer._sealer)
+    with writer.using() as folder:
+        arguments = folder, byref(file), encoded(name), byref(handle._as_parameter_)
+        call(lib.claes_folder_read_back, *arguments)
+    return _File(os.path.join(writer.path, name), handle, None, 0)
+
+
 class Folder:
     """Opening authenticates the manifest. `entries` is in order, a folder before what it holds."""
 
@@ -117,7 +125,8 @@ class Folder:
         if self._store is None:
             call(lib.claes_folder_open_file, *arguments)
             return _File(shown, handle, None, 0)
-        parts += self._store.opening(lambda: call(lib.claes_folder_open_file, *arguments))
+        size = self.entries[name].size if name in self.entries else 0
+        parts += self._store.opening(lambda: call(lib.claes_folder_open_file, *arguments), size)
         return _File(shown, handle, self._store.join(parts), parts[0].source.size)
 
     def close(self) -> None:

@@ -3,6 +3,7 @@
 import bisect
 import ctypes
 import errno
+import functools
 import itertools
 import re
 import threading
@@ -13,7 +14,10 @@ from ctypes import c_char_p, c_int, c_uint64, c_void_p
 from ._input import Input, InputRecord, Relay
 from ._library import lib
 from ._prefetch import Block, Shelf
+from ._sealed import CHUNK_BYTES, TAG_BYTES
 from ._sources import StorageOptions
+
+PART_HEADER_BYTES = 56
 
 _Open = ctypes.CFUNCTYPE(c_int, c_void_p, c_char_p, ctypes.POINTER(InputRecord))
 _Close = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)
@@ -97,6 +101,22 @@ class _Opening(Block):
         self.ready.set()
 
 
+class _Call:
+    """One call of libclaes, which opens the manifest or the parts of a file of `size` bytes."""
+
+    def __init__(self, size: int = 0) -> None:
+        self.size, self.opened, self.coming = size, list[Part](), dict[bytes, _Opening]()
+
+    def names_from(self, name: bytes) -> list[bytes]:
+        """When the second part is wanted, the first is authentic, and tells how many there are."""
+        if len(self.opened) != 1:
+            return [name]
+        chunks = (self.opened[0].source.size - PART_HEADER_BYTES) // (CHUNK_BYTES + TAG_BYTES)
+        return [
+            b"%s%02x" % (name[:-2], n) for n in range(1, -(-self.size // (chunks * CHUNK_BYTES)))
+        ]
+
+
 class FolderStore:
     """`record` is good while this object lives. A part stays open while a file holds it."""
 
@@ -110,14 +130,22 @@ class FolderStore:
             _Open(lambda _, name, record: me._open(name, record)), _Close(lambda *_: None)
         )
 
+    def _fetch(self, name: bytes) -> Part:
+        source = Input(url_within(self._url, name.decode()), self._options, self.relay)
+        if name != b"manifest":  # libclaes checks the last chunk next.
+            source.keep_tail((source.size - PART_HEADER_BYTES) % (CHUNK_BYTES + TAG_BYTES))
+        return Part(source)
+
     def _open(self, name: bytes, record: "ctypes._Pointer[InputRecord]") -> int:
+        call: _Call = getattr(self._thread, "call", None) or _Call()
         try:
             if (part := self._parts.get(name)) is None:
-                url = url_within(self._url, name.decode())
-                opening = _Opening(lambda: Part(Input(url, self._options, self.relay)))
-                self.relay.wait(opening)
+                if name not in call.coming:
+                    for each in call.names_from(name):
+                        call.coming[each] = _Opening(functools.partial(self._fetch, each))
+                self.relay.wait(opening := call.coming[name])
                 part = self._parts.setdefault(name, opening.part)
-            getattr(self._thread, "opened", []).append(part)
+            call.opened.append(part)
             record[0] = part.record
         except FileNotFoundError:
             return errno.ENOENT
@@ -125,16 +153,19 @@ class FolderStore:
             return self.relay.errno_for(error)
         return 0
 
-    def opening(self, work: Callable[[], None]) -> list[Part]:
-        """Makes a call of libclaes, and returns the parts that it has opened."""
+    def opening(self, work: Callable[[], None], size: int = 0) -> list[Part]:
+        """Makes a call of libclaes, and returns the parts that it has opened.
+
+        Given their file's size, it opens them side by side.
+        """
 
         def watched(_: object) -> list[Part]:
-            self._thread.opened = opened = list[Part]()
+            self._thread.call = call = _Call(size)
             try:
                 work()
             finally:
-                del self._thread.opened
-            return opened
+                del self._thread.call
+            return call.opened
 
         return self.relay.run(watched)
 

@@ -26,6 +26,8 @@ _SIGNATURES: dict[str, list[Any]] = {
     "folder_new_file": [c_int, c_void_p, c_uint64, c_void_p, c_void_p],
     "folder_start_part": [c_int, c_void_p, c_void_p, c_size_t, c_void_p, c_void_p],
     "folder_name": [c_int, c_void_p, c_char_p, c_uint, c_void_p, c_void_p],
+    "folder_read_back": [c_int, c_void_p, c_void_p, c_char_p, c_void_p, c_void_p],
+    "folder_drop": [c_int, c_void_p, c_void_p, c_void_p],
     "folder_commit": [c_int, c_void_p, c_void_p],
     "watched_add_tree": [c_int, c_void_p, c_char_p, c_void_p, c_void_p],
 }
@@ -226,6 +228,11 @@ class FolderWriter:
         with self.using() as handle:
             named = None if file is None else byref(file)
             call(lib.claes_folder_name, handle, encoded(name), flags, named)
+
+    def drop(self, file: NewFile) -> None:
+        """Frees the room of a whole file that has no name."""
+        with self.using() as handle:
+            call(lib.claes_folder_drop, handle, byref(file))
 
     def add_tree(self, path: StrPath, progress: Progress = None) -> None:
         """Adds all that lies under `path`, and follows links to files."""

@@ -150,11 +150,18 @@ class Input:
         self.size, self.blocks = store.size, Prefetcher(store)
         self._head = bytearray(min(HEAD_BYTES, self.size))
         store.read(0, memoryview(self._head))
+        self._tail = b""
         me = weakref.proxy(self)
         self._server = _Server(_Serve(lambda request: me._serve(request)), self.blocks.shelf.handle)
         read = ctypes.cast(lib.claes_input_read, c_void_p)
         self.record = InputRecord(read, ctypes.addressof(self._server), self.size)
         _inputs.add(self)
+
+    def keep_tail(self, size: int) -> None:
+        """Fetches the last bytes now, and serves them from then on."""
+        if size and self.size > max(HEAD_BYTES, size):
+            self._store.read(self.size - size, memoryview(tail := bytearray(size)))
+            self._tail = bytes(tail)
 
     def _serve(self, address: int) -> None:
         request = _Request.from_address(address)
@@ -163,6 +170,8 @@ class Input:
                 raise OSError(errno.ENODATA, "a read goes past the end", self.name)
             if request.offset + request.bytes <= len(self._head):
                 lib.claes_input_give(address, bytes(self._head[request.offset :]), request.bytes)
+            elif (within := request.offset - self.size + len(self._tail)) >= 0:
+                lib.claes_input_give(address, self._tail[within:], request.bytes)
             while request.bytes:
                 block = self.relay.wait(self.blocks.block_at(request.offset, request.bytes))
                 start = block.address + request.offset - block.start

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import errno
 import fcntl
 import os
 import re
@@ -112,9 +113,32 @@ class MemoryFolder:
         finally:
             os.close(reading)
 
+    @contextlib.contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Says why a folder in memory is full."""
+        try:
+            yield
+        except OSError as error:
+            is_full = error.errno == errno.ENOSPC and not shutil.disk_usage(self.path).free
+            if is_full or (error.errno == errno.EMFILE and self._unnamed):
+                error.add_note(
+                    f"Each file of a sealed folder takes room in {self.path}, or a descriptor. "
+                    "Enlarge that tmpfs, as with Docker's --shm-size, or raise `ulimit -n`."
+                )
+            raise
+
     def files(self) -> Iterator[str]:
         for parent, _, names in os.walk(self.path):
             yield from (os.path.join(parent, name) for name in names)
+
+    def put(self, path: str, contents: bytes) -> str:
+        """Makes or replaces a file at once. Returns a hard link to it, outside the folder."""
+        link, passing = (os.path.join(self._top, secrets.token_hex(8)) for _ in range(2))
+        with open(link, "xb") as file:
+            file.write(contents)
+        os.link(link, passing)
+        os.replace(passing, path)
+        return link
 
     def is_cramped(self) -> bool:
         """Whether it holds much less than the usual half of the machine's memory."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Literal
 
-from ._answers import answering, read_views
+from ._answers import answering, open_views
 from ._folder import Folder, FolderWriter
 from ._folder_views import ReadView, WriteView
 from ._library import Key, StrPath, Text
@@ -36,7 +36,8 @@ def open_folder(
             closing(MemoryFolder()) as memory,
             closing(ReadView(folder, memory, progress)) as reading,
         ):
-            reading.lay_out()
+            with memory.explaining():
+                reading.lay_out()
             with answering(reading):
                 yield memory.path
         return
@@ -48,9 +49,9 @@ def open_folder(
     with (
         closing(FolderWriter(path, key, password, context)) as writer,
         closing(MemoryFolder()) as memory,
+        closing(WriteView(writer, memory, progress)) as writing,
     ):
-        writing = WriteView(writer, memory, progress)
-        with answering(writing):
+        with memory.explaining(), answering(writing):
             yield memory.path
         if os.getpid() == owner:
-            writing.commit(read_views())
+            writing.commit(open_views())

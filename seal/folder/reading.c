@@ -14,7 +14,7 @@
 /* Returns 0 or an errno value. */
 static int fetch(const struct claes_shelf *shelf, const char *name, struct claes_reader *reader)
 {
-    if (shelf->fd < 0) {
+    if (shelf->store.open != NULL) {
         struct claes_seal_input input;
         int failure = shelf->store.open(shelf->store.object, name, &input);
         if (failure == 0)
@@ -43,7 +43,7 @@ static void close_fd(int fd)
 
 static void put_back(const struct claes_shelf *shelf, const struct claes_reader *reader)
 {
-    if (shelf->fd < 0)
+    if (shelf->store.open != NULL)
         shelf->store.close(shelf->store.object, &reader->input);
     else
         close_fd(reader->descriptor.fd);
@@ -161,13 +161,14 @@ struct claes_folder_entry claes_folder_entry(const struct claes_folder *folder, 
     return (struct claes_folder_entry){entry->name, entry->flags, entry->bytes};
 }
 
-/* It holds its parts' keys, but no part open: a model may have hundreds of files open at once. */
+/* It holds its parts' keys, but no named part open: a model may have hundreds of files open. */
 struct parted {
     struct claes_sealed sealed; /* First, as its functions get that. */
     struct claes_shelf shelf;
     struct claes_entry entry;
     uint64_t sealing_id;
     size_t count;
+    int unnamed[CLAES_MOST_PARTS]; /* Or -1. */
     struct claes_chunk_key keys[];
 };
 
@@ -188,7 +189,9 @@ static enum claes_seal_status fetch_part(const struct parted *file, size_t part,
                                          struct claes_reader *reader,
                                          struct claes_seal_error *error)
 {
-    int failure = fetch(&file->shelf, name_of(file, part).text, reader);
+    int failure = file->unnamed[part] >= 0
+                      ? fetch(&file->shelf, claes_descriptor_path(file->unnamed[part]).text, reader)
+                      : fetch(&file->shelf, name_of(file, part).text, reader);
     if (failure == 0)
         return CLAES_SEAL_OK;
     return blame_part(file, part,
@@ -281,8 +284,50 @@ static void free_parted(struct claes_sealed *sealed)
 {
     struct parted *file = (struct parted *)sealed;
     close_fd(file->shelf.fd);
+    for (size_t part = 0; part < file->count; part++)
+        close_fd(file->unnamed[part]);
     OPENSSL_free(file->entry.name);
     OPENSSL_clear_free(file, sizeof *file + file->count * sizeof *file->keys);
+}
+
+/* Leaves -1 as it is. */
+static bool make_own(int *fd)
+{
+    return *fd < 0 || (*fd = fcntl(*fd, F_DUPFD_CLOEXEC, 0)) >= 0;
+}
+
+enum claes_seal_status claes_folder_open_entry(const struct claes_folder *folder,
+                                               const struct claes_entry *entry, const int *unnamed,
+                                               struct claes_sealed **file,
+                                               struct claes_seal_error *error)
+{
+    const char *name = entry->name;
+    size_t count = claes_part_count(entry);
+    struct parted *made = OPENSSL_zalloc(sizeof *made + count * sizeof *made->keys);
+    if (made == NULL)
+        return claes_cannot(error, "open", name, ENOMEM);
+    *made = (struct parted){{folder->sealer, entry->bytes, run_parted, free_parted},
+                            folder->shelf,
+                            *entry,
+                            folder->manifest.id,
+                            .count = count};
+    enum claes_seal_status status = CLAES_SEAL_OK;
+    if (!make_own(&made->shelf.fd))
+        status = claes_cannot(error, "open", name, errno);
+    for (size_t part = 0; part < count; part++) {
+        made->unnamed[part] = unnamed != NULL ? unnamed[part] : -1;
+        if (!make_own(&made->unnamed[part]))
+            status = claes_cannot(error, "open", name, errno);
+    }
+    if ((made->entry.name = OPENSSL_strdup(name)) == NULL)
+        status = claes_cannot(error, "open", name, ENOMEM);
+    for (size_t part = 0; part < count && status == CLAES_SEAL_OK; part++)
+        status = open_part(made, part, &folder->manifest, error);
+    if (status == CLAES_SEAL_OK)
+        *file = &made->sealed;
+    else
+        free_parted(&made->sealed);
+    return status;
 }
 
 enum claes_seal_status claes_folder_open_file(struct claes_folder *folder, const char *name,
@@ -293,25 +338,5 @@ enum claes_seal_status claes_folder_open_file(struct claes_folder *folder, const
     *file = NULL;
     if (entry == NULL || (entry->flags & CLAES_ENTRY_FOLDER) != 0)
         return claes_cannot(error, "open", name, entry == NULL ? ENOENT : EISDIR);
-    size_t count = claes_part_count(entry);
-    struct parted *made = OPENSSL_zalloc(sizeof *made + count * sizeof *made->keys);
-    if (made == NULL)
-        return claes_cannot(error, "open", name, ENOMEM);
-    *made = (struct parted){{folder->sealer, entry->bytes, run_parted, free_parted},
-                            folder->shelf,
-                            *entry,
-                            folder->manifest.id,
-                            count};
-    enum claes_seal_status status = CLAES_SEAL_OK;
-    if (folder->shelf.fd >= 0 && (made->shelf.fd = fcntl(folder->shelf.fd, F_DUPFD_CLOEXEC, 0)) < 0)
-        status = claes_cannot(error, "open", name, errno);
-    if ((made->entry.name = OPENSSL_strdup(name)) == NULL)
-        status = claes_cannot(error, "open", name, ENOMEM);
-    for (size_t part = 0; part < count && status == CLAES_SEAL_OK; part++)
-        status = open_part(made, part, &folder->manifest, error);
-    if (status == CLAES_SEAL_OK)
-        *file = &made->sealed;
-    else
-        free_parted(&made->sealed);
-    return status;
+    return claes_folder_open_entry(folder, entry, NULL, file, error);
 }

@@ -8,8 +8,8 @@
 
 /* Where a folder's manifest and parts are. */
 struct claes_shelf {
-    int fd; /* Or -1, for the store. */
-    struct claes_folder_store store;
+    int fd;                          /* Or -1. */
+    struct claes_folder_store store; /* Or zeroed. */
 };
 
 struct claes_folder {
@@ -19,5 +19,13 @@ struct claes_folder {
     char *path;      /* Absolute, or NULL. */
     struct claes_manifest manifest;
 };
+
+/* As claes_folder_open_file. `unnamed` may be NULL, or gives for each part a descriptor to read it
+ * from, or -1 if it is on the shelf. Nothing that is given need outlive the call, but a store. */
+CLAES_CHECKED enum claes_seal_status claes_folder_open_entry(const struct claes_folder *folder,
+                                                             const struct claes_entry *entry,
+                                                             const int *unnamed,
+                                                             struct claes_sealed **file,
+                                                             struct claes_seal_error *error);
 
 #endif

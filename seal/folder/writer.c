@@ -200,6 +200,89 @@ enum claes_seal_status claes_folder_name(struct claes_folder_writer *writer, con
     return status;
 }
 
+/* Under the lock: describes a file, which must be finished. */
+static enum claes_seal_status find_finished(const struct claes_folder_writer *writer,
+                                            const struct claes_folder_file *file,
+                                            struct claes_entry *entry,
+                                            struct claes_seal_error *error)
+{
+    enum claes_seal_status status = check_file(writer, file, error);
+    if (status != CLAES_SEAL_OK)
+        return status;
+    const struct claes_new_file *found = &writer->files[file->number];
+    entry->bytes = found->bytes;
+    entry->part_bytes = found->part_bytes;
+    entry->id = writer->first_id + file->number;
+    return found->finished != 0 &&
+                   (size_t)__builtin_popcountll(found->finished) == claes_part_count(entry)
+               ? CLAES_SEAL_OK
+               : claes_refuse(error, CLAES_SEAL_INVALID, "the file is not finished, or is dropped");
+}
+
+/* Under the lock. NULL if the part has a name. */
+static struct claes_unnamed_part *find_unnamed(struct claes_folder_writer *writer,
+                                               struct claes_part_name name)
+{
+    for (size_t i = 0; i < writer->unnamed_count; i++) {
+        if (strcmp(writer->unnamed[i].name.text, name.text) == 0)
+            return &writer->unnamed[i];
+    }
+    return NULL;
+}
+
+enum claes_seal_status claes_folder_read_back(struct claes_folder_writer *writer,
+                                              const struct claes_folder_file *file,
+                                              const char *name, struct claes_sealed **sealed,
+                                              struct claes_seal_error *error)
+{
+    struct claes_entry entry = {.name = (char *)name};
+    *sealed = NULL;
+    int cancel_state = claes_cancel_hold();
+    pthread_mutex_lock(&writer->lock);
+    enum claes_seal_status status = find_finished(writer, file, &entry, error);
+    if (status == CLAES_SEAL_OK) {
+        int unnamed[CLAES_MOST_PARTS];
+        for (size_t part = 0; part < claes_part_count(&entry); part++) {
+            const struct claes_unnamed_part *found =
+                find_unnamed(writer, claes_part_name(writer->manifest.id, entry.id, part));
+            unnamed[part] = found != NULL ? found->fd : -1;
+        }
+        struct claes_folder staged = {
+            writer->sealer, {.fd = writer->staging.fd}, .manifest = writer->manifest};
+        status = claes_folder_open_entry(&staged, &entry, unnamed, sealed, error);
+        OPENSSL_cleanse(&staged, sizeof staged);
+    }
+    pthread_mutex_unlock(&writer->lock);
+    claes_cancel_resume(cancel_state);
+    return status;
+}
+
+enum claes_seal_status claes_folder_drop(struct claes_folder_writer *writer,
+                                         const struct claes_folder_file *file,
+                                         struct claes_seal_error *error)
+{
+    struct claes_entry entry = {0};
+    int cancel_state = claes_cancel_hold();
+    pthread_mutex_lock(&writer->lock);
+    enum claes_seal_status status = find_finished(writer, file, &entry, error);
+    if (status == CLAES_SEAL_OK && writer->files[file->number].named)
+        status = claes_refuse(error, CLAES_SEAL_INVALID, "a file with a name cannot be dropped");
+    for (size_t part = 0; status == CLAES_SEAL_OK && part < claes_part_count(&entry); part++) {
+        struct claes_part_name name = claes_part_name(writer->manifest.id, entry.id, part);
+        struct claes_unnamed_part *found = find_unnamed(writer, name);
+        if (found != NULL) {
+            close(found->fd);
+            *found = writer->unnamed[--writer->unnamed_count];
+        } else {
+            unlinkat(writer->staging.fd, name.text, 0); /* The commit tries again. */
+        }
+        writer->files[file->number].finished = 0;
+    }
+    pthread_mutex_unlock(&writer->lock);
+    claes_cancel_resume(cancel_state);
+    return status;
+}
+
 /* What a part's sealing has beside itself. */
 struct part {
     struct claes_folder_writer *writer;

@@ -78,6 +78,7 @@ class Checkpoints(Case):
         self.path = self.folder / "runs" / "step"
         self.enterContext(warnings.catch_warnings())
         warnings.filterwarnings("ignore", "torch.distributed is|TypedStorage|.* is multi-threaded")
+        warnings.filterwarnings("ignore", "Please use DTensor")
         logging.disable()
         self.addCleanup(logging.disable, logging.NOTSET)
 
@@ -244,6 +245,35 @@ class Groups(Checkpoints):
             done = subprocess.run(arguments, input=KEY.hex(), capture_output=True, text=True)
             self.assertEqual(done.returncode, 0, done.stderr)
             self.assertIn(names[2], done.stdout)
+
+    def test_sharded_tensors(self):
+        from torch.distributed._shard import _shard_tensor
+        from torch.distributed._shard.sharding_spec import ChunkShardingSpec
+
+        def state(seed, dim):
+            places = [f"rank:{rank}/cpu" for rank in range(dist.get_world_size())]
+            return {"a": _shard_tensor(values((40, 30), seed), ChunkShardingSpec(dim, places))}
+
+        def load(rank):
+            got, wanted = self.load(state(0, 1)), state(2, 1)
+            self.assertTrue(torch.equal(got["a"].local_tensor(), wanted["a"].local_tensor()))
+
+        self.assertEqual(ranks(2, lambda _: self.save(state(2, 0))), [0, 0])
+        self.assertEqual(ranks(3, load), [0, 0, 0])
+
+    def test_async_save_in_a_process(self):
+        program = f"""if 1:
+            import claes, sys, torch, torch.distributed.checkpoint as dcp
+            torch.distributed.init_process_group("gloo", f"file://{{sys.argv[1]}}", None, 1, 0)
+            kind = dcp.state_dict_saver.AsyncCheckpointerType.PROCESS
+            writer = claes.checkpoint.Writer(sys.argv[2], {KEY})
+            state = dict(a=torch.arange(99))
+            dcp.async_save(state, storage_writer=writer, async_checkpointer_type=kind).result()
+            print(claes.counters().host_bytes)"""
+        local = {"GLOO_SOCKET_IFNAME": "lo", "MASTER_ADDR": "127.0.0.1"}
+        done = python("-c", program, self.folder / "store", self.path, **local)
+        self.assertEqual((done.returncode, done.stdout), (0, "0\n"), done.stderr)
+        self.assert_equal(self.load({"a": 0 * torch.arange(99)}), {"a": torch.arange(99)})
 
     def test_harm_is_refused(self):
         def save(rank):

@@ -3,13 +3,14 @@
 import gc
 import os
 import shutil
+import threading
 from contextlib import closing
 
 from folders import harms, parts, served
 from support import KEY, MIB, Case, descriptors, needs, noise
 
 import claes
-from claes._folder import EXECUTABLE, FOLDER, Folder, FolderWriter
+from claes._folder import EXECUTABLE, FOLDER, Folder, FolderWriter, read_back
 from claes._folder_store import url_within
 from claes._place import find_place
 from claes._selection import Selection
@@ -100,8 +101,14 @@ class Folders(Case):
         with closing(FolderWriter(target, KEY)) as writer:
             file = writer.save({"a": values}, {"b": "c"}, lambda *pair: seen.append(pair))
             writer.name("model", file)
+            self.assertRaisesRegex(ValueError, "with a name", writer.drop, file)
+            read_back(writer, file, "model").read_into(9 * MIB, early := bytearray(30 * MIB))
+            stream = writer.stream()
+            self.assertRaisesRegex(ValueError, "not finished", read_back, writer, stream.file, "a")
+            stream.drop()
             writer.commit()
         self.assertGreater(len(parts(target)), 2)
+        self.assert_same(early, read(target, "model")[9 * MIB : 39 * MIB])
         self.assertEqual(seen[-1][0], seen[-1][1])
         with served(target) as server:
             for source in target, server.url:
@@ -113,3 +120,24 @@ class Folders(Case):
                     self.assertTrue((got == values[rows.start : rows.stop]).all())
                     self.assertLess(sum(server.sizes), got.nbytes * 1.002 + 40000)
                     self.assertLess(len(server.sizes), 12)
+
+    @needs("numpy")
+    def test_parts_at_a_url_are_opened_side_by_side(self):
+        import numpy
+
+        with closing(FolderWriter(target := self.folder / "sealed", KEY)) as writer:
+            writer.name("model", file := writer.save({"a": numpy.zeros(70 * MIB, numpy.uint8)}))
+            writer.commit()
+        self.assertGreater(file.parts, 2)
+        together = threading.Barrier(file.parts - 1, timeout=10)
+
+        def in_step(handler):
+            if not handler.path.endswith("00"):
+                together.wait()
+            return answer(handler)
+
+        with served(target) as server:
+            folder = Folder(server.url, KEY)
+            answer, server.hook = server.hook, in_step
+            self.assertGreater(folder.open("model").size, 70 * MIB)
+        self.assertFalse(together.broken)

@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 import threading
+import warnings
 from pathlib import Path
 from unittest import mock
 
@@ -191,6 +192,57 @@ class Transformers(ModelCase):
         for rank in range(2):
             self.assertLess(int((self.folder / f"bytes{rank}").read_text()), needed * 1.1)
 
+    def test_trainer_loads_its_best_checkpoint(self):
+        rows, states = [dict.fromkeys(["input_ids", "labels"], torch.arange(8))] * 4, []
+
+        def score(_):
+            states.append(logits(trainer.model))
+            return {"score": -abs(len(states) - 2)}
+
+        with claes.open_folder(self.sealed, KEY, "w") as path:
+            options = transformers.TrainingArguments(
+                path,
+                num_train_epochs=4,
+                learning_rate=0.01,
+                eval_strategy="epoch",
+                save_strategy="epoch",
+                save_total_limit=2,
+                load_best_model_at_end=True,
+                metric_for_best_model="score",
+                disable_tqdm=True,
+                use_cpu=True,
+            )
+            data = {"train_dataset": rows, "eval_dataset": rows}
+            trainer = transformers.Trainer(llama(), options, compute_metrics=score, **data)
+            trainer.remove_callback(transformers.PrinterCallback)
+            trainer.train()
+            trainer.save_model()
+            self.assert_not_stored(trainer.model, path)
+            self.assertTrue(torch.equal(logits(AutoModel.from_pretrained(path)), states[1]))
+        self.assertFalse(torch.equal(states[1], states[3]))
+        with self.open() as path:
+            for folder, wanted in {"": 1, "checkpoint-2": 1, "checkpoint-4": 3}.items():
+                loaded = AutoModel.from_pretrained(Path(path, folder))
+                self.assertTrue(torch.equal(logits(loaded), states[wanted]))
+
+    def test_an_automatic_map_starts_the_gpus_that_it_may_use(self):
+        from claes import _folder_views
+
+        self.save(llama())
+        self.enterContext(mock.patch("torch.cuda.device_count", return_value=3))
+        self.enterContext(
+            mock.patch("transformers.modeling_utils._get_device_map")
+        ).return_value = {"": "cpu"}
+        for name, most, wanted in (
+            ("auto", None, {0, 1, 2}),
+            ("auto", {0: 0, 2: "1GB", "cpu": "1GB"}, {2}),
+            ("sequential", None, {0}),
+            ("cpu", None, set()),
+        ):
+            with mock.patch.object(_folder_views.View, "start_gpu") as start, self.open() as path:
+                AutoModel.from_pretrained(path, device_map=name, max_memory=most)
+            self.assertEqual({call.args[0] for call in start.call_args_list}, wanted)
+
     def test_the_readme(self):
         blocks = (HERE.parents[1] / "README.md").read_text().split("```")
         (lines,) = (each for each in blocks if each.startswith("python") and "open_folder" in each)
@@ -206,6 +258,7 @@ class Transformers(ModelCase):
     @needs("peft")
     def test_lora(self):
         import peft
+        from packaging.version import Version
 
         base = self.save(llama())
         config = peft.LoraConfig(target_modules=["q_proj"], init_lora_weights=False)
@@ -216,7 +269,28 @@ class Transformers(ModelCase):
             loaded = AutoModel.from_pretrained(path)
             self.assertFalse(torch.equal(logits(loaded), logits(model)))
             self.assert_alike(peft.PeftModel.from_pretrained(loaded, adapter), model)
+            with self.subTest("load_adapter"):
+                least = importlib.import_module("transformers.integrations.peft").MIN_PEFT_VERSION
+                if Version(peft.__version__) < Version(least):
+                    self.skipTest(f"needs peft {least}")
+                (loaded := AutoModel.from_pretrained(path)).load_adapter(adapter)
+                self.assert_alike(loaded, model)
         self.assert_not_stored(model)
+
+    @needs("peft")
+    def test_peft_does_not_rewrite_offloaded_weights(self):
+        import peft
+
+        model = self.save(llama(tie_word_embeddings=True).model)
+        config = peft.LoraConfig(target_modules=["q_proj"])
+        peft.get_peft_model(llama(), config).save_pretrained(self.folder / "lora")
+        before = set(self.folder.iterdir())
+        self.enterContext(warnings.catch_warnings(action="ignore"))
+        with contextlib.chdir(self.folder), self.open() as path:
+            with self.assertRaisesRegex(claes.Error, "unencrypted"):
+                peft.PeftModel.from_pretrained(self.offloaded(path), "lora")
+        self.assert_not_stored(model, self.folder / "lora")
+        self.assertLessEqual(set(self.folder.iterdir()) - before, {self.folder / "o"})
 
     @needs("diffusers")
     def test_diffusers(self):

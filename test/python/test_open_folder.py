@@ -3,6 +3,7 @@
 import builtins
 import errno
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -16,7 +17,7 @@ import folders
 from support import KEY, MIB, Case, descriptors, needs, noise, python
 
 import claes
-from claes import _memory_folder
+from claes import _answers, _joining, _memory_folder
 
 
 class FolderCase(Case):
@@ -94,12 +95,25 @@ class Place(FolderCase):
 
     def test_a_full_tmpfs_is_named(self):
         self.write(a=b"old")
-        with (
-            mock.patch.object(shutil, "copyfileobj", side_effect=OSError(errno.ENOSPC, "full")),
-            self.assertRaises(OSError) as caught,
-        ):
-            self.read()
-        self.assertIn("--shm-size", caught.exception.__notes__[0])
+
+        def full(*_):
+            raise OSError(errno.ENOSPC, "full")
+
+        for free in 0, 1:  # With room there, it is the disk that is full.
+            usage = shutil.disk_usage("/")._replace(free=free)
+            with (
+                mock.patch.object(shutil, "disk_usage", return_value=usage),
+                mock.patch.object(shutil, "copyfileobj", full),
+            ):
+                with self.assertRaises(OSError) as reading:
+                    self.read()
+                with (
+                    self.assertRaises(OSError) as writing,
+                    claes.open_folder(self.sealed, KEY, "w"),
+                ):
+                    full()
+            for caught in reading, writing:
+                self.assertEqual("--shm-size" in str(vars(caught.exception)), not free)
 
     def test_a_kill_leaves_nothing(self):
         self.write(a=b"old")
@@ -187,7 +201,7 @@ class Weights(FolderCase):
     def test_unaided_loaders_refuse_a_stand_in(self):
         copy = self.folder / "copy"
         with claes.open_folder(self.sealed, KEY) as path:
-            shutil.copyfile(f"{path}/w/a.safetensors", copy)
+            copy.write_bytes(Path(path, "w/a.safetensors").read_bytes())
         with self.assertRaisesRegex(safetensors.SafetensorError, "stands in for sealed weights"):
             safetensors.torch.load_file(copy)
         self.assertRaisesRegex(Exception, "load failed", torch.load, copy)
@@ -205,14 +219,73 @@ class Weights(FolderCase):
             self.check(safetensors.torch.load_file(f"{path}/copy/a.safetensors"))
             self.check(torch.load(f"{path}/copy/b.pt"))
 
-    def test_weights_that_are_not_sealed_yet_cannot_be_read_or_copied(self):
-        with (
-            self.assertRaisesRegex(claes.Error, "b.pt.* save them twice"),
-            claes.open_folder(self.sealed, KEY, "w") as path,
-        ):
-            torch.save(1, f"{path}/a.pt")
-            self.assertRaisesRegex(claes.Error, "only after", torch.load, f"{path}/a.pt")
-            shutil.copy(f"{path}/a.pt", f"{path}/b.pt")
+    def test_saved_weights_can_be_read_and_copied_in_their_block(self):
+        def check(folder):
+            self.check(safetensors.torch.load_file(f"{folder}/a.safetensors"))
+            self.check(torch.load(f"{folder}/b.pt"))
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        self.addCleanup(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
+        # Only a fifth as many parts stay unnamed as there may be descriptors.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most := descriptors() + 50, hard))
+        for earlier in 0, most // 5:
+            before = descriptors()
+            with claes.open_folder(self.sealed, KEY, "w") as path:
+                for n in range(earlier):
+                    torch.save(n, f"{path}/{n}")
+                os.mkdir(first := f"{path}/first")
+                safetensors.torch.save_file({"x": self.values}, f"{first}/a.safetensors")
+                torch.save({"x": self.values}, f"{first}/b.pt")
+                self.assertEqual((self.sealed / ".claes-unfinished").exists(), bool(earlier))
+                shutil.copytree(first, f"{path}/copy")
+                shutil.copytree(first, f"{path}/linked", copy_function=os.link)
+                check(shutil.move(first, f"{path}/moved"))
+                with claes.open_folder(self.folder / "inner", KEY, "w") as inner:
+                    shutil.copytree(f"{path}/copy", inner, dirs_exist_ok=True)
+            with claes.open_folder(self.sealed, KEY) as path:
+                for name in "copy", "linked", "moved":
+                    check(f"{path}/{name}")
+            with claes.open_folder(self.folder / "inner", KEY) as path:
+                check(path)
+            self.assertEqual(descriptors(), before)
+
+    def test_deleted_weights_give_their_room_back(self):
+        def stored():
+            named = list(self.folder.rglob(".claes-unfinished*/*"))
+            return len(named) + descriptors()
+
+        for name in "unnamed", "named":
+            with claes.open_folder(self.folder / name, KEY, "w") as path:
+                if name == "named":
+                    (writer,) = (each._writer for each in _answers.open_views())
+                    with _joining._note_of(writer, _joining.lib.claes_note_invite):
+                        pass  # From here on parts have names.
+                torch.save({"x": self.values}, f"{path}/0")
+                shutil.copy(f"{path}/0", f"{path}/best")
+                counts = []
+                for step in range(1, 6):
+                    torch.save(step, f"{path}/{step}"), torch.save(step, f"{path}/last")
+                    os.remove(f"{path}/{step - 1}")
+                    counts.append(stored())
+                self.assertEqual(counts[-1], counts[1])
+            with claes.open_folder(self.folder / name, KEY) as path:
+                self.check(torch.load(f"{path}/best"))
+                self.assertEqual([torch.load(f"{path}/{n}") for n in ("5", "last")], [5, 5])
+
+    def test_a_failed_save_or_move_loses_nothing(self):
+        with claes.open_folder(self.sealed, KEY, "w") as path:
+            torch.save({"x": self.values}, f"{path}/a.pt")
+            for name in "a.pt", "b.pt":
+                self.assertRaises(TypeError, torch.save, threading.Lock(), f"{path}/{name}")
+            self.assertRaises(FileNotFoundError, torch.save, 1, f"{path}/missing/a.pt")
+            with (
+                mock.patch("os.rename", side_effect=OSError(errno.EXDEV, "another file system")),
+                self.assertRaisesRegex(claes.Error, "a.pt of .* is sealed"),
+            ):
+                shutil.move(f"{path}/a.pt", self.folder)
+        with claes.open_folder(self.sealed, KEY) as path:
+            self.assertEqual(os.listdir(path), ["a.pt"])
+            self.check(torch.load(f"{path}/a.pt"))
 
     def test_blocks_overlap_and_leave_other_paths_alone(self):
         def functions():
