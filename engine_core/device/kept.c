@@ -214,12 +214,19 @@ static size_t limit_of(struct claes_keeper *keeper)
     return keeper->limit;
 }
 
-/* The keeper's furthest advanced range that can serve `pages`. */
+static bool is_better(const struct claes_kept *kept, const struct claes_kept *than)
+{
+    return kept->state != than->state
+               ? kept->state > than->state
+               : claes_pages_bytes(kept->pages) > claes_pages_bytes(than->pages);
+}
+
+/* The keeper's furthest advanced range that can serve `pages`, and of those the largest. */
 static struct claes_kept *find(const struct claes_keeper *keeper, struct claes_pages pages)
 {
     struct claes_kept *best = NULL;
     for (struct claes_kept *kept = table; kept < table_end; kept++) {
-        if (kept->keeper == keeper && (best == NULL || kept->state > best->state) &&
+        if (kept->keeper == keeper && (best == NULL || is_better(kept, best)) &&
             (kept->state == SEEN ? overlap(kept->pages, pages)
                                  : claes_pages_contain(kept->pages, pages)))
             best = kept;
@@ -238,9 +245,25 @@ static void remember(struct claes_keeper *keeper, struct claes_pages pages, doub
         *oldest = (struct claes_kept){SEEN, pages, keeper, .used_at = now};
 }
 
+/* With the keeper's ranges that overlap them, so that updates which move about in a buffer come to
+ * share one pin. Half of the limit is left for their other buffer. */
+static struct claes_pages widened(struct claes_keeper *keeper, struct claes_pages pages)
+{
+    struct claes_pages wide = pages;
+    for (const struct claes_kept *kept = table; kept < table_end; kept++) {
+        if (kept->keeper == keeper && is_watched(kept) && overlap(kept->pages, pages) &&
+            claes_watch_intact(watch_of(kept))) {
+            wide.begin = kept->pages.begin < wide.begin ? kept->pages.begin : wide.begin;
+            wide.end = kept->pages.end > wide.end ? kept->pages.end : wide.end;
+        }
+    }
+    return claes_pages_bytes(wide) <= limit_of(keeper) / 2 ? wide : pages;
+}
+
 static void begin_watch(struct claes_kept *kept, struct claes_pages pages)
 {
     struct claes_keeper *keeper = kept->keeper;
+    pages = widened(keeper, pages);
     const char *why = pages.end - pages.begin > limit_of(keeper)
                           ? "a buffer is larger than pin_limit"
                           : start_threads();
@@ -343,6 +366,8 @@ enum claes_reach claes_kept_hold(struct claes_keeper *keeper,
  * meanwhile. Gives NULL, or why there is no room. */
 static const char *make_room(const struct claes_kept *wanted, struct claes_pages pages)
 {
+    /* However many parts give way to the whole, that is one failure. */
+    const char *why_replaced = "the program's updates cover a different range each time";
     for (;;) {
         struct claes_kept *in_the_way = NULL;
         struct claes_kept *least_used = NULL;
@@ -361,12 +386,14 @@ static const char *make_room(const struct claes_kept *wanted, struct claes_pages
         if (in_the_way != NULL) {
             if (!can_release(in_the_way))
                 return "a buffer overlaps one that is pinned";
-            if (!claes_watch_intact(watch_of(in_the_way)))
+            if (!claes_watch_intact(watch_of(in_the_way))) {
                 release_lost(in_the_way);
-            else if (in_the_way->keeper == wanted->keeper)
-                release(in_the_way, "the program's updates cover a different range each time");
-            else
+            } else if (in_the_way->keeper == wanted->keeper) {
+                release(in_the_way, why_replaced);
+                why_replaced = NULL;
+            } else {
                 return "another instance of the provider has pinned a buffer";
+            }
         } else if (pinned <= wanted->keeper->limit) {
             return NULL;
         } else if (least_used != NULL) {
@@ -382,7 +409,8 @@ static enum claes_status pin(struct claes_kept *kept, struct claes_cl_context *c
 {
     if (kept->state != WATCHED || kept->holders > 1)
         return claes_fail(err, CLAES_E_SHORTAGE, "no pin, as another update is using the buffer");
-    if (kept->again)
+    size_t most = claes_cl_info(context)->max_allocation_bytes;
+    if (kept->again || claes_pages_bytes(kept->pages) <= claes_min(most, kept->keeper->limit / 2))
         pages = kept->pages;
     size_t bytes = claes_pages_bytes(pages);
     kept->again = false;
@@ -391,9 +419,8 @@ static enum claes_status pin(struct claes_kept *kept, struct claes_cl_context *c
     kept->context = context;
     claes_watch_narrow(watch_of(kept), pages.begin, pages.end);
 
-    const char *why = bytes > claes_cl_info(context)->max_allocation_bytes
-                          ? "a buffer is larger than the driver pins"
-                          : make_room(kept, pages);
+    const char *why =
+        bytes > most ? "a buffer is larger than the driver pins" : make_room(kept, pages);
     enum claes_status status = CLAES_OK;
     if (why != NULL) {
         status = claes_fail(err, CLAES_E_SHORTAGE, "no pin, as %s", why);

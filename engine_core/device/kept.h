@@ -2,9 +2,11 @@
  *
  *     seen -> watched -> pinned        in three updates on a range
  *
+ * Parts of a buffer have a pin each, until an update overlaps them and one pin takes their place.
+ *
  * A stale pin gives wrong bytes and no error. So a range is watched before it is pinned, is pinned
- * only inside an update on it, and is used only after the watcher has caught up, and as far as
- * its witness vouches for it. Pins must not overlap, so this state is the process's. */
+ * only inside an update on a part of it, and is used only after the watcher has caught up, and as
+ * far as its witness vouches for it. Pins must not overlap, so this state is the process's. */
 #ifndef CLAES_KEPT_H
 #define CLAES_KEPT_H
 

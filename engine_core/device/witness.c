@@ -97,13 +97,8 @@ void claes_witness_renew(struct claes_witness *witness, struct claes_pages sound
 {
     if (!witness->needed || claes_pages_bytes(sound) == 0)
         return;
-    bool whole = claes_pages_contain(sound, witness->pinned);
-    /* Pinning the update's other buffer has moved this count. */
-    if (whole && !witness->used && witness->watched && claes_pages_bytes(witness->huge) > 0)
-        witness->collapses = claes_collapses();
-    witness->used = true;
     witness->last = sound;
     witness->last_faults = claes_faults();
-    if (whole)
+    if (claes_pages_contain(sound, witness->pinned))
         witness->faults = witness->last_faults;
 }

@@ -21,7 +21,6 @@ struct claes_witness {
     struct claes_pages last; /* Of the last update, and the same for those. */
     uint64_t last_faults;
     uint64_t collapses;
-    bool used;
     double began_at, seconds; /* Of pinning. */
 };
 

@@ -32,8 +32,10 @@ struct query {
 enum { COVERING_OR_NEXT = 0x10, FILE_BACKED = 0x20 };
 #define QUERY _IOWR('f', 17, struct query)
 
-static _Atomic uint64_t excused;
-static atomic_uint excusing;
+enum { MOST_RUNS = 16 };
+
+static _Atomic uint64_t excused, own_collapses;
+static atomic_uint excusing, collapsing;
 
 static void *pointer(uintptr_t address)
 {
@@ -72,7 +74,7 @@ void claes_excuse_end(uint64_t begun)
     excusing--;
 }
 
-uint64_t claes_collapses(void)
+static uint64_t all_collapses(void)
 {
     static const char name[] = "thp_collapse_alloc ";
     uint64_t count = CLAES_UNCOUNTED;
@@ -85,6 +87,14 @@ uint64_t claes_collapses(void)
     }
     fclose(counts);
     return count;
+}
+
+uint64_t claes_collapses(void)
+{
+    uint64_t left_out = own_collapses;
+    uint64_t all = all_collapses();
+    return all == CLAES_UNCOUNTED || collapsing > 0 || own_collapses != left_out ? CLAES_UNCOUNTED
+                                                                                 : all - left_out;
 }
 
 bool claes_has_guard_regions(void)
@@ -126,18 +136,24 @@ bool claes_pages_have_file(struct claes_pages pages)
     return ask("/proc/self/maps", QUERY, &query) == 0 && query.start < pages.end;
 }
 
-bool claes_pages_find_huge(struct claes_pages pages, struct claes_pages *run)
+/* Gives the number of the first runs of private huge pages, or -1. */
+static int scan_for_huge(struct claes_pages pages, struct scanned_run runs[MOST_RUNS])
 {
-    struct scanned_run runs[16] = {0};
     struct scan scan = {.size = sizeof scan,
                         .start = pages.begin,
                         .end = pages.end,
                         .runs = (uintptr_t)runs,
-                        .most_runs = CLAES_COUNT_OF(runs),
+                        .most_runs = MOST_RUNS,
                         .inverted = IS_FILE | IS_ZERO,
                         .all_of = IS_FILE | IS_ZERO | IS_PRESENT | IS_HUGE,
                         .returned = IS_HUGE};
-    int count = ask("/proc/self/pagemap", SCAN, &scan);
+    return ask("/proc/self/pagemap", SCAN, &scan);
+}
+
+bool claes_pages_find_huge(struct claes_pages pages, struct claes_pages *run)
+{
+    struct scanned_run runs[MOST_RUNS] = {0};
+    int count = scan_for_huge(pages, runs);
     *run = (struct claes_pages){0, 0};
     for (int i = 0; i < count; i++) {
         if (runs[i].end - runs[i].start > claes_pages_bytes(*run))
@@ -152,15 +168,43 @@ size_t claes_huge_page_bytes(void)
     return claes_page_bytes() / sizeof(uint64_t) * claes_page_bytes();
 }
 
+static uint64_t count_huge(struct claes_pages pages)
+{
+    struct scanned_run runs[MOST_RUNS] = {0};
+    uint64_t bytes = 0;
+    for (int count = MOST_RUNS; count == MOST_RUNS && pages.begin < pages.end;
+         pages.begin = (uintptr_t)runs[MOST_RUNS - 1].end) {
+        if ((count = scan_for_huge(pages, runs)) < 0)
+            return CLAES_UNCOUNTED;
+        for (int i = 0; i < count; i++)
+            bytes += runs[i].end - runs[i].start;
+    }
+    return bytes / claes_huge_page_bytes();
+}
+
+/* Only the huge pages that have appeared here are left out of the system's count, so a collapse
+ * elsewhere shows even if it comes meanwhile. */
+static void collapse(struct claes_pages pages)
+{
+    collapsing++;
+    uint64_t all = all_collapses();
+    uint64_t before = count_huge(pages);
+    /* A page that is briefly busy gives EAGAIN. */
+    if (advise(pages, COLLAPSE) != 0 && errno == EAGAIN)
+        (void)advise(pages, COLLAPSE);
+    uint64_t after = count_huge(pages);
+    if (after != CLAES_UNCOUNTED && after > before && all_collapses() - all >= after - before)
+        own_collapses += after - before;
+    collapsing--;
+}
+
 void claes_pages_make_huge(struct claes_pages pages)
 {
     uintptr_t mask = claes_huge_page_bytes() - 1;
     struct claes_pages inner = {(pages.begin + mask) & ~mask, pages.end & ~mask};
-    /* Under a userfaultfd, the kernel joins only pages that all exist. A page that is briefly busy
-     * gives EAGAIN. */
-    if (inner.begin < inner.end && advise(inner, POPULATE_WRITE) == 0 &&
-        advise(inner, COLLAPSE) != 0 && errno == EAGAIN)
-        (void)advise(inner, COLLAPSE);
+    /* Under a userfaultfd, the kernel joins only pages that all exist. */
+    if (inner.begin < inner.end && advise(inner, POPULATE_WRITE) == 0)
+        collapse(inner);
 }
 
 void claes_pages_allow_huge(struct claes_pages pages, bool allow)

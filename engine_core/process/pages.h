@@ -33,7 +33,8 @@ uint64_t claes_faults(void);
 uint64_t claes_excuse_begin(void);
 void claes_excuse_end(uint64_t begun);
 
-/* How often small pages have been joined into a huge one, on the whole system. */
+/* How often small pages have been joined into a huge one, on the whole system, other than by
+ * claes_pages_make_huge in this process. */
 uint64_t claes_collapses(void);
 
 /* Whether the kernel has MADV_GUARD_INSTALL, which drops pages with no userfaultfd event. */
@@ -47,7 +48,8 @@ bool claes_pages_have_file(struct claes_pages pages);
 /* The longest run in `pages` that lies in private huge pages. False if the kernel will not say. */
 bool claes_pages_find_huge(struct claes_pages pages, struct claes_pages *run);
 
-/* Moves the contents into huge pages, as far as the system has them and the mapping allows. */
+/* Moves the contents into huge pages, as far as the system has them and the mapping allows. No pin
+ * may lie there. */
 void claes_pages_make_huge(struct claes_pages pages);
 
 /* Lets a mapping of claes's own get new huge pages, or bars that. Those that it has stay. */

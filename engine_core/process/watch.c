@@ -3,6 +3,7 @@
 #include "engine_core/process/watch.h"
 
 #include "engine_core/base/util.h"
+#include "engine_core/process/pages.h"
 #include "engine_core/process/private_child.h"
 #include "engine_core/process/threads.h"
 
@@ -60,6 +61,16 @@ static void lose(uint64_t begin, uint64_t end)
     }
     if (any)
         announce_loss();
+}
+
+void claes_watch_lose_incomplete(uintptr_t begin, uintptr_t end)
+{
+    for (size_t i = 0; i < CLAES_WATCHES; i++) {
+        struct claes_pages pages = {watches[i].begin, watches[i].end};
+        if ((pages.end <= begin || end <= pages.begin) && !watches[i].lost &&
+            !claes_pages_resident(pages) && !atomic_exchange(&watches[i].lost, true))
+            announce_loss();
+    }
 }
 
 static bool enrol(uintptr_t begin, uintptr_t end)

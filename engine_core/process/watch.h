@@ -38,6 +38,10 @@ bool claes_watch_intact(size_t index);
  * also while that cannot be told. */
 CLAES_CHECKED bool claes_watch_confirm(size_t index, uintptr_t begin, uintptr_t end);
 
+/* Makes each watch lost that lacks a page, unless it overlaps `begin` to `end`. Any thread may call
+ * this. */
+void claes_watch_lose_incomplete(uintptr_t begin, uintptr_t end);
+
 /* Rises, and wakes its sleepers, whenever a watch stops being intact. */
 extern atomic_uint claes_watch_losses;
 

@@ -1,7 +1,7 @@
 add_library(claes_test_pins STATIC rig.c)
 target_link_libraries(claes_test_pins PUBLIC claes_test_harness)
 
-foreach(topic replace unannounced guards policy lifetime)
+foreach(topic replace unannounced guards policy parts lifetime)
   add_executable(pins_${topic} ${topic}.c)
   target_link_libraries(pins_${topic} PRIVATE claes_test_pins)
   claes_test(NAME pins.${topic} COMMAND pins_${topic} LABELS safety ENVIRONMENT ${with_layer})

@@ -7,6 +7,7 @@
 
 #include "engine_core/device/opencl/inside.h"
 #include "engine_core/process/pages.h"
+#include "engine_core/process/watch.h"
 
 #include <openssl/crypto.h>
 
@@ -49,7 +50,10 @@ static bool create(struct claes_command *command)
     if (info->intel && !info->shares_memory)
         flags |= FORCE_HOST_MEMORY_INTEL;
 
-    /* The pages that this faults in are the new pin's or the driver's, and no other pin's. */
+    /* The pages that this faults in are the new pin's or the driver's. But the driver may be given
+     * memory that the program has freed under a kept pin, and fill a page that is missing there. */
+    if (claes_has_guard_regions())
+        claes_watch_lose_incomplete((uintptr_t)pin->base, (uintptr_t)pin->base + pin->bytes);
     uint64_t excuse = claes_excuse_begin();
     cl_int rc;
     pin->buffer = claes_cl.clCreateBuffer(pin->context->handle, flags, pin->bytes, pin->base, &rc);

@@ -117,6 +117,12 @@ void layer_reuse_context(void);
  * system refuses io_uring, by which the layer holds the pages. */
 bool layer_model_pins(void);
 
+/* From now on, making a pin takes a page fault in a new mapping, as a driver's allocations do. */
+void layer_fault_in_pins(void);
+
+/* From now on, making a pin writes a zero to `address`, as if the driver had been allocated it. */
+void layer_touch_in_pins(uint8_t *address);
+
 struct layer_census {
     long contexts, queues, programs, kernels, buffers, events; /* References that claes holds. */
     uint64_t device_bytes, pinned_bytes;

@@ -97,8 +97,25 @@ static void move(uint8_t operation, const struct pin *pin, const void *address, 
     require(answers[(*head)++ % layout.cq_entries].res == (int)size);
 }
 
+static atomic_bool faulting;
+static uint8_t *_Atomic touched;
+
+void layer_fault_in_pins(void)
+{
+    faulting = true;
+}
+
+void layer_touch_in_pins(uint8_t *address)
+{
+    touched = address;
+}
+
 void layer_note_pin(cl_mem buffer, void *start, size_t size)
 {
+    if (faulting)
+        munmap(mmap(NULL, 1, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0), 1);
+    if (touched != NULL)
+        *touched = 0;
     if (ring < 0)
         return;
     pthread_mutex_lock(&lock);
