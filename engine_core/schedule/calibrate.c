@@ -16,7 +16,7 @@
 /* A run grows until it takes this long, so slow devices and routines calibrate quickly too. */
 static const double long_enough = 4e-3;
 
-enum { FEWEST_RUNS = 3, MOST_RUNS = 15 };
+enum { FEWEST_RUNS = 3, FEWEST_DISTURBED_RUNS = 7, MOST_RUNS = 15 };
 static const double sampling_seconds = 20e-3;
 
 /* A measurement is disturbed if its threads get less than this share of their CPUs. A check of that
@@ -126,24 +126,32 @@ static double time_job(struct bench *bench, enum path path, unsigned threads, si
     return job.seconds;
 }
 
-/* The median time at `most` bytes, or at a smaller size that takes long enough. The runs that find
- * the size also warm up pages, threads and slots. */
+/* The median. But beside other work most runs wait for a CPU, which says nothing of the rates. */
+static double typical(const struct bench *bench, double seconds[], size_t runs)
+{
+    double median = claes_median(seconds, runs);
+    return bench->disturbed ? seconds[0] : median;
+}
+
+/* The time at `most` bytes, or at a smaller size that takes long enough. The runs that find the
+ * size also warm up pages, threads and slots. */
 static struct sample measure(struct bench *bench, enum path path, unsigned threads, size_t most)
 {
+    size_t fewest = bench->disturbed && threads == 1 ? FEWEST_DISTURBED_RUNS : FEWEST_RUNS;
     size_t bytes = claes_min(most, 64 * CLAES_KIB * threads);
-    for (;;) {
-        double first = time_job(bench, path, threads, bytes);
-        if (bytes == most ||
-            (first > long_enough && time_job(bench, path, threads, bytes) > long_enough))
+    for (size_t long_runs = 0; long_runs + 1 < fewest;) {
+        bool took_long = time_job(bench, path, threads, bytes) > long_enough;
+        if (bytes == most)
             break;
-        bytes = claes_min(most, 4 * bytes);
+        long_runs = took_long ? long_runs + 1 : 0;
+        bytes = took_long ? bytes : claes_min(most, 4 * bytes);
     }
     double seconds[MOST_RUNS];
     double end = claes_now() + sampling_seconds;
     size_t runs = 0;
-    while (runs < FEWEST_RUNS || (runs < MOST_RUNS && claes_now() < end))
+    while (runs < fewest || (runs < MOST_RUNS && claes_now() < end))
         seconds[runs++] = time_job(bench, path, threads, bytes);
-    return (struct sample){.bytes = bytes, .seconds = claes_median(seconds, runs)};
+    return (struct sample){.bytes = bytes, .seconds = typical(bench, seconds, runs)};
 }
 
 static double rate_of(struct sample sample)
@@ -157,8 +165,11 @@ static void measure_host(struct bench *bench, struct claes_rates *rates)
     size_t cached = claes_min(all * CLAES_MIB, MEDIUM);
     *rates = (struct claes_rates){.threads = all};
     rates->host_cached = rate_of(measure(bench, ON_HOST, 1, 256 * CLAES_KIB));
-    rates->host_cached_all = rate_of(measure(bench, ON_HOST, all, cached));
     check_cpus(bench);
+    rates->host_shared = rate_of(measure(bench, ON_HOST, 1, 2 * CLAES_SHARED_BYTES));
+    /* A large last-level cache takes many passes to hold the buffers. */
+    for (int pass = 0; pass < 2; pass++)
+        rates->host_cached_all = rate_of(measure(bench, ON_HOST, all, cached));
     rates->host_all = rate_of(measure(bench, ON_HOST, all, LARGE));
     rates->host_one = rate_of(measure(bench, ON_HOST, 1, LARGE));
 }
@@ -186,7 +197,7 @@ static enum claes_status measure_parts(struct bench *bench, struct claes_rates *
     fill_to(bench, piece.bytes);
     if (claes_probe_kernel(generation->context, &piece, FEWEST_RUNS, seconds, err) != CLAES_OK)
         return err->status;
-    rates->kernel = (double)piece.bytes / claes_median(seconds, FEWEST_RUNS);
+    rates->kernel = (double)piece.bytes / typical(bench, seconds, FEWEST_RUNS);
     return CLAES_OK;
 }
 
@@ -223,6 +234,11 @@ static enum claes_status measure_direct(struct bench *bench, struct claes_rates 
     struct sample large = measure(bench, DIRECT, 1, LARGE);
     if (!claes_pin_free(pin))
         bench->memory = NULL; /* It has to stay mapped. */
+
+    /* No part is slower than the whole, though one wait for a CPU makes its short probe say so. */
+    double *const parts[] = {&rates->write, &rates->read, &rates->duplex, &rates->kernel};
+    for (size_t i = 0; i < CLAES_COUNT_OF(parts); i++)
+        *parts[i] = fmax(*parts[i], fmax(rate_of(small), rate_of(large)));
 
     for (int round = 0; round < 3; round++) {
         rates->direct_latency = 0;

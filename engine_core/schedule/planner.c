@@ -11,7 +11,11 @@ static const double awake_seconds = 4e-6;
 static const double awake_lane_seconds = 0.05e-6;
 
 /* A plan this close to the fastest may be taken for costing less CPU time. */
-static const double tolerance = 1.05;
+static const double tolerance = 1.02;
+
+/* What host and device together must gain over the device alone, which runs dry if their threads
+ * have to wait for CPUs; and over the host alone, if DMA would take the data from its caches. */
+static const double clear_gain = 1.15;
 
 static struct claes_rat worksheet(double bytes, double write_rate, double read_rate, double compute)
 {
@@ -41,7 +45,8 @@ static double contended(double one, double all, double most, unsigned lanes)
 static double host_lane_rate(const struct claes_rates *rates, size_t bytes, unsigned lanes)
 {
     if (bytes < CLAES_UNCACHED_BYTES)
-        return contended(rates->host_cached, rates->host_cached_all, rates->threads, lanes);
+        return contended(bytes < CLAES_SHARED_BYTES ? rates->host_cached : rates->host_shared,
+                         rates->host_cached_all, rates->threads, lanes);
     return contended(rates->host_one, rates->host_all, rates->threads, lanes);
 }
 
@@ -169,7 +174,8 @@ static unsigned most_device_lanes(const struct claes_call *call)
 
 struct choice {
     double least_seconds;
-    unsigned lanes; /* Of the fastest plan for the host alone. */
+    double alone_seconds; /* Over which the two together must clearly gain. */
+    unsigned lanes;       /* Of the fastest plan for the host alone. */
     struct claes_plan plan;
 };
 
@@ -189,7 +195,8 @@ static void consider_mixed(struct choice *choice, const struct claes_rates *rate
     struct claes_plan mixed = device_plan(rates, call, device_lanes, host_lanes);
     /* A lane whose pipeline hardly fills only delays the end. */
     size_t least = mixed.batch * 2 * (call->pinned ? CLAES_DIRECT_DEPTH : CLAES_STAGED_DEPTH);
-    if (mixed.device_share * (double)call->bytes >= (double)(least * device_lanes))
+    if (mixed.device_share * (double)call->bytes >= (double)(least * device_lanes) &&
+        mixed.seconds * clear_gain <= choice->alone_seconds)
         consider(choice, mixed);
 }
 
@@ -198,14 +205,19 @@ static void consider_device(struct choice *choice, const struct claes_rates *rat
 {
     unsigned most = most_device_lanes(call);
     unsigned lanes = choice->lanes;
-    consider(choice, device_plan(rates, call, most, 0));
+    struct claes_plan alone = device_plan(rates, call, most, 0);
+    bool cached = call->bytes < CLAES_UNCACHED_BYTES;
+    choice->alone_seconds = cached ? fmin(choice->alone_seconds, alone.seconds) : alone.seconds;
+    consider(choice, alone);
     /* A lane that stages more slowly than it ciphers adds nothing. */
     if (!call->pinned && rates->staged_one <= host_lane_rate(rates, call->bytes, lanes))
         return;
     for (unsigned on_device = 1; on_device <= most; on_device++) {
         if (on_device < most)
             consider(choice, device_plan(rates, call, on_device, 0));
-        for (unsigned all = call->pinned ? 2 : lanes; all <= lanes && all > on_device; all++)
+        /* Two lanes would be the caller and the driver thread, and no worker to notice busy CPUs.
+         */
+        for (unsigned all = call->pinned ? 3 : lanes; all <= lanes && all > on_device; all++)
             consider_mixed(choice, rates, call, on_device, all - on_device);
     }
 }
@@ -220,7 +232,7 @@ static struct choice choose_host(const struct claes_rates *rates, const struct c
             break;
         plan = more;
     }
-    struct choice choice = {plan.seconds, plan.host_lanes, plan};
+    struct choice choice = {plan.seconds, plan.seconds, plan.host_lanes, plan};
     while (plan.host_lanes > 1 && plan.seconds <= choice.least_seconds * tolerance) {
         plan = host_plan(rates, call, plan.host_lanes - 1);
         consider(&choice, plan);
@@ -273,6 +285,7 @@ struct claes_rates claes_nominal_rates(const struct claes_routine *routine, unsi
     return (struct claes_rates){
         .threads = threads,
         .host_cached = routine->nominal_rate,
+        .host_shared = routine->nominal_rate,
         .host_cached_all = routine->nominal_rate * threads,
         .host_one = from_memory,
         .host_all = from_memory * threads,

@@ -6,6 +6,9 @@
 
 #include "engine_core/host/host.h"
 
+/* From this size an update is taken to outgrow one core's own cache. */
+#define CLAES_SHARED_BYTES (2 * CLAES_MIB)
+
 /* From this size an update is taken to lie in memory, not in the CPU's caches. */
 #define CLAES_UNCACHED_BYTES (32 * CLAES_MIB)
 
@@ -51,6 +54,7 @@ struct claes_rat claes_rat(const struct claes_rat_input *input);
 struct claes_rates {
     double threads;           /* How many threads the `_all` rates were measured with. */
     double host_cached;       /* The host routine on one thread, with data in its cache. */
+    double host_shared;       /* The same, with data in the cache that the cores share. */
     double host_cached_all;   /* The same, on all threads together. */
     double host_one;          /* The host routine on one thread, with data in memory. */
     double host_all;          /* The same, on all threads together. */
@@ -90,8 +94,9 @@ struct claes_plan {
     double lane_latency; /* Predicted: how long a device lane takes over the least of batches. */
 };
 
-/* The plan for one update. Under CLAES_ROUTE_AUTO it is, of the plans predicted within 5% of the
- * fastest, the one that costs the least CPU time. Without a device it is such a host plan. */
+/* The plan for one update. Under CLAES_ROUTE_AUTO it is, of the plans predicted within 2% of the
+ * fastest, the one that costs the least CPU time. Host and device share an update only for a clear
+ * gain. Without a device it is such a host plan. */
 struct claes_plan claes_plan(const struct claes_rates *rates, const struct claes_call *call);
 
 /* The plans under CLAES_ROUTE_HOST, and under the call's route for either kind of memory. */

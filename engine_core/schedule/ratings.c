@@ -51,14 +51,15 @@ static void log_rates(const struct claes_rating *rating, const struct claes_rate
 {
     const struct claes_cipher *cipher = claes_cipher_of(rating->algorithm, rating->mode);
     claes_log(rating->ratings->settings->log, CLAES_LOG_DEBUG,
-              "%s%s rates (%s)%s, GB/s on one thread and all: cached %.1f %.1f, memory %.1f %.1f, "
+              "%s%s rates (%s)%s, GB/s on one thread and all: cached %.1f (shared %.1f) %.1f, "
+              "memory %.1f %.1f, "
               "staged %.1f %.1f; kernel %.1f; bus %.1f %.1f %.1f; latency %.0f %.0f us",
               cipher->name, rating->mode == claes_cipher_mode(cipher, true) ? "" : " decryption",
               origin, rates->disturbed ? ", disturbed by other work" : "", rates->host_cached / 1e9,
-              rates->host_cached_all / 1e9, rates->host_one / 1e9, rates->host_all / 1e9,
-              rates->staged_one / 1e9, rates->staged_all / 1e9, rates->kernel / 1e9,
-              rates->write / 1e9, rates->read / 1e9, rates->duplex / 1e9, rates->latency * 1e6,
-              rates->direct_latency * 1e6);
+              rates->host_shared / 1e9, rates->host_cached_all / 1e9, rates->host_one / 1e9,
+              rates->host_all / 1e9, rates->staged_one / 1e9, rates->staged_all / 1e9,
+              rates->kernel / 1e9, rates->write / 1e9, rates->read / 1e9, rates->duplex / 1e9,
+              rates->latency * 1e6, rates->direct_latency * 1e6);
 }
 
 static enum claes_status rate(struct claes_rating *rating, struct claes_lease *lease, bool afresh,

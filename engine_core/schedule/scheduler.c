@@ -146,12 +146,14 @@ static enum claes_status act(struct claes_scheduler *scheduler, struct claes_rat
 static void judge_device(struct claes_rating *rating, const struct claes_facts *facts,
                          const struct claes_job *job)
 {
-    if (facts->call.route != CLAES_ROUTE_AUTO || job->plan.device_lanes == 0 ||
-        job->plan.host_lanes > 1)
+    bool on_device = job->plan.device_lanes > 0;
+    if (facts->call.route != CLAES_ROUTE_AUTO || job->plan.host_lanes > 1 ||
+        !(on_device || claes_trial_paused(&rating->trial, job->began)))
         return;
     struct claes_call alone = {.bytes = facts->call.bytes, .route = CLAES_ROUTE_HOST, .threads = 1};
-    claes_trial_add(&rating->trial, job->seconds, claes_plan(&facts->rates, &alone).seconds,
-                    job->began + job->seconds);
+    double on_host = claes_plan(&facts->rates, &alone).seconds;
+    (on_device ? claes_trial_add : claes_trial_add_host)(&rating->trial, job->seconds, on_host,
+                                                         job->began + job->seconds);
 }
 
 enum claes_status claes_scheduler_run(struct claes_scheduler *scheduler,

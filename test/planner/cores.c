@@ -79,22 +79,27 @@ static void long_updates_remember_busy_cores(void)
     CHECK_EQUAL(claes_free_cores(&cores, MOST), MOST);
 }
 
-/* Updates take 1 ms on the host. */
+/* Updates are predicted to take 1 ms on the host, which they do unless its CPUs are shared. */
 static void a_shared_device_is_left_alone(void)
 {
     static const struct {
-        double on_device, mean;
-    } phases[] = {{0.3e-3, 0.31e-3}, {8e-3, 1.03e-3}, {1.1e-3, 1.11e-3}, {0.3e-3, 0.31e-3}};
+        double on_device, on_host, mean;
+    } phases[] = {{0.3e-3, 1e-3, 0.31e-3}, {8e-3, 1e-3, 1.03e-3},   {1.1e-3, 1e-3, 1.11e-3},
+                  {0.3e-3, 1e-3, 0.31e-3}, {1.6e-3, 3e-3, 1.65e-3}, {2e-3, 1e-3, 1.04e-3},
+                  {4e-3, 2e-3, 2.06e-3}};
     struct claes_trial trial = {0};
     double now = 100;
     for (size_t i = 0; i < COUNT(phases); i++) {
         unsigned updates = 0;
         for (double end = now + 200; now < end; updates++) {
             bool used = !claes_trial_paused(&trial, now);
-            now += used ? phases[i].on_device : 1e-3;
+            now += used ? phases[i].on_device : phases[i].on_host;
             if (used)
                 claes_trial_add(&trial, phases[i].on_device, 1e-3, now);
+            else
+                claes_trial_add_host(&trial, phases[i].on_host, 1e-3, now);
         }
+        test_note("phase %zu: %g s an update", i, 200.0 / updates);
         CHECK(200.0 / updates < phases[i].mean);
     }
 }

@@ -10,6 +10,7 @@
 static const struct claes_rates server = {
     .threads = 16,
     .host_cached = 14e9,
+    .host_shared = 10e9,
     .host_cached_all = 100e9,
     .host_one = 8e9,
     .host_all = 64e9,
@@ -26,7 +27,7 @@ static const struct claes_rates server = {
 
 static struct claes_rates with_slow_host(struct claes_rates rates)
 {
-    rates.host_cached = rates.host_one = 0.2e9;
+    rates.host_cached = rates.host_shared = rates.host_one = 0.2e9;
     rates.host_cached_all = rates.host_all = 3.2e9;
     return rates;
 }
@@ -123,6 +124,33 @@ static void auto_uses_the_device_where_it_pays(void)
     CHECK_EQUAL(plan_of(cpu_device, 256 * MIB, CLAES_ROUTE_AUTO, true).device_lanes, 0);
 }
 
+static void sharing_needs_a_clear_gain(void)
+{
+    struct claes_call request = request_of(GIB, CLAES_ROUTE_AUTO, true);
+    request.threads = 3;
+    struct claes_rates rates = server;
+    rates.host_one = 4e9;
+    CHECK_EQUAL(claes_plan(&rates, &request).host_lanes, 0);
+
+    /* Small batches would let a slow bus add a little, to data in the caches. */
+    rates.write = rates.read = rates.duplex = 30e9;
+    rates.direct_latency = 30e-6;
+    request = request_of(24 * MIB, CLAES_ROUTE_AUTO, true);
+    request.chunk_size = 128 * KIB;
+    CHECK_EQUAL(claes_plan(&rates, &request).device_lanes, 0);
+}
+
+/* One core is far slower on the shared cache than on its own, which is no sign of contention. */
+static void all_cores_work_on_the_shared_cache(void)
+{
+    struct claes_rates rates = server;
+    rates.host_shared = 4e9;
+    rates.host_cached_all = 56e9;
+    struct claes_call request = request_of(16 * MIB, CLAES_ROUTE_AUTO, true);
+    request.in_a_row = true;
+    CHECK_EQUAL(claes_plan(&rates, &request).host_lanes, 16);
+}
+
 static void sleeping_workers_are_woken_for_more(void)
 {
     struct claes_call request = request_of(256 * KIB, CLAES_ROUTE_HOST, false);
@@ -150,19 +178,13 @@ static void every_plan_is_sound(void)
     struct test_random random = {7};
     for (int round = 0; round < 20000; round++) {
         struct claes_rates rates = server;
-        double *fields[] = {&rates.host_cached,
-                            &rates.host_cached_all,
-                            &rates.host_one,
-                            &rates.host_all,
-                            &rates.kernel,
-                            &rates.write,
-                            &rates.read,
-                            &rates.duplex,
-                            &rates.latency,
-                            &rates.staged_one,
-                            &rates.staged_all,
-                            &rates.direct_latency,
-                            &rates.staged_cached_all};
+        double *fields[] = {&rates.host_cached,     &rates.host_shared,
+                            &rates.host_cached_all, &rates.host_one,
+                            &rates.host_all,        &rates.kernel,
+                            &rates.write,           &rates.read,
+                            &rates.duplex,          &rates.latency,
+                            &rates.staged_one,      &rates.staged_all,
+                            &rates.direct_latency,  &rates.staged_cached_all};
         for (size_t i = 0; i < COUNT(fields); i++)
             *fields[i] = scattered(&random, *fields[i]);
         rates.threads = (double)(1 + test_random_below(&random, 64));
@@ -184,7 +206,7 @@ static void every_plan_is_sound(void)
         }
         CHECK_EQUAL(plans[CLAES_ROUTE_HOST].device_lanes, 0);
         CHECK_EQUAL(plans[CLAES_ROUTE_DEVICE].host_lanes, 0);
-        double automatic = plans[CLAES_ROUTE_AUTO].seconds / 1.0501;
+        double automatic = plans[CLAES_ROUTE_AUTO].seconds / 1.0201;
         CHECK(automatic <= plans[CLAES_ROUTE_HOST].seconds);
         if (plans[CLAES_ROUTE_HOST].seconds <= plans[CLAES_ROUTE_AUTO].seconds)
             CHECK(plans[CLAES_ROUTE_AUTO].cpu_seconds <= plans[CLAES_ROUTE_HOST].cpu_seconds);
@@ -200,6 +222,8 @@ int main(void)
     the_worksheet_gives_the_published_figures();
     the_slowest_stage_sets_the_device_time();
     auto_uses_the_device_where_it_pays();
+    sharing_needs_a_clear_gain();
+    all_cores_work_on_the_shared_cache();
     sleeping_workers_are_woken_for_more();
     reading_ahead_follows_the_host();
     every_plan_is_sound();

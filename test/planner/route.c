@@ -1,5 +1,6 @@
 /* The decision about an update, case by case. */
 #include "engine_core/schedule/route.h"
+#include "engine_core/schedule/free_cores.h"
 #include "test/support/support.h"
 
 enum who { CALLER, WORKERS, DEVICE, BOTH };
@@ -73,8 +74,50 @@ static enum who who_runs(struct claes_plan plan)
     return plan.host_lanes > 1 ? WORKERS : CALLER;
 }
 
+/* No core is free. An update that asks for workers leaves the device a tenth, and one worker in
+ * five fails to notice. Gives the device's share of the first 100 updates. */
+static double share_on_busy_cores(const struct claes_rates *rates, struct test_random *random)
+{
+    struct claes_free_cores cores = {0};
+    double now = 100, share = 0;
+    for (int update = 0; update < 100; update++) {
+        claes_free_cores_probe(&cores, now);
+        struct claes_facts facts = {.call = {.bytes = 256 * MIB,
+                                             .threads = claes_free_cores(&cores, 15) + 1,
+                                             .chunk_size = CLAES_SIZE_AUTO},
+                                    .rates = *rates,
+                                    .device = CLAES_AVAILABLE};
+        struct claes_plan plan = claes_decide(&facts).pinned.plan;
+        for (unsigned worker = 1; worker < plan.host_lanes; worker++) {
+            if (test_random_below(random, 5) > 0)
+                claes_free_cores_crowded(&cores, plan.host_lanes - 1, now + 3e-3);
+        }
+        double seconds = plan.host_lanes > 0 ? 25e-3 : 12e-3;
+        claes_free_cores_ran(&cores, seconds, now += seconds);
+        share += plan.host_lanes > 0 ? 0.1 * plan.device_lanes : 1;
+    }
+    return share / 100;
+}
+
+static void busy_cores_leave_it_to_the_device(void)
+{
+    struct test_random random = {21};
+    for (int round = 0; round < 300; round++) {
+        struct claes_rates rates = claes_nominal_rates(&fast, 16, true);
+        rates.write = rates.read = (double)(26 + test_random_below(&random, 25)) * 1e9;
+        rates.duplex = 0.85 * rates.write;
+        rates.host_one = (double)(3 + test_random_below(&random, 8)) * 1e9;
+        rates.host_all = (double)(35 + test_random_below(&random, 21)) * 1e9;
+        double share = share_on_busy_cores(&rates, &random);
+        test_note("%.2f with a bus of %g, one core of %g and all of %g", share, rates.write,
+                  rates.host_one, rates.host_all);
+        CHECK(share >= 0.9);
+    }
+}
+
 int main(void)
 {
+    busy_cores_leave_it_to_the_device();
     for (const struct row *row = rows; row < rows + COUNT(rows); row++) {
         struct claes_decision got = claes_decide(
             &(struct claes_facts){.call = {.bytes = row->given.bytes,
