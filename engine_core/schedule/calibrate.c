@@ -16,7 +16,7 @@
 /* A run grows until it takes this long, so slow devices and routines calibrate quickly too. */
 static const double long_enough = 4e-3;
 
-enum { FEWEST_RUNS = 3, FEWEST_DISTURBED_RUNS = 7, MOST_RUNS = 15 };
+enum { FEWEST_RUNS = 3, FEWEST_DISTURBED_RUNS = 5, MOST_RUNS = 15 };
 static const double sampling_seconds = 20e-3;
 
 /* A measurement is disturbed if its threads get less than this share of their CPUs. A check of that
@@ -137,7 +137,7 @@ static double typical(const struct bench *bench, double seconds[], size_t runs)
  * size also warm up pages, threads and slots. */
 static struct sample measure(struct bench *bench, enum path path, unsigned threads, size_t most)
 {
-    size_t fewest = bench->disturbed && threads == 1 ? FEWEST_DISTURBED_RUNS : FEWEST_RUNS;
+    size_t fewest = bench->disturbed && path == DIRECT ? FEWEST_DISTURBED_RUNS : FEWEST_RUNS;
     size_t bytes = claes_min(most, 64 * CLAES_KIB * threads);
     for (size_t long_runs = 0; long_runs + 1 < fewest;) {
         bool took_long = time_job(bench, path, threads, bytes) > long_enough;
