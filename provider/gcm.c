@@ -106,7 +106,7 @@ static __attribute__((noinline)) bool take_record(struct gcm_context *gcm, uint8
     return done;
 }
 
-static bool finish(struct gcm_context *gcm)
+static inline bool finish(struct gcm_context *gcm)
 {
     if (gcm->base.encrypting) {
         claes_gcm_make_tag(gcm, gcm->tag);
@@ -120,7 +120,7 @@ static bool finish(struct gcm_context *gcm)
     return claes_gcm_check_tag(gcm, gcm->tag, gcm->tag_bytes);
 }
 
-static bool begin_if_possible(struct gcm_context *gcm)
+static inline bool begin_if_possible(struct gcm_context *gcm)
 {
     if (gcm->routine == NULL || gcm->iv_state == GCM_IV_SPENT)
         return false;
@@ -133,8 +133,8 @@ static bool begin_if_possible(struct gcm_context *gcm)
 }
 
 /* No input ends the message, and input without output is AAD. */
-static bool step(struct gcm_context *gcm, uint8_t *out, size_t *out_bytes, const uint8_t *in,
-                 size_t bytes)
+static inline __attribute__((always_inline)) bool
+step(struct gcm_context *gcm, uint8_t *out, size_t *out_bytes, const uint8_t *in, size_t bytes)
 {
     *out_bytes = 0;
     if (gcm->record_is_next)
@@ -194,7 +194,7 @@ static bool has_octets(const OSSL_PARAM *param)
 
 static bool get_size(const struct gcm_context *gcm, OSSL_PARAM *param, size_t size)
 {
-    return OSSL_PARAM_set_size_t(param, size) || refuse(gcm, CLAES_R_PARAMETER_NOT_SET, param);
+    return claes_param_set_size(param, size) || refuse(gcm, CLAES_R_PARAMETER_NOT_SET, param);
 }
 
 static bool get_tag(const struct gcm_context *gcm, OSSL_PARAM *param)
@@ -230,10 +230,10 @@ static bool get_iv(struct gcm_context *gcm, OSSL_PARAM *param)
 static bool gcm_get_param(struct claes_context *context, OSSL_PARAM *param)
 {
     struct gcm_context *gcm = (struct gcm_context *)context;
-    if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TAG))
-        return get_tag(gcm, param);
     if (claes_param_is(param, OSSL_CIPHER_PARAM_IVLEN))
         return get_size(gcm, param, claes_gcm_iv_bytes(gcm));
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TAG))
+        return get_tag(gcm, param);
     if (claes_param_is(param, OSSL_CIPHER_PARAM_KEYLEN))
         return get_size(gcm, param, context->stream.cipher->algorithm->key_bytes);
     if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TLS1_AAD_PAD))

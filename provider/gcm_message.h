@@ -7,6 +7,7 @@
 
 #include "provider/context.h"
 
+#include <endian.h>
 #include <openssl/evp.h>
 
 enum { GCM_BLOCK = 16, GCM_USUAL_IV = 12, GCM_LONGEST_IV = 128 };
@@ -16,17 +17,24 @@ enum gcm_iv_state { GCM_IV_NONE, GCM_IV_READY, GCM_IV_IN_USE, GCM_IV_SPENT };
 /* A tag serves one message: the program gives it for decryption, or encryption makes it. */
 enum gcm_tag_state { GCM_TAG_NONE, GCM_TAG_GIVEN, GCM_TAG_MADE };
 
+/* A partial block is hashed at once, with zeros to fill it. The hash is linear, so bytes that come
+ * later can still be added to that block. */
 struct gcm_message {
-    uint8_t hash[GCM_BLOCK];
-    uint8_t unhashed[GCM_BLOCK];  /* The AAD or ciphertext of a partial block, then zeros. */
-    uint8_t keystream[GCM_BLOCK]; /* Of a partial block of text. */
-    uint8_t tag_mask[GCM_BLOCK];
-    struct claes_counter counter; /* Of the next block of keystream. */
+    struct claes_gcm_state state;
     uint64_t aad_bytes, text_bytes;
 };
 
 struct gcm_context {
-    struct claes_context base;
+    /* A block that straddles two cache lines is slow to read back, so the blocks come first. */
+    union {
+        struct claes_context base;
+        uint8_t whole_blocks[(sizeof(struct claes_context) + GCM_BLOCK - 1) / GCM_BLOCK][GCM_BLOCK];
+    };
+    struct gcm_message message;
+    uint8_t tag[GCM_BLOCK];
+    uint8_t iv[GCM_LONGEST_IV];
+    struct claes_hash_key hash_key;
+
     const struct claes_gcm_routine *routine; /* NULL until there is a key. */
     enum gcm_iv_state iv_state;
     enum gcm_tag_state tag_state;
@@ -36,10 +44,6 @@ struct gcm_context {
     bool record_is_next; /* `tlsaad` was set, so the next call is a whole record. */
     bool had_record;
     uint8_t record_aad[EVP_AEAD_TLS1_AAD_LEN];
-    struct gcm_message message;
-    uint8_t tag[GCM_BLOCK];
-    uint8_t iv[GCM_LONGEST_IV];
-    struct claes_hash_key hash_key;
 };
 
 static inline size_t claes_gcm_iv_bytes(const struct gcm_context *gcm)
@@ -53,13 +57,112 @@ int claes_gcm_init(struct claes_context *context, const uint8_t *key, size_t key
 /* Fills the IV from `offset` on with random bytes, and makes it ready. */
 bool claes_gcm_draw_iv(struct gcm_context *gcm, size_t offset);
 
-/* The steps of a message, for a context that has a key. `claes_gcm_begin` takes the IV into use.
- * Those that can fail raise an error only for a failure of the device. */
-void claes_gcm_begin(struct gcm_context *gcm);
-bool claes_gcm_add_aad(struct gcm_context *gcm, const uint8_t *aad, size_t bytes);
-bool claes_gcm_add_text(struct gcm_context *gcm, const uint8_t *in, uint8_t *out, size_t bytes);
-/* Both spend the IV. The second compares the first `bytes` of the tag in constant time. */
-void claes_gcm_make_tag(struct gcm_context *gcm, uint8_t *tag);
-bool claes_gcm_check_tag(struct gcm_context *gcm, const uint8_t *tag, size_t bytes);
+/* The steps of a message follow, for a context that has a key. A short message spends as long in
+ * calls as in its cipher, so they are inline, and leave what is unusual to these three. */
+void claes_gcm_hash_iv(struct gcm_context *gcm);
+void claes_gcm_continue_aad(struct gcm_context *gcm, size_t used, const uint8_t *aad, size_t bytes);
+bool claes_gcm_add_any_text(struct gcm_context *gcm, const uint8_t *in, uint8_t *out, size_t bytes);
+
+/* SP 800-38D's limits. */
+#define MOST_AAD_BYTES ((UINT64_C(1) << 61) - 1)
+#define MOST_TEXT_BYTES ((UINT64_C(1) << 36) - 32)
+
+/* A block that the hash will load is stored in one piece. A load that spans several stores waits
+ * until they retire, and a short message is quick only if its steps overlap. */
+typedef uint64_t whole_block __attribute__((vector_size(GCM_BLOCK), aligned(1), may_alias));
+
+/* The usual IV, in the pieces that its counter takes. */
+struct usual_iv {
+    uint64_t front;
+    uint32_t back;
+} __attribute__((packed, may_alias));
+
+/* Block by block, which is several times faster than the string instruction that memset becomes. */
+static inline void wipe_message(struct gcm_message *message)
+{
+    _Static_assert(sizeof *message % GCM_BLOCK == 0, "a message's state is whole blocks");
+#pragma GCC unroll 8
+    for (size_t i = 0; i < sizeof *message / GCM_BLOCK; i++)
+        ((volatile whole_block *)message)[i] = (whole_block){0};
+}
+
+/* Takes the IV into use. */
+static inline void claes_gcm_begin(struct gcm_context *gcm)
+{
+    const struct usual_iv *iv = (const struct usual_iv *)gcm->iv;
+    if (gcm->base.stream.lease.generation != NULL)
+        claes_stream_leave_device(&gcm->base.stream);
+    wipe_message(&gcm->message);
+    gcm->iv_state = GCM_IV_IN_USE;
+    if (gcm->tag_state == GCM_TAG_MADE)
+        gcm->tag_state = GCM_TAG_NONE;
+    if (claes_gcm_iv_bytes(gcm) == GCM_USUAL_IV)
+        *(whole_block *)&gcm->message.state.counter =
+            (whole_block){be64toh(iv->front), (uint64_t)be32toh(iv->back) << 32 | 2};
+    else
+        claes_gcm_hash_iv(gcm);
+}
+
+static inline bool claes_gcm_add_aad(struct gcm_context *gcm, const uint8_t *aad, size_t bytes)
+{
+    struct gcm_message *message = &gcm->message;
+    size_t used = message->aad_bytes % GCM_BLOCK;
+    if (message->text_bytes > 0 || bytes > MOST_AAD_BYTES - message->aad_bytes)
+        return false;
+    message->aad_bytes += bytes;
+    if (used > 0)
+        claes_gcm_continue_aad(gcm, used, aad, bytes);
+    else
+        gcm->routine->hash(&gcm->hash_key, message->state.hash, aad, bytes);
+    return true;
+}
+
+/* Text that begins a block, on this thread. */
+static inline void claes_gcm_run_text(struct gcm_context *gcm, const uint8_t *in, uint8_t *out,
+                                      size_t bytes)
+{
+    gcm->message.text_bytes += bytes;
+    gcm->base.stream.host_bytes += bytes;
+    gcm->routine->run[gcm->base.encrypting ? CLAES_OP_ENCRYPT : CLAES_OP_DECRYPT](
+        &gcm->base.stream.key, &gcm->hash_key, &gcm->message.state, in, out, bytes);
+}
+
+/* Raises an error only for a failure of the device. */
+static inline bool claes_gcm_add_text(struct gcm_context *gcm, const uint8_t *in, uint8_t *out,
+                                      size_t bytes)
+{
+    if (bytes > MOST_TEXT_BYTES - gcm->message.text_bytes)
+        return false;
+    if (gcm->message.text_bytes % GCM_BLOCK != 0 || bytes >= gcm->base.stream.allowance ||
+        claes_overruns(in, out, bytes, 0))
+        return claes_gcm_add_any_text(gcm, in, out, bytes);
+    claes_gcm_run_text(gcm, in, out, bytes);
+    return true;
+}
+
+/* Spends the IV. */
+static inline void claes_gcm_make_tag(struct gcm_context *gcm, uint8_t *tag)
+{
+    struct gcm_message *message = &gcm->message;
+    gcm->routine->finish(&gcm->base.stream.key, &gcm->hash_key, &message->state, message->aad_bytes,
+                         message->text_bytes, tag);
+    wipe_message(message);
+    gcm->iv_state = GCM_IV_SPENT;
+}
+
+/* Spends the IV, and compares the first `bytes` of a block with the tag in constant time. */
+static inline bool claes_gcm_check_tag(struct gcm_context *gcm, const uint8_t *tag, size_t bytes)
+{
+    static const uint8_t ones_then_zeros[2 * GCM_BLOCK] =
+        "\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff";
+    whole_block right;
+    claes_gcm_make_tag(gcm, (uint8_t *)&right);
+    whole_block wrong = right ^ *(const whole_block *)tag;
+    *(volatile whole_block *)&right = (whole_block){0};
+    wrong &= *(const whole_block *)(ones_then_zeros + GCM_BLOCK - bytes);
+    uint64_t any = wrong[0] | wrong[1];
+    __asm__("" : "+r"(any)); /* Or the compiler might test the halves in turn. */
+    return any == 0;
+}
 
 #endif

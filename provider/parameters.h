@@ -4,6 +4,7 @@
 
 #include "provider/context.h"
 
+#include <openssl/params.h>
 #include <string.h>
 
 /* `key` is a literal. Each GCM message passes parameters, so this makes no call. */
@@ -16,6 +17,17 @@ static inline __attribute__((always_inline)) bool claes_param_is(const OSSL_PARA
         if (param->key[i] != key[i])
             return false;
     }
+    return true;
+}
+
+/* As OSSL_PARAM_set_size_t, with no call for the type in which EVP asks for each IV's length. */
+static inline bool claes_param_set_size(OSSL_PARAM *param, size_t size)
+{
+    if (param->data_type != OSSL_PARAM_UNSIGNED_INTEGER || param->data_size != sizeof size ||
+        param->data == NULL)
+        return OSSL_PARAM_set_size_t(param, size);
+    memcpy(param->data, &size, sizeof size);
+    param->return_size = sizeof size;
     return true;
 }
 

@@ -15,7 +15,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$" AND CMAKE_SIZEOF_VOID
   set_source_files_properties(x86/width256.c PROPERTIES
                               COMPILE_OPTIONS "-maes;-mvaes;-mvpclmulqdq;-mavx2")
   set_source_files_properties(x86/width512.c PROPERTIES
-                              COMPILE_OPTIONS "-maes;-mvaes;-mvpclmulqdq;-mavx512f;-mavx512bw")
+                              COMPILE_OPTIONS "-maes;-mvaes;-mvpclmulqdq;-mavx512bw;-mavx512vl")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
   target_compile_definitions(claes_host PRIVATE CLAES_ARM)
   target_sources(claes_host PRIVATE aes_armv8.c gcm_armv8.c)

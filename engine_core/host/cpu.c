@@ -30,7 +30,8 @@ static unsigned ask_cpu(void)
         return features;
     features |= CLAES_CPU_AVX2 | (ecx & bit_VAES ? CLAES_CPU_VAES : 0U);
     features |= ecx & bit_VPCLMULQDQ ? CLAES_CPU_VCLMUL : 0U;
-    if ((state & STATE_AVX512) == STATE_AVX512 && (ebx & bit_AVX512F) && (ebx & bit_AVX512BW))
+    unsigned subsets = bit_AVX512F | bit_AVX512BW | bit_AVX512VL;
+    if ((state & STATE_AVX512) == STATE_AVX512 && (ebx & subsets) == subsets)
         features |= CLAES_CPU_AVX512;
     return features;
 }

@@ -10,7 +10,7 @@ enum claes_cpu_feature {
     CLAES_CPU_AES = 1 << 1, /* AES-NI, or the Armv8 AES instructions. */
     CLAES_CPU_SSSE3 = 1 << 2,
     CLAES_CPU_AVX2 = 1 << 3,
-    CLAES_CPU_AVX512 = 1 << 4, /* The F and BW subsets. */
+    CLAES_CPU_AVX512 = 1 << 4, /* The F, BW and VL subsets. */
     CLAES_CPU_VAES = 1 << 5,
     CLAES_CPU_CLMUL = 1 << 6, /* PCLMULQDQ, or Armv8's PMULL. */
     CLAES_CPU_VCLMUL = 1 << 7

@@ -183,9 +183,9 @@ SPECIALIZED void run_unhashed(const struct claes_key *key, const uint8_t *in, ui
 
 /* Decryption hashes the group that it works on. Encryption hashes the one before, so its first
  * group has nothing to hash, and its last is hashed at the end. */
-SPECIALIZED void run(bool decrypting, const struct claes_key *key,
-                     const struct claes_hash_key *hash_key, uint8_t *state, const uint8_t *in,
-                     uint8_t *out, size_t blocks, struct claes_counter first)
+SPECIALIZED void run_gcm(bool decrypting, const struct claes_key *key,
+                         const struct claes_hash_key *hash_key, uint8_t *state, const uint8_t *in,
+                         uint8_t *out, size_t blocks, struct claes_counter first)
 {
     const size_t step = GROUP * AES_BLOCK, bytes = blocks * AES_BLOCK;
     uint32x4_t counter = vrev64q_u32(vcombine_u32(vcreate_u32(first.high), vcreate_u32(first.low)));
@@ -212,20 +212,18 @@ SPECIALIZED void run(bool decrypting, const struct claes_key *key,
     store_element(state, hash);
 }
 
-static void encrypt(const struct claes_key *key, const struct claes_hash_key *hash_key,
-                    uint8_t *hash, const uint8_t *in, uint8_t *out, size_t blocks,
-                    struct claes_counter counter)
+static void ctr_blocks(const struct claes_key *key, const uint8_t *in, uint8_t *out, size_t blocks,
+                       struct claes_counter counter)
 {
-    run(false, key, hash_key, hash, in, out, blocks, counter);
+    claes_aes_armv8.run[CLAES_OP_CTR](key, in, out, blocks, counter);
 }
 
-static void decrypt(const struct claes_key *key, const struct claes_hash_key *hash_key,
-                    uint8_t *hash, const uint8_t *in, uint8_t *out, size_t blocks,
-                    struct claes_counter counter)
-{
-    run(true, key, hash_key, hash, in, out, blocks, counter);
-}
+#include "engine_core/host/gcm_entries.h"
 
-const struct claes_gcm_routine claes_gcm_armv8 = {
-    expand, multiply, hash_data, {encrypt, decrypt}, {encrypt, decrypt}};
+const struct claes_gcm_routine claes_gcm_armv8 = {expand,
+                                                  multiply,
+                                                  hash_data,
+                                                  gcm_finish,
+                                                  {gcm_encrypt, gcm_decrypt},
+                                                  {gcm_encrypt, gcm_decrypt}};
 #endif

@@ -39,7 +39,7 @@ typedef void claes_blocks_fn(const struct claes_key *key, const uint8_t *in, uin
 /* GCM's hash key H, as a block, and what a routine derives from it in a layout of its own. */
 struct claes_hash_key {
     uint8_t h[16];
-    uint64_t powers[70];
+    uint64_t powers[70], middles[32];
 };
 
 /* The counter `blocks` later, as GCM counts: in the low 32 bits alone. */
@@ -49,11 +49,16 @@ static inline struct claes_counter claes_gcm_count(struct claes_counter counter,
     return counter;
 }
 
-/* As claes_blocks_fn for CTR, but the counter's low 32 bits wrap by themselves. `hash` is a block,
- * GHASH's state, which the ciphertext joins. */
+struct claes_gcm_state {
+    uint8_t hash[16];             /* GHASH's. */
+    struct claes_counter counter; /* Of the next block. Its low 32 bits wrap by themselves. */
+};
+
+/* As claes_blocks_fn for CTR, but for any number of bytes. The ciphertext joins the hash as by
+ * `hash` below, and the counter moves past the whole blocks. */
 typedef void claes_gcm_fn(const struct claes_key *key, const struct claes_hash_key *hash_key,
-                          uint8_t *hash, const uint8_t *in, uint8_t *out, size_t blocks,
-                          struct claes_counter counter);
+                          struct claes_gcm_state *state, const uint8_t *in, uint8_t *out,
+                          size_t bytes);
 
 /* No function's time or addresses depend on H or on the hashed data. */
 struct claes_gcm_routine {
@@ -63,6 +68,10 @@ struct claes_gcm_routine {
     /* Adds data to the state, with zeros to fill their last block. */
     void (*hash)(const struct claes_hash_key *hash_key, uint8_t *hash, const uint8_t *data,
                  size_t bytes);
+    /* Gives the tag of a message from the state after its text. */
+    void (*finish)(const struct claes_key *key, const struct claes_hash_key *hash_key,
+                   const struct claes_gcm_state *state, uint64_t aad_bytes, uint64_t text_bytes,
+                   uint8_t *tag);
     claes_gcm_fn *run[2], *run_uncached[2]; /* By CLAES_OP_ENCRYPT and CLAES_OP_DECRYPT. */
 };
 

@@ -68,22 +68,14 @@ SPECIALIZED void run_gcm(bool decrypt, const struct claes_key *key,
     }
 }
 
-static void gcm_encrypt(const struct claes_key *key, const struct claes_hash_key *hash_key,
-                        uint8_t *hash, const uint8_t *in, uint8_t *out, size_t blocks,
-                        struct claes_counter counter)
+static void hash_data(const struct claes_hash_key *hash_key, uint8_t *hash, const uint8_t *data,
+                      size_t bytes)
 {
-    run_gcm(false, key, hash_key, hash, in, out, blocks, counter);
+    claes_ghash_portable(hash_key, hash, data, bytes);
 }
 
-static void gcm_decrypt(const struct claes_key *key, const struct claes_hash_key *hash_key,
-                        uint8_t *hash, const uint8_t *in, uint8_t *out, size_t blocks,
-                        struct claes_counter counter)
-{
-    run_gcm(true, key, hash_key, hash, in, out, blocks, counter);
-}
+#include "engine_core/host/gcm_entries.h"
 
-static const struct claes_gcm_routine portable_gcm = {expand_hash_key,
-                                                      claes_multiply_portable,
-                                                      claes_ghash_portable,
-                                                      {gcm_encrypt, gcm_decrypt},
-                                                      {gcm_encrypt, gcm_decrypt}};
+static const struct claes_gcm_routine portable_gcm = {
+    expand_hash_key, claes_multiply_portable,    hash_data,
+    gcm_finish,      {gcm_encrypt, gcm_decrypt}, {gcm_encrypt, gcm_decrypt}};

@@ -27,22 +27,14 @@ static void add(uint8_t *sum, const uint8_t *block)
     memcpy(sum, words[0], BLOCK);
 }
 
-/* Turns the hash of a chunk's ciphertext into its tag. */
-static void finish_tag(const struct claes_request *request, size_t index, size_t bytes,
-                       uint8_t *tag)
-{
-    uint8_t lengths[BLOCK];
-    claes_counter_to((struct claes_counter){.low = 8 * bytes}, lengths, BLOCK, BLOCK);
-    request->routine->gcm->hash(request->hash_key, tag, lengths, BLOCK);
-    request->routine->run[CLAES_OP_CTR](request->key, tag, tag, 1, counter_of(request, index, 1));
-}
-
 void claes_chunk_tag(const struct claes_request *request, size_t index, const uint8_t *ciphertext,
                      size_t bytes, uint8_t *tag)
 {
-    memset(tag, 0, BLOCK);
-    request->routine->gcm->hash(request->hash_key, tag, ciphertext, bytes);
-    finish_tag(request, index, bytes, tag);
+    const struct claes_gcm_routine *gcm = request->routine->gcm;
+    struct claes_gcm_state state = {.counter = counter_of(request, index, 2 + bytes / BLOCK)};
+    gcm->hash(request->hash_key, state.hash, ciphertext, bytes);
+    gcm->finish(request->key, request->hash_key, &state, 0, bytes, tag);
+    explicit_bzero(&state, sizeof state);
 }
 
 /* A last block that is not full is ciphered whole, and only its text is hashed. */
@@ -51,19 +43,20 @@ static void run_chunk(const struct claes_request *request, size_t index, const u
 {
     const struct claes_gcm_routine *gcm = request->routine->gcm;
     bool decrypting = request->mode == &claes_chunks_decrypt;
-    size_t blocks = bytes / BLOCK, whole = blocks * BLOCK;
-    memset(tag, 0, BLOCK);
-    gcm->run[decrypting ? CLAES_OP_DECRYPT : CLAES_OP_ENCRYPT](
-        request->key, request->hash_key, tag, in, out, blocks, counter_of(request, index, 2));
+    size_t whole = bytes - bytes % BLOCK;
+    struct claes_gcm_state state = {.counter = counter_of(request, index, 2)};
+    gcm->run[decrypting ? CLAES_OP_DECRYPT : CLAES_OP_ENCRYPT](request->key, request->hash_key,
+                                                               &state, in, out, whole);
     if (whole < bytes) {
         if (decrypting)
-            gcm->hash(request->hash_key, tag, in + whole, bytes - whole);
+            gcm->hash(request->hash_key, state.hash, in + whole, bytes - whole);
         request->routine->run[CLAES_OP_CTR](request->key, in + whole, out + whole, 1,
-                                            counter_of(request, index, 2 + blocks));
+                                            state.counter);
         if (!decrypting)
-            gcm->hash(request->hash_key, tag, out + whole, bytes - whole);
+            gcm->hash(request->hash_key, state.hash, out + whole, bytes - whole);
     }
-    finish_tag(request, index, bytes, tag);
+    gcm->finish(request->key, request->hash_key, &state, 0, bytes, tag);
+    explicit_bzero(&state, sizeof state);
 }
 
 static size_t padding_of(const struct claes_piece *piece)

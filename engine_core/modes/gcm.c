@@ -59,10 +59,11 @@ static void on_host(struct claes_piece *piece, bool uncached)
 {
     const struct claes_request *request = piece->request;
     const struct claes_gcm_routine *gcm = request->routine->gcm;
-    memset(piece->result, 0, BLOCK);
+    struct claes_gcm_state state = {.counter = piece->counter};
     (uncached ? gcm->run_uncached : gcm->run)[direction(request->mode)](
-        request->key, request->hash_key, piece->result, piece->in, piece->out, piece->bytes / BLOCK,
-        piece->counter);
+        request->key, request->hash_key, &state, piece->in, piece->out, piece->bytes);
+    memcpy(piece->result, state.hash, BLOCK);
+    explicit_bzero(&state, sizeof state);
     move_into_place(piece);
 }
 
@@ -120,6 +121,26 @@ static bool join(struct claes_piece *piece, const struct claes_teams *teams, con
     return right;
 }
 
+/* A message of one byte, as a tag's and a partial block's steps are code of their own. */
+static bool gives_known_tag(const struct claes_request *sample)
+{
+    const struct claes_gcm_routine *gcm = sample->routine->gcm;
+    struct claes_gcm_state state = {.counter = claes_gcm_count(sample->counter, 1)};
+    uint8_t lengths[BLOCK] = {[BLOCK - 1] = 8}, text[BLOCK] = {0}, expected[BLOCK] = {0},
+            tag[BLOCK];
+    sample->routine->run[CLAES_OP_CTR](sample->key, text, text, 1, state.counter);
+    expected[0] = text[0];
+    gcm->multiply(expected, sample->hash_key->h);
+    add(expected, lengths);
+    gcm->multiply(expected, sample->hash_key->h);
+    add(expected, sample->algorithm->known.cipher);
+
+    text[1] = direction(sample->mode) == CLAES_OP_DECRYPT ? text[0] : 0;
+    gcm->run[direction(sample->mode)](sample->key, sample->hash_key, &state, text + 1, text + 1, 1);
+    gcm->finish(sample->key, sample->hash_key, &state, 0, 1, tag);
+    return memcmp(tag, expected, BLOCK) == 0;
+}
+
 /* One product is that of the GCM specification's test case 2. The rest is built from products and
  * from ECB, whose first block here is the known answer. */
 static bool gives_known_answer(const struct claes_request *sample, bool uncached)
@@ -148,7 +169,7 @@ static bool gives_known_answer(const struct claes_request *sample, bool uncached
     return memcmp(product, answer, BLOCK) == 0 && memcmp(sample->hash_key->h, h, BLOCK) == 0 &&
            memcmp(whole.out, sample->algorithm->known.cipher, BLOCK) == 0 &&
            memcmp(whole.out, expected, whole.bytes) == 0 && memcmp(hashed, hash, BLOCK) == 0 &&
-           memcmp(whole.result, hash, BLOCK) == 0;
+           memcmp(whole.result, hash, BLOCK) == 0 && gives_known_tag(sample);
 }
 
 const struct claes_mode claes_gcm_encrypt = {

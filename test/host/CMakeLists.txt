@@ -1,5 +1,5 @@
 # host_test uses neither OpenSSL nor test/support, so that cross/ can build it for another CPU.
-add_executable(host_test answers.c arena.c gcm.c main.c sweep.c xor.c xts.c)
+add_executable(host_test answers.c arena.c gcm.c main.c stack.c sweep.c xor.c xts.c)
 target_link_libraries(host_test PRIVATE claes_host)
 
 if(COMMAND claes_test)
@@ -23,6 +23,9 @@ if(COMMAND claes_test)
     set(secrets $<TARGET_FILE:host_secrets>)
   endif()
   set(sanitize ENVIRONMENT CLAES_TEST_SANITIZE=${CLAES_SANITIZE})
+  foreach(routine vaes512 vaes256 aesni)
+    claes_test(NAME host-stack-${routine} COMMAND host_test stack-${routine} ${sanitize})
+  endforeach()
   set(here ${CMAKE_CURRENT_SOURCE_DIR})
   claes_test(NAME host-secrets COMMAND ${here}/secrets.sh ${secrets} ${sanitize})
   claes_test(NAME host-emulated-without-aes ${sanitize}

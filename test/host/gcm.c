@@ -73,29 +73,43 @@ static void prepare(struct message *message, size_t key_bytes, size_t blocks)
     }
 }
 
-/* Runs `blocks` blocks of the message, from block `first` on, in each direction and form. */
-static void check(const struct message *message, struct placement placement, size_t first,
-                  size_t blocks)
+/* Runs `bytes` of the message, from block `first` on, in each direction and form. */
+static void check_bytes(const struct message *message, struct placement placement, size_t first,
+                        size_t bytes)
 {
     struct claes_counter counter = advanced(message->counter, first);
+    struct claes_counter next = advanced(counter, bytes / BLOCK);
+    size_t last = first + bytes / BLOCK;
+    uint8_t expected[BLOCK];
+    memcpy(expected, message->hashes[last], BLOCK);
+    if (bytes % BLOCK != 0)
+        absorb(message, expected, message->text[CLAES_OP_DECRYPT] + last * BLOCK, bytes % BLOCK);
     for (int op = CLAES_OP_ENCRYPT; op <= CLAES_OP_DECRYPT; op++) {
         claes_gcm_fn *forms[] = {message->gcm->run[op], message->gcm->run_uncached[op]};
         for (size_t form = 0; form < (forms[0] == forms[1] ? 1 : 2); form++) {
             char what[100];
-            uint8_t unaligned[1 + BLOCK];
-            uint8_t *hash = memcpy(unaligned + 1, message->hashes[first], BLOCK);
+            struct {
+                _Alignas(16) uint64_t misaligner;
+                struct claes_gcm_state state;
+            } at = {.state.counter = counter};
+            memcpy(at.state.hash, message->hashes[first], BLOCK);
             snprintf(what, sizeof what, "%s, op %d, %" PRIu32 " rounds, counter %" PRIx64,
                      form == 0 ? "run" : "run_uncached", op, message->key.rounds, counter.low);
-            struct trial trial =
-                begin_trial(placement, message->text[op] + first * BLOCK, blocks * BLOCK);
-            forms[form](&message->key, &message->hash_key, hash, trial.in, trial.out, blocks,
-                        counter);
+            struct trial trial = begin_trial(placement, message->text[op] + first * BLOCK, bytes);
+            forms[form](&message->key, &message->hash_key, &at.state, trial.in, trial.out, bytes);
             end_trial(&trial, message->text[!op] + first * BLOCK, what);
-            require(memcmp(hash, message->hashes[first + blocks], BLOCK) == 0,
-                    "%s: wrong hash of %zu blocks, placement kind %d, in at %zu, out at %zu", what,
-                    blocks, (int)placement.kind, placement.in_offset, placement.out_offset);
+            require(memcmp(at.state.hash, expected, BLOCK) == 0 &&
+                        at.state.counter.high == next.high && at.state.counter.low == next.low,
+                    "%s: wrong state after %zu bytes, placement kind %d, in at %zu, out at %zu",
+                    what, bytes, (int)placement.kind, placement.in_offset, placement.out_offset);
         }
     }
+}
+
+static void check(const struct message *message, struct placement placement, size_t first,
+                  size_t blocks)
+{
+    check_bytes(message, placement, first, blocks * BLOCK);
 }
 
 static void check_lengths(const struct message *message)
@@ -104,6 +118,16 @@ static void check_lengths(const struct message *message)
         for (size_t blocks = 0; blocks <= 3 * WIDEST_LOOP + 8; blocks++)
             check(message, usual_placements[i], 0, blocks);
         check(message, usual_placements[i], 0, MOST_BLOCKS - i);
+    }
+}
+
+/* Every length in bytes, from and up to a guard page, and in place. */
+static void check_partial_blocks(const struct message *message)
+{
+    for (size_t bytes = 1; bytes <= (WIDEST_LOOP + 5) * BLOCK; bytes++) {
+        check_bytes(message, (struct placement){APART, 0, 0}, 0, bytes);
+        check_bytes(message, (struct placement){APART_LATE, 0, 0}, 0, bytes);
+        check_bytes(message, (struct placement){TOGETHER, bytes % 3, 0}, 0, bytes);
     }
 }
 
@@ -151,6 +175,17 @@ static void check_carries(struct message *message, size_t key_bytes)
     }
 }
 
+/* Long runs reuse the first rounds of 256 blocks before. Starts them at each value of the counter's
+ * last byte, with the wrap on the way. */
+static void check_laps(struct message *message)
+{
+    message->counter = (struct claes_counter){0xfedcba98ffffffff, UINT64_MAX - 511};
+    prepare(message, 16, 900);
+    for (size_t first = 0; first < 256; first++)
+        check(message, usual_placements[first % usual_placement_count], first,
+              256 + first * 5 % 384);
+}
+
 static void check_product(const struct claes_gcm_routine *gcm, const uint8_t *a, const uint8_t *b)
 {
     uint8_t got[BLOCK], expected[BLOCK];
@@ -180,8 +215,8 @@ static void check_products(const struct claes_gcm_routine *gcm)
 static void check_answer(struct message *message)
 {
     uint8_t raw[BLOCK], plain[64], cipher[64], tag[BLOCK];
-    uint8_t hash[BLOCK] = {0}, lengths[BLOCK] = {[14] = 2};
-    struct claes_counter first = {0xcafebabefacedbad, 0xdecaf88800000001};
+    uint8_t got[BLOCK];
+    struct claes_gcm_state state = {.counter = {0xcafebabefacedbad, 0xdecaf88800000002}};
     set_key(message, raw, from_hex(raw, "feffe9928665731c6d6a8f9467308308"));
     from_hex(plain, "d9313225f88406e5a55909c5aff5269a86a7a9531534f7da2e4c303d8a318a72"
                     "1c3c0c95956809532fcf0e2449a6b525b16aedf5aa0de657ba637b391aafd255");
@@ -190,12 +225,11 @@ static void check_answer(struct message *message)
     from_hex(tag, "4d5c2af327cd64a62cf35abd2ba6fab4");
 
     struct trial trial = begin_trial(usual_placements[0], plain, sizeof plain);
-    message->gcm->run[CLAES_OP_ENCRYPT](&message->key, &message->hash_key, hash, trial.in,
-                                        trial.out, sizeof plain / BLOCK, advanced(first, 1));
+    message->gcm->run[CLAES_OP_ENCRYPT](&message->key, &message->hash_key, &state, trial.in,
+                                        trial.out, sizeof plain);
     end_trial(&trial, cipher, "test case 3");
-    message->gcm->hash(&message->hash_key, hash, lengths, BLOCK);
-    message->subject->routine->run[CLAES_OP_CTR](&message->key, hash, hash, 1, first);
-    require(memcmp(hash, tag, BLOCK) == 0, "test case 3: wrong tag");
+    message->gcm->finish(&message->key, &message->hash_key, &state, 0, sizeof plain, got);
+    require(memcmp(got, tag, BLOCK) == 0, "test case 3: wrong tag");
 }
 
 void test_gcm(const struct subject *subject)
@@ -205,13 +239,16 @@ void test_gcm(const struct subject *subject)
     message.gcm = subject->routine->gcm;
     check_answer(&message);
     check_products(message.gcm);
+    check_laps(&message);
     for (size_t key_bytes = 16; key_bytes <= 32; key_bytes += 8) {
         fill_random((uint8_t *)&message.counter, sizeof message.counter);
         prepare(&message, key_bytes, MOST_BLOCKS);
         check_lengths(&message);
         check_hashing(&message);
-        if (key_bytes == 16)
+        if (key_bytes == 16) {
+            check_partial_blocks(&message);
             check_placements(&message);
+        }
         check_carries(&message, key_bytes);
     }
 }

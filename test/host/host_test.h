@@ -59,6 +59,7 @@ struct subject {
 void test_answers(const struct subject *subject);
 void test_sweeps(const struct subject *subject);
 void test_gcm(const struct subject *subject);
+void test_stack(const struct subject *subject);
 void test_xts(const struct subject *subject);
 void test_xor_and_copy(void);
 

@@ -3,6 +3,7 @@
 #include "test/host/host_test.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { PASSED = 0, USAGE = 2, SKIPPED = 77 };
@@ -88,7 +89,8 @@ static int test_choice(void)
 {
 #if defined(__x86_64__) && defined(__LP64__)
     /* A feature that went undetected would otherwise show only as a skip. */
-    bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw");
+    bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                  __builtin_cpu_supports("avx512vl");
     require(claes_cpu_has(CLAES_CPU_AES) == (bool)__builtin_cpu_supports("aes"), "AES-NI");
     require(claes_cpu_has(CLAES_CPU_AVX2) == (bool)__builtin_cpu_supports("avx2"), "AVX2");
     require(claes_cpu_has(CLAES_CPU_AVX512) == avx512, "AVX-512");
@@ -140,6 +142,17 @@ static bool hide_features(const char *how)
     return true;
 }
 
+/* Without optimization, or with a sanitizer's calls, all vectors pass through the stack. */
+static bool uses_registers(void)
+{
+#if defined(__OPTIMIZE__)
+    const char *sanitizers = getenv("CLAES_TEST_SANITIZE");
+    return sanitizers == NULL || *sanitizers == 0;
+#else
+    return false;
+#endif
+}
+
 int main(int argc, char **argv)
 {
     const char *name = argc == 2 || (argc == 3 && hide_features(argv[2])) ? argv[1] : "";
@@ -150,6 +163,9 @@ int main(int argc, char **argv)
         status = test_routine(claes_aes_gcm_routine, name + 4, test_gcm);
     else if (strncmp(name, "xts-", 4) == 0)
         status = test_routine(claes_aes_gcm_routine, name + 4, test_xts);
+    else if (strncmp(name, "stack-", 6) == 0)
+        status =
+            uses_registers() ? test_routine(claes_aes_gcm_routine, name + 6, test_stack) : SKIPPED;
     else if (strncmp(name, "magma-", 6) == 0)
         status = test_routine(claes_magma_routine, name + 6, test_basic_modes);
     else if (strncmp(name, "xor-", 4) == 0)
@@ -158,12 +174,12 @@ int main(int argc, char **argv)
         status = test_choice();
 
     if (status == USAGE)
-        fputs("usage: host_test {aes,gcm,xts,magma}-ROUTINE [portable]\n"
+        fputs("usage: host_test {aes,gcm,xts,stack,magma}-ROUTINE [portable]\n"
               "       host_test {gcm,xts}-auto without-clmul\n"
               "       host_test xor-WIDTH | choice\n",
               stderr);
     else if (status == SKIPPED)
-        printf("SKIPPED: this CPU lacks the instructions for %s\n", name);
+        printf("SKIPPED: this CPU or build cannot run %s\n", name);
     else
         printf("%s passed\n", name);
     return status;

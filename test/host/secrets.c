@@ -45,6 +45,18 @@ static void run_request(struct claes_request request, size_t bytes)
     }
 }
 
+/* A message whose AAD and text end within a block. */
+static void run_message(const struct claes_request *request, enum claes_op op, size_t bytes)
+{
+    static uint8_t text[3 * BLOCK], tag[BLOCK];
+    const struct claes_gcm_routine *gcm = request->routine->gcm;
+    struct claes_gcm_state state = {0};
+    (void)VALGRIND_MAKE_MEM_UNDEFINED(text, bytes);
+    gcm->hash(request->hash_key, state.hash, text, bytes);
+    gcm->run[op](request->key, request->hash_key, &state, text, text, bytes);
+    gcm->finish(request->key, request->hash_key, &state, bytes, bytes, tag);
+}
+
 static struct reports run_mode(const struct claes_algorithm *algorithm,
                                const struct claes_mode *mode, enum claes_host choice)
 {
@@ -61,6 +73,10 @@ static struct reports run_mode(const struct claes_algorithm *algorithm,
     unsigned between = VALGRIND_COUNT_ERRORS;
     if (mode->join != NULL)
         routine->gcm->expand(&keys.hash, &keys.cipher);
+    for (size_t bytes = 1; mode == &claes_gcm_encrypt && bytes < 3 * BLOCK; bytes += 5) {
+        run_message(&request, CLAES_OP_ENCRYPT, bytes);
+        run_message(&request, CLAES_OP_DECRYPT, bytes);
+    }
     for (size_t blocks = 1; blocks <= 17; blocks += 2)
         run_request(request, blocks * BLOCK);
     if (choice != CLAES_HOST_TTABLE) /* Each report takes time. */

@@ -126,6 +126,19 @@ static void check_carries(struct stream *stream)
     }
 }
 
+/* Long runs reuse the first rounds of 256 blocks before. Starts them at each value of the counter's
+ * last byte, with a carry into each of the others on the way. */
+static void check_laps(struct stream *stream)
+{
+    for (unsigned bits = 16; bits < 64; bits += 8) {
+        stream->counter = (struct claes_counter){0xfedcba98ffffffff, ((uint64_t)1 << bits) - 512};
+        prepare(stream, 1100);
+        for (size_t first = bits / 8 - 2; first < 256; first += 6)
+            check(stream, usual_placements[first % usual_placement_count], first,
+                  511 + first * 5 % 333);
+    }
+}
+
 void test_sweeps(const struct subject *subject)
 {
     static struct stream stream;
@@ -139,6 +152,8 @@ void test_sweeps(const struct subject *subject)
                 check_placements(&stream);
             if (stream.op == CLAES_OP_CTR)
                 check_carries(&stream);
+            if (stream.op == CLAES_OP_CTR && key_bytes == 16)
+                check_laps(&stream);
         }
     }
 }

@@ -28,14 +28,22 @@ static claes_gcm_fn *sound_gcm_run;
 static bool in_the_hash;
 
 static void run_gcm_wrongly(const struct claes_key *key, const struct claes_hash_key *hash_key,
-                            uint8_t *hash, const uint8_t *in, uint8_t *out, size_t blocks,
-                            struct claes_counter counter)
+                            struct claes_gcm_state *state, const uint8_t *in, uint8_t *out,
+                            size_t bytes)
 {
-    sound_gcm_run(key, hash_key, hash, in, out, blocks, counter);
+    sound_gcm_run(key, hash_key, state, in, out, bytes);
     if (in_the_hash)
-        hash[15 * place / LAST_BYTE] ^= 1;
+        state->hash[15 * place / LAST_BYTE] ^= 1;
     else
-        out[(blocks * 16 - 1) * place / LAST_BYTE] ^= 1;
+        out[(bytes - 1) * place / LAST_BYTE] ^= 1;
+}
+
+static void finish_wrongly(const struct claes_key *key, const struct claes_hash_key *hash_key,
+                           const struct claes_gcm_state *state, uint64_t aad_bytes,
+                           uint64_t text_bytes, uint8_t *tag)
+{
+    sound->gcm->finish(key, hash_key, state, aad_bytes, text_bytes, tag);
+    tag[7] ^= 1;
 }
 
 static void expand_hash_key_wrongly(struct claes_hash_key *hash_key, const struct claes_key *key)
@@ -79,6 +87,9 @@ static void break_each_gcm_function(void)
     expect_refusal(&broken);
     gcm = *sound->gcm;
     gcm.hash = hash_wrongly;
+    expect_refusal(&broken);
+    gcm = *sound->gcm;
+    gcm.finish = finish_wrongly;
     expect_refusal(&broken);
 
     for (size_t i = 0; i < 8; i++) {

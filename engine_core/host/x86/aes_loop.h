@@ -15,13 +15,22 @@ struct cursor {
     const uint8_t *in;
     uint8_t *out;
     size_t blocks;
-    struct claes_counter counter;
+    uint64_t low; /* The next counter's low half. */
     vector counters;
+    bool wraps; /* Only the counter's low 32 bits count, as in GCM. */
 };
 
 static inline vector round_key(const uint32_t *words)
 {
     return spread(_mm_loadu_si128((const __m128i *)words));
+}
+
+/* The same address, which the compiler takes for another. Otherwise it loads keys once for several
+ * branches or turns of a loop, and then has to shuffle or spill them. */
+static inline const void *reread(const void *keys)
+{
+    __asm__ volatile("" : "+r"(keys));
+    return keys;
 }
 
 static inline vector halves(uint64_t second, uint64_t first)
@@ -31,12 +40,26 @@ static inline vector halves(uint64_t second, uint64_t first)
                                      _mm_cvtsi64_si128((long long)second)));
 }
 
+SPECIALIZED vector add_counts(const struct cursor *at, vector counters, vector counts)
+{
+    typedef uint32_t words __attribute__((vector_size(sizeof(vector))));
+    return at->wraps ? (vector)((words)counters + (words)counts) : add_halves(counters, counts);
+}
+
+/* Every lane of `counters` holds the first block's. */
+SPECIALIZED struct cursor start_from(const uint8_t *in, uint8_t *out, size_t blocks, uint64_t low,
+                                     vector counters, bool wraps)
+{
+    static const uint64_t lane_numbers[] = {0, 0, 1, 0, 2, 0, 3, 0};
+    struct cursor at = {in, out, blocks, low, counters, wraps};
+    at.counters = add_counts(&at, counters, load(lane_numbers));
+    return at;
+}
+
 SPECIALIZED struct cursor start(const uint8_t *in, uint8_t *out, size_t blocks,
                                 struct claes_counter counter)
 {
-    static const uint64_t lane_numbers[] = {0, 0, 1, 0, 2, 0, 3, 0};
-    vector counters = add_halves(halves(counter.high, counter.low), load(lane_numbers));
-    return (struct cursor){in, out, blocks, counter, counters};
+    return start_from(in, out, blocks, counter.low, halves(counter.high, counter.low), false);
 }
 
 SPECIALIZED void advance(struct cursor *at, size_t count)
@@ -44,13 +67,18 @@ SPECIALIZED void advance(struct cursor *at, size_t count)
     at->in += count * sizeof(vector);
     at->out += count * sizeof(vector);
     at->blocks -= count * LANES;
-    at->counter.low += count * LANES;
-    at->counters = add_halves(at->counters, halves(0, count * LANES));
+    at->low += count * LANES;
+    at->counters = add_counts(at, at->counters, halves(0, count * LANES));
 }
 
 static inline vector big_endian(vector counters)
 {
     return shuffle_bytes(counters, halves(0x0001020304050607, 0x08090a0b0c0d0e0f));
+}
+
+static inline bool group_has_no_carry(const struct cursor *at)
+{
+    return __builtin_expect((at->low & 0xff) <= 256 - GROUP_BLOCKS, 1);
 }
 
 /* While the counter's last byte does not wrap, one shuffle serves a full group: the others follow
@@ -63,14 +91,14 @@ SPECIALIZED void make_counter_blocks(vector *state, size_t count, const struct c
         state[i] = block;
         block = add_halves(block, halves((uint64_t)LANES << 56, 0));
     }
-    if (count == GROUP && __builtin_expect((at->counter.low & 0xff) <= 256 - GROUP_BLOCKS, 1))
+    if (count == GROUP && group_has_no_carry(at))
         return;
 
     vector counters = at->counters;
     UNROLLED
     for (size_t i = 0; i < count; i++) {
         state[i] = big_endian(counters);
-        counters = add_halves(counters, halves(0, LANES));
+        counters = add_counts(at, counters, halves(0, LANES));
     }
 }
 
@@ -86,7 +114,7 @@ SPECIALIZED void run_rounds(bool decrypt, vector *state, size_t count, const uin
     }
 }
 
-/* From the round `first`, which is at most 9, to the one before the last. */
+/* From the round `first`, which is at most 10, to the one before the last. */
 SPECIALIZED void run_rounds_from(size_t first, bool decrypt, vector *state, size_t count,
                                  const struct claes_key *key, size_t rounds)
 {
@@ -98,22 +126,63 @@ SPECIALIZED void run_rounds_from(size_t first, bool decrypt, vector *state, size
     }
 }
 
-/* Transforms `count` vectors and moves the cursor past them. */
-SPECIALIZED void run_group(enum claes_op op, size_t count, const struct claes_key *key,
-                           struct cursor *at, bool streaming)
+/* Whitens `count` vectors of counters, and runs two rounds on them. */
+SPECIALIZED void start_counters(vector *state, size_t count, const struct claes_key *key,
+                                const struct cursor *at)
+{
+    make_counter_blocks(state, count, at);
+    UNROLLED
+    for (size_t i = 0; i < count; i++)
+        state[i] ^= round_key(key->words);
+    run_rounds(false, state, count, &key->words[4], 2);
+}
+
+/* After two rounds, a block is a function of its bytes 0, 5, 10 and 15, XOR one of the others.
+ * So while the counter's byte 10 stays, all the blocks between two carries out of its last byte
+ * differ from those of an earlier lap of that byte by the same value. A long run remembers its
+ * first lap, and from then on only one vector of each group needs those rounds. */
+enum { LAP = 256 };
+
+struct lap {
+    vector states[LAP / LANES]; /* They reveal the key. */
+};
+
+/* As start_counters, for a group that comes `done` blocks into a run of whole groups. The lap is
+ * wiped as it is used for the last time, where those stores cost nothing. */
+SPECIALIZED void start_group(vector *state, const struct claes_key *key, const struct cursor *at,
+                             struct lap *lap, vector *difference, size_t done)
+{
+    vector *earlier = &lap->states[done % LAP / LANES];
+    if (done < LAP || !group_has_no_carry(at)) {
+        start_counters(state, GROUP, key, at);
+        if (at->blocks > LAP && group_has_no_carry(at)) {
+            UNROLLED
+            for (size_t i = 0; i < GROUP; i++)
+                earlier[i] = state[i];
+        }
+        return;
+    }
+    if (__builtin_expect(done % LAP == 0 || (at->low & 0xff) < GROUP_BLOCKS, 0)) {
+        start_counters(state, 1, reread(key), at);
+        *difference = state[0] ^ earlier[0];
+    }
+    UNROLLED
+    for (size_t i = 0; i < GROUP; i++)
+        state[i] = earlier[i] ^ *difference;
+    if (at->blocks <= LAP) {
+        UNROLLED
+        for (size_t i = 0; i < GROUP; i++)
+            ((volatile vector *)earlier)[i] = (vector){0};
+    }
+}
+
+/* Takes `count` vectors from the round `first` to the output, and moves the cursor past them. */
+SPECIALIZED void finish_group(enum claes_op op, size_t first, vector *state, size_t count,
+                              const struct claes_key *key, struct cursor *at, bool streaming)
 {
     bool decrypt = op == CLAES_OP_DECRYPT;
     size_t rounds = key->rounds;
-    vector state[GROUP];
-
-    if (op == CLAES_OP_CTR)
-        make_counter_blocks(state, count, at);
-    vector first = round_key(key->words);
-    UNROLLED
-    for (size_t i = 0; i < count; i++)
-        state[i] = first ^ (op == CLAES_OP_CTR ? state[i] : load(at->in + i * sizeof(vector)));
-
-    run_rounds_from(1, decrypt, state, count, key, rounds);
+    run_rounds_from(first, decrypt, state, count, key, rounds);
 
     /* The last round ends by adding its key, so CTR's text joins that key off the critical path. */
     vector last = round_key(&key->words[4 * rounds]);
@@ -131,17 +200,24 @@ SPECIALIZED void run_group(enum claes_op op, size_t count, const struct claes_ke
     advance(at, count);
 }
 
-SPECIALIZED void run(enum claes_op op, const struct claes_key *key, const uint8_t *in, uint8_t *out,
-                     size_t blocks, struct claes_counter counter)
+SPECIALIZED void run_group(enum claes_op op, size_t count, const struct claes_key *key,
+                           struct cursor *at, bool streaming)
 {
-    struct cursor at = start(in, out, blocks, counter);
-    if (LANES == 1 && blocks == 1) {
-        run_group(op, 1, key, &at, false);
-        return;
+    vector state[GROUP];
+    if (op == CLAES_OP_CTR) {
+        start_counters(state, count, key, at);
+    } else {
+        UNROLLED
+        for (size_t i = 0; i < count; i++)
+            state[i] = round_key(key->words) ^ load(at->in + i * sizeof(vector));
     }
-    while (at.blocks >= GROUP_BLOCKS)
-        run_group(op, GROUP, key, &at, false);
-    /* Up to seven vectors are left. These groups are independent, so the CPU overlaps them. */
+    finish_group(op, op == CLAES_OP_CTR ? 3 : 1, state, count, key, at, streaming);
+}
+
+/* Less than a group. These steps are independent, so the CPU overlaps them. */
+SPECIALIZED void run_rest(enum claes_op op, const struct claes_key *key, struct cursor at,
+                          uint64_t high)
+{
     if (at.blocks & 4 * LANES)
         run_group(op, 4, key, &at, false);
     if (at.blocks & 2 * LANES)
@@ -149,7 +225,43 @@ SPECIALIZED void run(enum claes_op op, const struct claes_key *key, const uint8_
     if (at.blocks & LANES)
         run_group(op, 1, key, &at, false);
     if (LANES > 1 && at.blocks > 0)
-        claes_aes_aesni.run[op](key, at.in, at.out, at.blocks, at.counter);
+        claes_aes_aesni.run[op](key, at.in, at.out, at.blocks,
+                                (struct claes_counter){high, at.low});
+}
+
+/* For a run in which the counter's byte 10 stays. */
+static __attribute__((noinline)) void ctr_in_laps(const struct claes_key *key, const uint8_t *in,
+                                                  uint8_t *out, size_t blocks,
+                                                  struct claes_counter counter)
+{
+    size_t whole = blocks - blocks % GROUP_BLOCKS;
+    struct cursor at = start(in, out, whole, counter);
+    struct lap lap;
+    vector state[GROUP], difference = {0};
+    while (at.blocks > 0) {
+        start_group(state, key, &at, &lap, &difference, whole - at.blocks);
+        finish_group(CLAES_OP_CTR, 3, state, GROUP, key, &at, false);
+    }
+    at.blocks = blocks - whole;
+    run_rest(CLAES_OP_CTR, reread(key), at, counter.high);
+}
+
+SPECIALIZED void run(enum claes_op op, const struct claes_key *key, const uint8_t *in, uint8_t *out,
+                     size_t blocks, struct claes_counter counter)
+{
+    if (op == CLAES_OP_CTR && blocks >= 2 * (size_t)LAP &&
+        (counter.low ^ (counter.low + blocks)) >> 40 == 0) {
+        ctr_in_laps(key, in, out, blocks, counter);
+        return;
+    }
+    struct cursor at = start(in, out, blocks, counter);
+    if (LANES == 1 && blocks == 1) {
+        run_group(op, 1, key, &at, false);
+        return;
+    }
+    while (at.blocks >= GROUP_BLOCKS)
+        run_group(op, GROUP, key, &at, false);
+    run_rest(op, key, at, counter.high);
 }
 
 #include "engine_core/host/entries.h"
@@ -180,7 +292,7 @@ SPECIALIZED void run_uncached(enum claes_op op, claes_blocks_fn *cached,
             prefetch_ahead(at.out, GROUP_BYTES, at.blocks * AES_BLOCK);
         run_group(op, GROUP, key, &at, false);
     }
-    cached(key, at.in, at.out, at.blocks, at.counter);
+    cached(key, at.in, at.out, at.blocks, (struct claes_counter){counter.high, at.low});
 }
 
 static void encrypt_uncached(const struct claes_key *key, const uint8_t *in, uint8_t *out,

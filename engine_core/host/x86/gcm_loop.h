@@ -10,141 +10,153 @@ struct gcm_run {
     vector hash;
 };
 
-/* Transforms a group, and hashes the one at `hashed` before anything is written. A streamed group
- * would be slow to read back, so it also goes to `copy` unless that is NULL. */
-SPECIALIZED void stitch_group(struct gcm_run *run, const uint8_t *hashed, bool streaming,
-                              uint8_t *copy)
+/* The state's counter in every lane, low half first. */
+static inline vector counter_of(const struct claes_gcm_state *state)
 {
-    const uint32_t *words = run->key->words;
-    const uint8_t *powers = powers_from(run->hash_key, GROUP_BLOCKS);
-    size_t rounds = run->key->rounds;
-    struct cursor *at = &run->at;
-    vector state[GROUP];
-    struct products sum;
-
-    make_counter_blocks(state, GROUP, at);
-    UNROLLED
-    for (size_t i = 0; i < GROUP; i++)
-        state[i] ^= round_key(words);
-    UNROLLED
-    for (size_t step = 0; step < GROUP; step++) {
-        run_rounds(false, state, GROUP, words + 4 * (step + 1), 1);
-        UNROLLED
-        for (size_t i = 0; i < GROUP; i++)
-            SETTLE(state[i]);
-        vector text = big_endian(load(hashed + step * sizeof(vector)));
-        if (step == 0)
-            sum = products_of(text ^ run->hash, load(powers));
-        else
-            add_products(&sum, text, load(powers + step * sizeof(vector)));
-        SETTLE(sum.middle);
-        if (LANES < 4 || step % 2 == 0) { /* AVX-512 adds two products in one instruction. */
-            SETTLE(sum.low);
-            SETTLE(sum.high);
-        }
-    }
-    run_rounds(false, state, GROUP, words + 4 * (size_t)(GROUP + 1), 9 - GROUP);
-    run->hash = widen(sum_of_lanes(reduce(sum)));
-    SETTLE(run->hash);
-    if (rounds > 10) {
-        run_rounds(false, state, GROUP, &run->key->words[4 * 10], 2);
-        if (rounds > 12)
-            run_rounds(false, state, GROUP, &run->key->words[4 * 12], 2);
-    }
-
-    vector last = round_key(words + 4 * rounds);
-    UNROLLED
-    for (size_t i = 0; i < GROUP; i++) {
-        vector text = aes_last_round(false, state[i], last ^ load(at->in + i * sizeof(vector)));
-        store(at->out + i * sizeof(vector), text, streaming);
-        if (copy != NULL)
-            store(copy + i * sizeof(vector), text, false);
-    }
-    advance(at, GROUP);
+    return swap_halves(spread(_mm_loadu_si128((const __m128i *)&state->counter)));
 }
 
-/* Less than a group, and at least a block. The vectors are independent, so the CPU overlaps them.
- */
-SPECIALIZED void finish_run(bool decrypt, struct gcm_run *run)
+/* Moves the state's counter past the run at once. */
+SPECIALIZED struct gcm_run begin_run(const struct claes_key *key,
+                                     const struct claes_hash_key *hash_key,
+                                     struct claes_gcm_state *state, const uint8_t *in, uint8_t *out,
+                                     size_t bytes)
 {
-    const uint32_t *words = run->key->words;
-    size_t rounds = run->key->rounds;
-    struct cursor *at = &run->at;
+    struct cursor at =
+        start_from(in, out, bytes / AES_BLOCK, state->counter.low, counter_of(state), true);
+    __m128i *counter = (__m128i *)&state->counter;
+    _mm_storeu_si128(
+        counter, _mm_add_epi32(_mm_loadu_si128(counter), _mm_set_epi32(0, (int)at.blocks, 0, 0)));
+    return (struct gcm_run){key, hash_key, at, load_element(state->hash)};
+}
+
+/* Hashes a group, with three products for each vector as by Karatsuba. Between them, `state` goes
+ * through its rounds from the third to the ninth, unless it is NULL. */
+SPECIALIZED void hash_amid_rounds(struct gcm_run *run, const uint8_t *hashed, vector *state)
+{
+    const struct claes_hash_key *hash_key = reread(run->hash_key);
+    const uint8_t *powers = powers_for(hash_key, GROUP_BYTES);
     struct products sum = {0};
-    for (;; advance(at, 1)) {
-        vector state = big_endian(at->counters) ^ round_key(words);
-        run_rounds(false, &state, 1, words + 4, 9);
-        if (rounds > 10) {
-            run_rounds(false, &state, 1, &run->key->words[4 * 10], 2);
-            if (rounds > 12)
-                run_rounds(false, &state, 1, &run->key->words[4 * 12], 2);
+    vector later = {0};
+
+    /* Backwards, since the first vector waits for the hash of the group before. */
+    UNROLLED
+    for (size_t step = 0; step < GROUP; step++) {
+        size_t i = GROUP - 1 - step;
+        vector text = big_endian(load(hashed + i * sizeof(vector)));
+        vector power = load(powers + i * sizeof(vector));
+        if (LANES == 4) /* One load, as it may straddle two lines. */
+            SETTLE(power);
+        if (i == 0)
+            text ^= run->hash;
+        sum.low ^= CLMUL(text, power, 0x00);
+        sum.high ^= CLMUL(text, power, 0x11);
+        if (i % 2 == 0) {
+            vector both = sums_of_halves(text, later);
+            vector middles = load((const uint8_t *)hash_key->middles + i / 2 * sizeof(vector));
+            sum.middle ^= CLMUL(both, middles, 0x00) ^ CLMUL(both, middles, 0x11);
         }
-        vector before = load_blocks(at->in, at->blocks);
-        vector after = aes_last_round(false, state, round_key(words + 4 * rounds) ^ before);
-        after = store_blocks(at->out, after, at->blocks);
-        add_products(&sum, big_endian(decrypt ? before : after) ^ run->hash,
-                     load(powers_from(run->hash_key, at->blocks)));
-        run->hash = (vector){0};
-        if (at->blocks <= LANES)
-            break;
+        later = text;
+        if (LANES < 4 || i % 2 == 0) /* AVX-512 adds two products in one instruction. */
+            settle(&sum);
+        if (state != NULL && step + 3 < 10) {
+            run_rounds(false, state, GROUP, &run->key->words[4 * (step + 3)], 1);
+            UNROLLED
+            for (size_t j = 0; j < GROUP; j++)
+                SETTLE(state[j]);
+        }
     }
+    sum.middle ^= sum.low ^ sum.high;
     run->hash = widen(sum_of_lanes(reduce(sum)));
+    SETTLE(run->hash);
+}
+
+/* Transforms `count` vectors, of `bytes` each, and adds their products with `powers` to the sum. */
+SPECIALIZED void run_vectors(bool decrypt, size_t count, size_t bytes, struct gcm_run *run,
+                             const uint8_t *powers, struct products *sum)
+{
+    const struct claes_key *key = reread(run->key);
+    size_t rounds = key->rounds;
+    struct cursor *at = &run->at;
+    vector state[GROUP];
+    start_counters(state, count, key, at);
+    run_rounds_from(3, false, state, count, key, rounds);
+    UNROLLED
+    for (size_t i = 0; i < count; i++)
+        SETTLE(state[i]);
+    vector last = round_key(&key->words[4 * rounds]);
+    UNROLLED
+    for (size_t i = 0; i < count; i++) {
+        vector before = load_bytes(at->in + i * sizeof(vector), bytes);
+        vector after = store_bytes(at->out + i * sizeof(vector),
+                                   aes_last_round(false, state[i], last ^ before), bytes);
+        add_products(sum, big_endian(decrypt ? before : after) ^ run->hash,
+                     load(powers + i * sizeof(vector)));
+        run->hash = (vector){0};
+        if (LANES < 4)
+            settle(sum);
+    }
+    advance(at, count);
+}
+
+/* One byte to a group, with one reduction. The steps are independent, so the CPU overlaps them. */
+SPECIALIZED void run_short(bool decrypt, struct gcm_run run, uint8_t *hash, size_t bytes)
+{
+    const uint8_t *powers = powers_for(run.hash_key, bytes);
+    struct products sum = {0};
+    if (bytes > sizeof(vector)) {
+        UNROLLED
+        for (size_t halvings = 1; halvings < 4; halvings++) {
+            size_t count = (size_t)GROUP >> halvings;
+            if (bytes > count * sizeof(vector)) {
+                run_vectors(decrypt, count, sizeof(vector), &run, powers, &sum);
+                powers += count * sizeof(vector);
+                bytes -= count * sizeof(vector);
+            }
+        }
+    }
+    run_vectors(decrypt, 1, bytes, &run, powers, &sum);
+    store_element(hash, widen(sum_of_lanes(reduce(sum))));
 }
 
 enum caching { CACHED, PREFETCHED, STREAMED };
 
-/* For a run whose counter does not wrap. */
-SPECIALIZED void run_gcm(bool decrypt, enum caching caching, struct gcm_run run, uint8_t *hash)
+/* At least a group. */
+SPECIALIZED void run_groups(bool decrypt, enum caching caching, struct gcm_run run, uint8_t *hash,
+                            size_t bytes, struct lap *lap)
 {
     struct cursor *at = &run.at;
-    run.hash = load_element(hash);
-    if (at->blocks >= GROUP_BLOCKS) {
-        _Alignas(vector) uint8_t ciphertext[GROUP_BYTES];
-        uint8_t *copy = caching == STREAMED && !decrypt ? ciphertext : NULL;
-        const uint8_t *written = at->out;
-        if (!decrypt)
-            run_group(CLAES_OP_CTR, GROUP, run.key, at, false);
-        while (at->blocks >= GROUP_BLOCKS) {
-            if (caching != CACHED)
-                prefetch_ahead(at->in, GROUP_BYTES, at->blocks * AES_BLOCK);
-            if (caching == PREFETCHED && at->out != at->in)
-                prefetch_ahead(at->out, GROUP_BYTES, at->blocks * AES_BLOCK);
-            stitch_group(&run, decrypt ? at->in : written, caching == STREAMED, copy);
-            written = copy != NULL ? copy : at->out - GROUP_BYTES;
+    _Alignas(vector) uint8_t ciphertext[GROUP_BYTES]; /* A streamed group is slow to read back. */
+    const uint8_t *written = at->out;
+    size_t blocks = at->blocks -= at->blocks % GROUP_BLOCKS;
+    vector state[GROUP], difference = {0};
+    if (!decrypt) {
+        start_group(state, run.key, at, lap, &difference, 0);
+        finish_group(CLAES_OP_CTR, 3, state, GROUP, run.key, at, false);
+    }
+    while (at->blocks > 0) {
+        if (caching != CACHED)
+            prefetch_ahead(at->in, GROUP_BYTES, at->blocks * AES_BLOCK);
+        if (caching == PREFETCHED && at->out != at->in)
+            prefetch_ahead(at->out, GROUP_BYTES, at->blocks * AES_BLOCK);
+        start_group(state, run.key, at, lap, &difference, blocks - at->blocks);
+        hash_amid_rounds(&run, decrypt ? at->in : written, state);
+        written = caching == STREAMED ? ciphertext : at->out;
+        finish_group(CLAES_OP_CTR, 10, state, GROUP, run.key, at, caching == STREAMED);
+        if (caching == STREAMED && !decrypt) {
+            UNROLLED
+            for (size_t i = 0; i < GROUP; i++)
+                store(ciphertext + i * sizeof(vector), state[i], false);
         }
-        if (!decrypt)
-            run.hash = hash_blocks(run.hash_key, run.hash, written, GROUP_BLOCKS);
-        if (caching == STREAMED)
-            _mm_sfence();
     }
-    if (at->blocks > 0)
-        finish_run(decrypt, &run);
-    store_element(hash, run.hash);
-}
-
-/* Splits a run where its counter wraps and, if it is to stream, where its output reaches a line. */
-SPECIALIZED void run_parts(bool decrypt, bool uncached, const struct claes_key *key,
-                           const struct claes_hash_key *hash_key, uint8_t *hash, const uint8_t *in,
-                           uint8_t *out, size_t blocks, struct claes_counter counter)
-{
-    bool streaming = uncached && bytes_to_line(out) % AES_BLOCK == 0 && worth_streaming(out, in);
-    while (blocks > 0) {
-        uint64_t before_wrap = (uint64_t)(uint32_t)~counter.low + 1;
-        size_t part = blocks < before_wrap ? blocks : (size_t)before_wrap;
-        size_t head = streaming ? bytes_to_line(out) / AES_BLOCK : 0;
-        if (head > 0 && head < part)
-            part = head;
-        struct gcm_run run = {
-            .key = key, .hash_key = hash_key, .at = start(in, out, part, counter)};
-        if (streaming && head == 0)
-            run_gcm(decrypt, STREAMED, run, hash);
-        else
-            run_gcm(decrypt, uncached ? PREFETCHED : CACHED, run, hash);
-        in += part * AES_BLOCK;
-        out += part * AES_BLOCK;
-        blocks -= part;
-        counter = claes_gcm_count(counter, part);
-    }
+    if (!decrypt)
+        hash_amid_rounds(&run, written, NULL);
+    if (caching == STREAMED)
+        _mm_sfence();
+    if (bytes % GROUP_BYTES > 0)
+        run_short(decrypt, run, hash, bytes % GROUP_BYTES);
+    else
+        store_element(hash, run.hash);
 }
 
 /* Sixteen registers do not hold a group and its sums, so some of either reach the stack. This
@@ -161,23 +173,90 @@ static __attribute__((noinline)) void wipe_stack(bool uncached)
     (void)frame;
 }
 
-#define GCM_ENTRY(name, decrypt, uncached)                                                         \
-    static __attribute__((noinline)) void name##_body(                                             \
-        const struct claes_key *key, const struct claes_hash_key *hash_key, uint8_t *hash,         \
-        const uint8_t *in, uint8_t *out, size_t blocks, struct claes_counter counter)              \
+#define GCM_PARAMETERS                                                                             \
+    const struct claes_key *key, const struct claes_hash_key *hash_key,                            \
+        struct claes_gcm_state *state, const uint8_t *in, uint8_t *out, size_t bytes
+
+typedef void groups_fn(GCM_PARAMETERS, struct lap *lap);
+
+#define GCM_GROUPS(name, decrypt, caching)                                                         \
+    static __attribute__((noinline)) void name(GCM_PARAMETERS, struct lap *lap)                    \
     {                                                                                              \
-        run_parts(decrypt, uncached, key, hash_key, hash, in, out, blocks, counter);               \
-    }                                                                                              \
-    static void name(const struct claes_key *key, const struct claes_hash_key *hash_key,           \
-                     uint8_t *hash, const uint8_t *in, uint8_t *out, size_t blocks,                \
-                     struct claes_counter counter)                                                 \
-    {                                                                                              \
-        name##_body(key, hash_key, hash, in, out, blocks, counter);                                \
-        if (LANES < 4 || (uncached))                                                               \
-            wipe_stack(uncached);                                                                  \
+        run_groups(decrypt, caching, begin_run(key, hash_key, state, in, out, bytes), state->hash, \
+                   bytes, lap);                                                                    \
     }
 
-GCM_ENTRY(gcm_encrypt, false, false)
-GCM_ENTRY(gcm_decrypt, true, false)
-GCM_ENTRY(gcm_encrypt_uncached, false, true)
-GCM_ENTRY(gcm_decrypt_uncached, true, true)
+GCM_GROUPS(encrypt_groups, false, CACHED)
+GCM_GROUPS(decrypt_groups, true, CACHED)
+GCM_GROUPS(encrypt_prefetched, false, PREFETCHED)
+GCM_GROUPS(decrypt_prefetched, true, PREFETCHED)
+GCM_GROUPS(encrypt_streamed, false, STREAMED)
+GCM_GROUPS(decrypt_streamed, true, STREAMED)
+
+/* Out of line, so that a short run sets up no frame and wipes none. */
+static __attribute__((noinline)) void run_long(GCM_PARAMETERS, groups_fn *groups, bool uncached)
+{
+    struct lap lap;
+    groups(key, hash_key, state, in, out, bytes, &lap);
+    if (LANES < 4 || uncached)
+        wipe_stack(uncached);
+    __asm__ volatile(""); /* As a tail call, that would miss by the size of this frame. */
+}
+
+static void gcm_encrypt(GCM_PARAMETERS)
+{
+    if (bytes > GROUP_BYTES)
+        run_long(key, hash_key, state, in, out, bytes, encrypt_groups, false);
+    else if (bytes > 0)
+        run_short(false, begin_run(key, hash_key, state, in, out, bytes), state->hash, bytes);
+}
+
+static void gcm_decrypt(GCM_PARAMETERS)
+{
+    if (bytes > GROUP_BYTES)
+        run_long(key, hash_key, state, in, out, bytes, decrypt_groups, false);
+    else if (bytes > 0)
+        run_short(true, begin_run(key, hash_key, state, in, out, bytes), state->hash, bytes);
+}
+
+/* A run that is to stream is split where its output reaches a line. */
+SPECIALIZED void run_gcm_uncached(GCM_PARAMETERS, claes_gcm_fn *cached, groups_fn *prefetched,
+                                  groups_fn *streamed)
+{
+    bool streaming = bytes_to_line(out) % AES_BLOCK == 0 && worth_streaming(out, in);
+    size_t head = streaming ? bytes_to_line(out) : 0;
+    if (bytes < head + GROUP_BYTES) {
+        cached(key, hash_key, state, in, out, bytes);
+        return;
+    }
+    cached(key, hash_key, state, in, out, head);
+    run_long(key, hash_key, state, in + head, out + head, bytes - head,
+             streaming ? streamed : prefetched, true);
+}
+
+static void gcm_encrypt_uncached(GCM_PARAMETERS)
+{
+    run_gcm_uncached(key, hash_key, state, in, out, bytes, gcm_encrypt, encrypt_prefetched,
+                     encrypt_streamed);
+}
+
+static void gcm_decrypt_uncached(GCM_PARAMETERS)
+{
+    run_gcm_uncached(key, hash_key, state, in, out, bytes, gcm_decrypt, decrypt_prefetched,
+                     decrypt_streamed);
+}
+
+/* The mask's rounds overlap the end of the text's hash. */
+static void gcm_finish(const struct claes_key *key, const struct claes_hash_key *hash_key,
+                       const struct claes_gcm_state *state, uint64_t aad_bytes, uint64_t text_bytes,
+                       uint8_t *tag)
+{
+    size_t rounds = key->rounds;
+    __m128i back = _mm_cvtsi32_si128((int)~(text_bytes / AES_BLOCK));
+    vector mask = big_endian(widen(_mm_add_epi32(first_lane(counter_of(state)), back))) ^
+                  round_key(key->words);
+    run_rounds_from(1, false, &mask, 1, key, rounds);
+    mask = aes_last_round(false, mask, round_key(&key->words[4 * rounds]));
+    vector sum = hash_element(hash_key, state->hash, halves(8 * aad_bytes, 8 * text_bytes));
+    _mm_storeu_si128((__m128i *)tag, first_lane(big_endian(sum) ^ mask));
+}

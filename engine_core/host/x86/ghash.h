@@ -3,7 +3,7 @@
  * takes two multiplications, and they agree with GHASH once one factor is `twisted`.
  *
  * `powers` holds H^GROUP_BLOCKS down to H, twisted, so a group of blocks needs one reduction.
- * H has the same place at every width, so single blocks can be left to the narrowest. */
+ * `middles` holds sums_of_halves for each two vectors of them. */
 
 enum { MOST_POWERS = 32 };
 _Static_assert(sizeof((struct claes_hash_key *)0)->powers / AES_BLOCK >= MOST_POWERS + LANES - 1,
@@ -19,6 +19,13 @@ _Static_assert(sizeof((struct claes_hash_key *)0)->powers / AES_BLOCK >= MOST_PO
 struct products {
     vector low, middle, high;
 };
+
+SPECIALIZED void settle(struct products *sum)
+{
+    SETTLE(sum->low);
+    SETTLE(sum->middle);
+    SETTLE(sum->high);
+}
 
 static inline vector load_element(const uint8_t *block)
 {
@@ -53,6 +60,12 @@ SPECIALIZED void add_products(struct products *sum, vector a, vector b)
     sum->high ^= more.high;
 }
 
+/* For Karatsuba's middle products. In each lane: the sum of `a`'s halves, then that of `b`'s. */
+static inline vector sums_of_halves(vector a, vector b)
+{
+    return low_halves(a, b) ^ high_halves(a, b);
+}
+
 static inline vector fold_half(vector value)
 {
     return swap_halves(value) ^ CLMUL(value, halves(0, MODULUS), 0x00);
@@ -63,59 +76,48 @@ SPECIALIZED vector reduce(struct products sum)
     return sum.high ^ fold_half(sum.middle ^ fold_half(sum.low));
 }
 
-/* Where the powers from H^exponent down begin. */
-static inline const uint8_t *powers_from(const struct claes_hash_key *hash_key, size_t exponent)
+/* Where the powers begin for a run of at most a group, whose last block takes H. */
+static inline const uint8_t *powers_for(const struct claes_hash_key *hash_key, size_t bytes)
 {
-    return (const uint8_t *)hash_key->powers + (MOST_POWERS - exponent) * AES_BLOCK;
+    return (const uint8_t *)hash_key->powers +
+           ((size_t)MOST_POWERS * AES_BLOCK - bytes) / AES_BLOCK * AES_BLOCK;
 }
 
-/* Gives the state after at most a group of blocks. A state is zero but for its first lane. */
-SPECIALIZED vector hash_blocks(const struct claes_hash_key *hash_key, vector hash,
-                               const uint8_t *data, size_t blocks)
+/* Gives the state after at most a group of bytes. A state is zero but for its first lane. */
+SPECIALIZED vector hash_group(const struct claes_hash_key *hash_key, vector hash,
+                              const uint8_t *data, size_t bytes)
 {
-    const uint8_t *powers = powers_from(hash_key, blocks);
-    struct products sum = products_of(big_endian(load_blocks(data, blocks)) ^ hash, load(powers));
-    for (size_t i = LANES; i < blocks; i += LANES) {
-        add_products(&sum, big_endian(load_blocks(data + i * AES_BLOCK, blocks - i)),
-                     load(powers + i * AES_BLOCK));
-        SETTLE(sum.low);
-        SETTLE(sum.middle);
-        SETTLE(sum.high);
+    const uint8_t *powers = powers_for(reread(hash_key), bytes);
+    struct products sum = products_of(big_endian(load_bytes(data, bytes)) ^ hash, load(powers));
+    for (size_t at = sizeof(vector); at < bytes; at += sizeof(vector)) {
+        add_products(&sum, big_endian(load_bytes(data + at, bytes - at)), load(powers + at));
+        settle(&sum);
     }
     return widen(sum_of_lanes(reduce(sum)));
 }
 
-static __attribute__((noinline)) void hash_any(const struct claes_hash_key *hash_key, uint8_t *hash,
-                                               const uint8_t *data, size_t bytes)
+/* Gives the state after one more element. Only the first lanes count. */
+SPECIALIZED vector hash_element(const struct claes_hash_key *hash_key, const uint8_t *hash,
+                                vector element)
 {
-    vector state = load_element(hash);
-    while (bytes >= AES_BLOCK) {
-        size_t blocks = bytes < GROUP_BYTES ? bytes / AES_BLOCK : GROUP_BLOCKS;
-        state = hash_blocks(hash_key, state, data, blocks);
-        data += blocks * AES_BLOCK;
-        bytes -= blocks * AES_BLOCK;
-    }
-    store_element(hash, state);
-    if (bytes > 0) {
-        claes_xor_portable(hash, hash, data, bytes);
-        claes_gcm_aesni.multiply(hash, hash_key->h);
-    }
+    vector h = widen(_mm_loadu_si128((const __m128i *)powers_for(hash_key, AES_BLOCK)));
+    return reduce(products_of(load_element(hash) ^ element, h));
 }
 
-/* Each message hashes a few single blocks, which wait on latency. */
 static void hash_data(const struct claes_hash_key *hash_key, uint8_t *hash, const uint8_t *data,
                       size_t bytes)
 {
-    if (bytes != AES_BLOCK) {
-        hash_any(hash_key, hash, data, bytes);
+    if (bytes - 1 < AES_BLOCK) { /* As is most AAD. */
+        store_element(hash,
+                      hash_element(hash_key, hash, big_endian(widen(load_part(data, bytes)))));
         return;
     }
-    if (LANES > 1) {
-        claes_gcm_aesni.hash(hash_key, hash, data, bytes);
-        return;
-    }
-    vector h = load(powers_from(hash_key, 1));
-    store_element(hash, reduce(products_of(load_element(hash) ^ load_element(data), h)));
+    vector state = load_element(hash);
+    for (; bytes >= GROUP_BYTES; data += GROUP_BYTES, bytes -= GROUP_BYTES)
+        state = hash_group(hash_key, state, data, GROUP_BYTES);
+    if (bytes > 0)
+        state = hash_group(hash_key, state, data, bytes);
+    store_element(hash, state);
 }
 
 static void multiply(uint8_t *a, const uint8_t *b)
@@ -145,5 +147,11 @@ static void expand_hash_key(struct claes_hash_key *hash_key, const struct claes_
             store(end - (known + i) * sizeof(vector), next, false);
         }
         highest = spread(first_lane(next));
+    }
+    UNROLLED
+    for (size_t at = 0; at < GROUP_BYTES; at += 2 * sizeof(vector)) {
+        const uint8_t *pair = end - GROUP_BYTES + at;
+        store((uint8_t *)hash_key->middles + at / 2,
+              sums_of_halves(load(pair), load(pair + sizeof(vector))), false);
     }
 }

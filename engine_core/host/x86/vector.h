@@ -10,9 +10,11 @@
  *     CLMUL            PCLMULQDQ, lane by lane
  *     widen            a block in the first lane, and zeros
  *     first_lane, sum_of_lanes, swap_halves
+ *     low_halves, high_halves  PUNPCKLQDQ and PUNPCKHQDQ
  *     interleave_lanes `width` lanes of one vector, then `width` of the other, and so on
- *     load_blocks      as many of one or more blocks as fit, and zeros
- *     store_blocks     the reverse, which returns what load_blocks would then give */
+ *     load_part        1 to 16 bytes, and zeros to fill a block
+ *     load_bytes       as many of one or more bytes as fit, and zeros
+ *     store_bytes      the reverse, which returns what load_bytes would then give */
 #ifndef CLAES_HOST_X86_VECTOR_H
 #define CLAES_HOST_X86_VECTOR_H
 

@@ -1,7 +1,6 @@
 /* The vector loops at 128 bits: AES-NI, SSSE3 and, for GHASH and XTS, PCLMULQDQ, with no AVX
  * encoding. */
-#include <immintrin.h>
-#include <stdbool.h>
+#include "engine_core/host/x86/block_parts.h"
 
 typedef __m128i vector;
 
@@ -59,6 +58,16 @@ static inline vector swap_halves(vector value)
     return _mm_shuffle_epi32(value, 0x4e);
 }
 
+static inline vector low_halves(vector a, vector b)
+{
+    return _mm_unpacklo_epi64(a, b);
+}
+
+static inline vector high_halves(vector a, vector b)
+{
+    return _mm_unpackhi_epi64(a, b);
+}
+
 static inline vector interleave_lanes(vector first, vector second, size_t width)
 {
     (void)second;
@@ -66,17 +75,14 @@ static inline vector interleave_lanes(vector first, vector second, size_t width)
     return first;
 }
 
-static inline vector load_blocks(const void *from, size_t blocks)
+SPECIALIZED vector load_bytes(const uint8_t *from, size_t bytes)
 {
-    (void)blocks;
-    return _mm_loadu_si128(from);
+    return load_part(from, bytes);
 }
 
-static inline vector store_blocks(void *to, vector value, size_t blocks)
+SPECIALIZED vector store_bytes(uint8_t *to, vector value, size_t bytes)
 {
-    (void)blocks;
-    _mm_storeu_si128(to, value);
-    return value;
+    return store_part(to, value, bytes);
 }
 
 #include "engine_core/host/x86/aes_loop.h"
@@ -87,6 +93,7 @@ static inline vector store_blocks(void *to, vector value, size_t blocks)
 const struct claes_gcm_routine claes_gcm_aesni = {expand_hash_key,
                                                   multiply,
                                                   hash_data,
+                                                  gcm_finish,
                                                   {gcm_encrypt, gcm_decrypt},
                                                   {gcm_encrypt_uncached, gcm_decrypt_uncached}};
 

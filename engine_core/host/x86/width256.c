@@ -1,6 +1,5 @@
 /* The vector loops at 256 bits: AVX2, with VAES for AES and VPCLMULQDQ for GHASH and XTS. */
-#include <immintrin.h>
-#include <stdbool.h>
+#include "engine_core/host/x86/block_parts.h"
 
 typedef __m256i vector;
 
@@ -58,25 +57,43 @@ static inline vector swap_halves(vector value)
     return _mm256_shuffle_epi32(value, 0x4e);
 }
 
+static inline vector low_halves(vector a, vector b)
+{
+    return _mm256_unpacklo_epi64(a, b);
+}
+
+static inline vector high_halves(vector a, vector b)
+{
+    return _mm256_unpackhi_epi64(a, b);
+}
+
 static inline vector interleave_lanes(vector first, vector second, size_t width)
 {
     (void)width;
     return _mm256_blend_epi32(first, second, 0xf0);
 }
 
-static inline vector load_blocks(const void *from, size_t blocks)
+SPECIALIZED vector load_bytes(const uint8_t *from, size_t bytes)
 {
-    return blocks > 1 ? _mm256_loadu_si256(from) : widen(_mm_loadu_si128(from));
+    if (bytes >= sizeof(vector))
+        return _mm256_loadu_si256((const vector *)from);
+    if (bytes <= AES_BLOCK)
+        return widen(load_part(from, bytes));
+    return _mm256_set_m128i(load_part(from + AES_BLOCK, bytes - AES_BLOCK),
+                            load_part(from, AES_BLOCK));
 }
 
-static inline vector store_blocks(void *to, vector value, size_t blocks)
+SPECIALIZED vector store_bytes(uint8_t *to, vector value, size_t bytes)
 {
-    if (blocks > 1) {
-        _mm256_storeu_si256(to, value);
+    if (bytes >= sizeof(vector)) {
+        _mm256_storeu_si256((vector *)to, value);
         return value;
     }
-    _mm_storeu_si128(to, first_lane(value));
-    return widen(first_lane(value));
+    if (bytes <= AES_BLOCK)
+        return widen(store_part(to, first_lane(value), bytes));
+    store_part(to, first_lane(value), AES_BLOCK);
+    __m128i second = _mm256_extracti128_si256(value, 1);
+    return _mm256_inserti128_si256(value, store_part(to + AES_BLOCK, second, bytes - AES_BLOCK), 1);
 }
 
 #include "engine_core/host/x86/aes_loop.h"
@@ -89,6 +106,7 @@ static inline vector store_blocks(void *to, vector value, size_t blocks)
 const struct claes_gcm_routine claes_gcm_vaes256 = {expand_hash_key,
                                                     multiply,
                                                     hash_data,
+                                                    gcm_finish,
                                                     {gcm_encrypt, gcm_decrypt},
                                                     {gcm_encrypt_uncached, gcm_decrypt_uncached}};
 

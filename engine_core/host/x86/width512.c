@@ -1,6 +1,7 @@
 /* The vector loops at 512 bits: AVX-512, with VAES for AES and VPCLMULQDQ for GHASH and XTS. */
+#include "engine_core/host/routines.h"
+
 #include <immintrin.h>
-#include <stdbool.h>
 
 typedef __m512i vector;
 
@@ -38,11 +39,6 @@ static inline vector aes_last_round(bool decrypt, vector state, vector key)
 #define BYTES_DOWN _mm512_bsrli_epi128
 #define CLMUL _mm512_clmulepi64_epi128
 
-static inline __mmask8 mask_of(size_t blocks)
-{
-    return (__mmask8)((1U << 2 * blocks) - 1);
-}
-
 static inline vector widen(__m128i block)
 {
     return _mm512_zextsi128_si512(block);
@@ -64,24 +60,45 @@ static inline vector swap_halves(vector value)
     return _mm512_shuffle_epi32(value, _MM_PERM_BADC);
 }
 
+static inline vector low_halves(vector a, vector b)
+{
+    return _mm512_unpacklo_epi64(a, b);
+}
+
+static inline vector high_halves(vector a, vector b)
+{
+    return _mm512_unpackhi_epi64(a, b);
+}
+
 static inline vector interleave_lanes(vector first, vector second, size_t width)
 {
     return _mm512_mask_blend_epi64(width == 1 ? 0xcc : 0xf0, first, second);
 }
 
-static inline vector load_blocks(const void *from, size_t blocks)
+static inline __mmask64 mask_of(size_t bytes)
 {
-    return blocks > 3 ? _mm512_loadu_si512(from) : _mm512_maskz_loadu_epi64(mask_of(blocks), from);
+    return (UINT64_C(1) << bytes) - 1;
 }
 
-static inline vector store_blocks(void *to, vector value, size_t blocks)
+SPECIALIZED __m128i load_part(const uint8_t *from, size_t bytes)
 {
-    if (blocks > 3) {
+    return _mm_maskz_loadu_epi8((__mmask16)mask_of(bytes), from);
+}
+
+SPECIALIZED vector load_bytes(const uint8_t *from, size_t bytes)
+{
+    return bytes >= sizeof(vector) ? _mm512_loadu_si512(from)
+                                   : _mm512_maskz_loadu_epi8(mask_of(bytes), from);
+}
+
+SPECIALIZED vector store_bytes(uint8_t *to, vector value, size_t bytes)
+{
+    if (bytes >= sizeof(vector)) {
         _mm512_storeu_si512(to, value);
         return value;
     }
-    _mm512_mask_storeu_epi64(to, mask_of(blocks), value);
-    return _mm512_maskz_mov_epi64(mask_of(blocks), value);
+    _mm512_mask_storeu_epi8(to, mask_of(bytes), value);
+    return _mm512_maskz_mov_epi8(mask_of(bytes), value);
 }
 
 #include "engine_core/host/x86/aes_loop.h"
@@ -94,6 +111,7 @@ static inline vector store_blocks(void *to, vector value, size_t blocks)
 const struct claes_gcm_routine claes_gcm_vaes512 = {expand_hash_key,
                                                     multiply,
                                                     hash_data,
+                                                    gcm_finish,
                                                     {gcm_encrypt, gcm_decrypt},
                                                     {gcm_encrypt_uncached, gcm_decrypt_uncached}};
 

@@ -57,7 +57,8 @@ SPECIALIZED void xts_group(bool decrypt, size_t count, size_t blocks, bool more,
     vector first = round_key(key->words);
     UNROLLED
     for (size_t i = 0; i < count; i++)
-        state[i] = load_blocks(at->in + i * sizeof(vector), blocks) ^ first ^ masks->tweaks[i];
+        state[i] =
+            load_bytes(at->in + i * sizeof(vector), blocks * AES_BLOCK) ^ first ^ masks->tweaks[i];
     keep_in_memory(masks, count);
 
     vector last = round_key(&key->words[4 * rounds]);
@@ -79,7 +80,7 @@ SPECIALIZED void xts_group(bool decrypt, size_t count, size_t blocks, bool more,
     for (size_t i = 0; i < count; i++) {
         vector text = aes_last_round(decrypt, state[i], masks->last[i]);
         if (blocks < LANES)
-            store_blocks(at->out, text, blocks);
+            store_bytes(at->out, text, blocks * AES_BLOCK);
         else
             store(at->out + i * sizeof(vector), text, streaming);
     }
