@@ -12,7 +12,10 @@
 #define CLAES_SIZE_AUTO SIZE_MAX
 #define CLAES_ALL_CIPHERS UINT32_MAX
 #define CLAES_LEAST_AUTO_THRESHOLD (128 * CLAES_KIB)
-#define CLAES_AUTO_BATCH (4 * CLAES_MIB) /* The largest transfer under `chunk_size = auto`. */
+/* The largest transfer under `chunk_size = auto`, and that of a lane which has the bus to itself.
+ */
+#define CLAES_AUTO_BATCH (4 * CLAES_MIB)
+#define CLAES_WIDE_BATCH (16 * CLAES_MIB)
 
 enum { CLAES_MAX_THREADS = 256, CLAES_NAME_BYTES = 256, CLAES_LONGEST_RETRY = 86400 };
 

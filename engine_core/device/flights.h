@@ -47,7 +47,7 @@ enum claes_progress claes_flight_wait(struct claes_flight *flight);
 /* For a further check of the owner's: unless `right`, the flight has failed, by a wrong `what`. */
 bool claes_flight_vouch(struct claes_flight *flight, bool right, const char *what);
 
-enum { CLAES_MOST_FLIGHTS = 8 };
+enum { CLAES_MOST_FLIGHTS = 6 };
 
 struct claes_lane {
     void *owner;

@@ -19,6 +19,8 @@ void claes_slots_init(struct claes_slots *slots, struct claes_cl_context *contex
     slots->context = context;
     slots->capacity = batch_bytes == CLAES_SIZE_AUTO ? CLAES_AUTO_BATCH : batch_bytes;
     slots->count = claes_clamp(room / slots->capacity, 2, CLAES_MAX_SLOTS);
+    if (batch_bytes == CLAES_SIZE_AUTO && room == budget)
+        slots->may_widen = CLAES_WIDE_SLOTS;
     pthread_mutex_init(&slots->lock, NULL);
     pthread_cond_init(&slots->changed, NULL);
 }
@@ -59,15 +61,16 @@ void claes_slots_close(struct claes_slots *slots)
 static unsigned parts_of(const struct claes_slot *slot)
 {
     return (slot->staging != NULL ? CLAES_SLOT_STAGING : 0U) |
-           (slot->sums != NULL ? CLAES_SLOT_SUMS : 0U);
+           (slot->sums != NULL ? CLAES_SLOT_SUMS : 0U) | (slot->wide ? CLAES_SLOT_WIDE : 0U);
 }
 
-/* Best is the owner's own slot, then one that is ready and clean, then a new one, and last one that
- * must be wiped first. */
+/* Best is a wide slot if one is wished for, then the owner's own, then one that is ready and clean,
+ * then a new one, and last one that must be wiped first. */
 static int fitness(const struct claes_slot *slot, const void *owner, unsigned parts)
 {
     int ownership = slot->owner == owner ? 3 : slot->owner != NULL ? 0 : slot->queue ? 2 : 1;
-    return 3 * ownership + (parts == parts_of(slot)) + ((parts & ~parts_of(slot)) == 0);
+    return 12 * ((parts & parts_of(slot) & CLAES_SLOT_WIDE) != 0) + 3 * ownership +
+           (parts == parts_of(slot)) + ((parts & ~parts_of(slot)) == 0);
 }
 
 /* What a taker asks for. */
@@ -80,7 +83,8 @@ struct need {
 
 static bool suits(const struct claes_slot *slot, const struct need *need)
 {
-    return need->may_grow || (slot->queue != NULL && (need->parts & ~parts_of(slot)) == 0);
+    return need->may_grow ||
+           (slot->queue != NULL && (need->parts & ~(parts_of(slot) | CLAES_SLOT_WIDE)) == 0);
 }
 
 static struct claes_slot *best_free(struct claes_slots *slots, const struct need *need)
@@ -197,6 +201,27 @@ static enum claes_status add_pinned(struct claes_slots *slots, size_t bytes, uin
     return CLAES_OK;
 }
 
+/* A shortage is no error, but ends the widening. */
+static enum claes_status widen(struct claes_slots *slots, struct claes_slot *slot,
+                               struct claes_error *err)
+{
+    pthread_mutex_lock(&slots->lock);
+    bool allowed = slots->may_widen > 0;
+    slots->may_widen -= allowed;
+    pthread_mutex_unlock(&slots->lock);
+    if (!allowed)
+        return CLAES_OK;
+    enum claes_status status = claes_queue_enlarge(slot->queue, CLAES_WIDE_BATCH, err);
+    pthread_mutex_lock(&slots->lock);
+    slot->wide = status == CLAES_OK;
+    if (slot->wide)
+        slots->device_bytes += CLAES_WIDE_BATCH - slots->capacity;
+    else
+        slots->may_widen = 0;
+    pthread_mutex_unlock(&slots->lock);
+    return status == CLAES_E_SHORTAGE ? CLAES_OK : status;
+}
+
 static enum claes_status make_ready(struct claes_slots *slots, struct claes_slot *slot,
                                     const void *owner, unsigned parts, struct claes_error *err)
 {
@@ -217,6 +242,8 @@ static enum claes_status make_ready(struct claes_slots *slots, struct claes_slot
         if (status == CLAES_OK)
             status = add_pinned(slots, CLAES_ALL_SUMS_BYTES, &slot->sums, &slot->sums_pin, err);
     }
+    if (status == CLAES_OK && (parts & ~parts_of(slot) & CLAES_SLOT_WIDE) != 0)
+        status = widen(slots, slot, err);
 
     pthread_mutex_lock(&slots->lock);
     slots->device_bytes += !had_queue && slot->queue != NULL ? slots->capacity : 0;

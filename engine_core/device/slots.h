@@ -18,6 +18,10 @@ enum claes_slot_use {
 /* What a slot has beyond its queue, as bits. */
 enum { CLAES_SLOT_STAGING = 1, CLAES_SLOT_SUMS = 2 };
 
+/* A few slots can have a device buffer of CLAES_WIDE_BATCH. A taker may wish for that as a part,
+ * and must be content with any other. */
+enum { CLAES_SLOT_WIDE = 4, CLAES_WIDE_SLOTS = 6 };
+
 static inline unsigned claes_slot_parts(const struct claes_mode *mode, bool staged)
 {
     return (staged ? CLAES_SLOT_STAGING : 0U) | (mode->join != NULL ? CLAES_SLOT_SUMS : 0U);
@@ -31,6 +35,7 @@ struct claes_slot {
     uint8_t *staging, *sums;
     struct claes_pin *pin, *sums_pin;
     size_t staged_bytes; /* How much of `staging` is dirty. */
+    bool wide;
 };
 
 enum { CLAES_MAX_SLOTS = 48 };
@@ -43,6 +48,7 @@ struct claes_slots {
     pthread_cond_t changed;
     unsigned next_turn, turn;
     size_t reading_ahead;
+    unsigned may_widen; /* This many more slots. */
     bool closed;
     double grow_at; /* After a shortage, slots that are only wanted get no new resources before. */
     size_t pinned_bytes, device_bytes;

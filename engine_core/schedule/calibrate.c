@@ -8,6 +8,7 @@
 
 #include <math.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 /* Input and output are this large each. */
 #define LARGE (64 * CLAES_MIB)
@@ -308,6 +309,8 @@ enum claes_status claes_calibrate(const struct claes_settings *settings,
         measure_device(&bench, rates);
     claes_pool_reserve(pool, false);
     rates->disturbed = bench.disturbed;
+    /* Large output bypasses the last level, which thus holds the input, beside other work. */
+    rates->cache_bytes = (double)sysconf(_SC_LEVEL3_CACHE_SIZE) / 3;
     if (bench.memory != NULL &&
         (lease->generation == NULL || !claes_cl_hung(lease->generation->context)))
         munmap(bench.memory, 2 * LARGE);

@@ -127,10 +127,15 @@ static void run_host_lane(struct lane *lane)
 
 /* How much a device lane should take next. Beside host lanes that is no more than it can finish by
  * the time that they end, judged by the pace so far. */
-static size_t next_batch(const struct lane *lane)
+static size_t next_batch(const struct lane *lane, bool wide)
 {
     const struct claes_job *job = lane->job;
     size_t batch = claes_min(job->plan.batch, lane->generation->slots.capacity);
+    /* The first upload and the last download overlap with nothing, so batches taper at both ends.
+     */
+    if (wide && job->plan.batch > batch)
+        return claes_clamp(claes_min(job->claimed - job->head, unclaimed(job) / 2) / PAGE * PAGE,
+                           CLAES_AUTO_BATCH / 2, job->plan.batch);
     /* The last batches go one to a lane. */
     if (lane->bytes_in_flight > 0 && unclaimed(job) < (job->plan.device_lanes - 1) * batch)
         return 0;
@@ -189,14 +194,14 @@ static void count_in_flight(struct claes_lane *device, size_t bytes)
 static bool wants_slot(struct claes_lane *device)
 {
     const struct lane *lane = device->owner;
-    return lane->starting && unclaimed(lane->job) > 0 && next_batch(lane) > 0;
+    return lane->starting && unclaimed(lane->job) > 0 && next_batch(lane, false) > 0;
 }
 
 static bool start_piece(struct claes_lane *device, struct claes_flight *flight)
 {
     struct lane *lane = device->owner;
     struct claes_job *job = lane->job;
-    size_t bytes = lane->starting ? next_batch(lane) : 0;
+    size_t bytes = lane->starting ? next_batch(lane, flight->slot->wide) : 0;
     if (bytes == 0 && lane->bytes_in_flight > 0)
         return false;
     if (bytes == 0 || !claes_generation_sound(lane->generation) ||
@@ -292,9 +297,11 @@ static void run_device_lane(struct lane *lane, bool must_have_a_slot)
 {
     struct claes_job *job = lane->job;
     size_t depth = job->direct ? CLAES_DIRECT_DEPTH : CLAES_STAGED_DEPTH;
+    bool wide = job->plan.batch > job->lease->generation->slots.capacity;
     struct claes_lane device = {.owner = lane,
                                 .lease = job->lease,
-                                .parts = claes_slot_parts(job->request->mode, !job->direct),
+                                .parts = claes_slot_parts(job->request->mode, !job->direct) |
+                                         (wide ? CLAES_SLOT_WIDE : 0U),
                                 .most_flights = patient(job) ? CLAES_MOST_DEPTH : depth,
                                 .needs_one = must_have_a_slot,
                                 .wants_slot = wants_slot,

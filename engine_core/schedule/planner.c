@@ -42,9 +42,14 @@ static double contended(double one, double all, double most, unsigned lanes)
     return 1 / (1 / one + (most / all - 1 / one) * crowding);
 }
 
+static bool is_cached(const struct claes_rates *rates, size_t bytes)
+{
+    return bytes < CLAES_UNCACHED_BYTES || (double)bytes < rates->cache_bytes;
+}
+
 static double host_lane_rate(const struct claes_rates *rates, size_t bytes, unsigned lanes)
 {
-    if (bytes < CLAES_UNCACHED_BYTES)
+    if (is_cached(rates, bytes))
         return contended(bytes < CLAES_SHARED_BYTES ? rates->host_cached : rates->host_shared,
                          rates->host_cached_all, rates->threads, lanes);
     return contended(rates->host_one, rates->host_all, rates->threads, lanes);
@@ -69,12 +74,12 @@ static struct claes_plan host_plan(const struct claes_rates *rates, const struct
 
 /* Each batch costs a launch, and the first and last overlap with nothing. Their sum is least where
  * the batch grows as the root of the device's `bytes`. */
-static size_t batch_for(const struct claes_call *call, size_t bytes)
+static size_t batch_for(const struct claes_call *call, size_t bytes, size_t most)
 {
     if (call->chunk_size != CLAES_SIZE_AUTO)
         return call->chunk_size;
     double scale = (double)(call->pinned ? 256 * CLAES_KIB : 128 * CLAES_KIB);
-    return claes_clamp((size_t)sqrt((double)bytes * scale), CLAES_LEAST_BATCH, CLAES_AUTO_BATCH);
+    return claes_clamp((size_t)sqrt((double)bytes * scale), CLAES_LEAST_BATCH, most);
 }
 
 /* The same for staged lanes' part of a call, adjusted to give each lane as many. */
@@ -84,13 +89,13 @@ static size_t even_batch_for(const struct claes_call *call, unsigned device_lane
     size_t bytes = call->bytes;
     if (!call->pinned && host_lanes > 0)
         bytes = bytes / (device_lanes + host_lanes) * device_lanes;
-    size_t batch = batch_for(call, bytes);
+    size_t most = call->pinned && host_lanes == 0 ? CLAES_WIDE_BATCH : CLAES_AUTO_BATCH;
+    size_t batch = batch_for(call, bytes, most);
     if (call->chunk_size != CLAES_SIZE_AUTO)
         return batch;
     size_t batches = device_lanes * claes_clamp(bytes / batch / device_lanes, 1, SIZE_MAX);
     size_t page = 4 * CLAES_KIB;
-    return claes_clamp((bytes / batches + page - 1) / page * page, CLAES_LEAST_BATCH,
-                       CLAES_AUTO_BATCH);
+    return claes_clamp((bytes / batches + page - 1) / page * page, CLAES_LEAST_BATCH, most);
 }
 
 /* The most that the device takes in a second: double buffering, on a bus that is duplex. For
@@ -112,6 +117,8 @@ static struct claes_plan device_plan(const struct claes_rates *rates, const stru
     double bytes = (double)call->bytes;
     double device_rate = device_ceiling(rates, call);
     double first = fmin((double)plan.batch, bytes);
+    if (call->chunk_size == CLAES_SIZE_AUTO) /* Wide batches begin small. */
+        first = fmin(first, CLAES_AUTO_BATCH);
     double delay;
 
     if (call->pinned) {
@@ -168,7 +175,7 @@ static unsigned most_device_lanes(const struct claes_call *call)
 {
     if (call->pinned)
         return 1;
-    return (unsigned)claes_clamp(call->bytes / batch_for(call, call->bytes), 1,
+    return (unsigned)claes_clamp(call->bytes / batch_for(call, call->bytes, CLAES_AUTO_BATCH), 1,
                                  claes_min(call->threads, CLAES_MAX_DEVICE_LANES));
 }
 
@@ -206,7 +213,7 @@ static void consider_device(struct choice *choice, const struct claes_rates *rat
     unsigned most = most_device_lanes(call);
     unsigned lanes = choice->lanes;
     struct claes_plan alone = device_plan(rates, call, most, 0);
-    bool cached = call->bytes < CLAES_UNCACHED_BYTES;
+    bool cached = is_cached(rates, call->bytes);
     choice->alone_seconds = cached ? fmin(choice->alone_seconds, alone.seconds) : alone.seconds;
     consider(choice, alone);
     /* A lane that stages more slowly than it ciphers adds nothing. */

@@ -24,7 +24,7 @@ enum { CLAES_DIRECT_DEPTH = 4, CLAES_STAGED_DEPTH = 2 };
 
 /* From this size a direct lane that works alone keeps more in flight, so that no thread spins. */
 #define CLAES_PATIENT_BYTES (64 * CLAES_MIB)
-enum { CLAES_MOST_DEPTH = 8 };
+enum { CLAES_MOST_DEPTH = 6 };
 
 enum { CLAES_MAX_DEVICE_LANES = 12 };
 
@@ -58,6 +58,7 @@ struct claes_rates {
     double host_cached_all;   /* The same, on all threads together. */
     double host_one;          /* The host routine on one thread, with data in memory. */
     double host_all;          /* The same, on all threads together. */
+    double cache_bytes;       /* Reused updates below this size stay cached, though it be large. */
     double kernel;            /* The kernel alone. 0 says that there is no device. */
     double write;             /* The bus, to the device. */
     double read;              /* The bus, from the device. */

@@ -182,7 +182,7 @@ static void load(struct lane *lane, struct claes_flight *flight)
         return;
     }
     double began = claes_now();
-    /* The staging memory gets only ciphertext, and needs no wipe. */
+    claes_slot_soil(flight->slot, claim.count * CHUNK);
     claes_batch_read(lane->batches, &hand->batch, claim, flight->slot->staging);
     if (lane->batches->series->source.on_disk)
         pace_readers(run, (claes_now() - began) * slow_read_rate > (double)(run->size * CHUNK));
@@ -286,9 +286,10 @@ static bool start_sealing(struct claes_lane *base, struct claes_flight *flight)
         claes_host_redo(lane->batches, claim);
         return true;
     }
-    /* A pane is filled by one copy, and a slot by its own. */
+    /* A slot is filled by copies of its own. A pane is filled in one go, so its end vouches for all
+     * of it; each further sample would cost a switch of contexts, or 15% of the rate. */
     hand_of(lane, flight)->samples = (struct claes_samples){
-        .due = {!has_window(lane) || lane->claims_started == 0,
+        .due = {!has_window(lane),
                 !has_window(lane) || lane->claims_started + 1 == lane->claim_count}};
     lane->claims_started++;
     lane->in_flight++;

@@ -55,7 +55,7 @@ struct claes_lender {
 /* Device memory that OpenCL shares with a client whose own buffers it cannot reach. Each lane has
  * a pane of it to itself, so several series may use it at once. An engine meets only one. */
 enum { CLAES_PANE_BATCHES = 5, CLAES_PANE_BYTES = CLAES_PANE_BATCHES * CLAES_READ_BATCH_BYTES };
-enum { CLAES_PANES = 14 };
+enum { CLAES_PANES = 15 };
 
 struct claes_window {
     struct claes_device_buffer memory; /* Of CLAES_PANES panes. */

@@ -227,9 +227,10 @@ class WriteView(View):
             text = f"nothing was written, so {self.name} is left as it was"
             warnings.warn(text, RuntimeWarning, 4)
             return
-        found = {path: each for path in self.memory.files() if (each := _stand_in.read(path))}
         for parent, _, _ in os.walk(self.memory.path):  # Copies of folders come read-only.
             os.chmod(parent, stat.S_IMODE(os.stat(parent).st_mode) | 0o700)
+        left_out = [self.shown(path) for path in self.memory.remove_specials()]
+        found = {path: each for path in self.memory.files() if (each := _stand_in.read(path))}
         unnamed = dict(self._files)
         for path, contents in sorted(found.items()):
             saved = unnamed.pop(contents, None)
@@ -238,3 +239,6 @@ class WriteView(View):
             os.unlink(path)
         self._writer.add_tree(self.memory.path)
         self._writer.commit()
+        if left_out:
+            text = f"sealed folders hold only files and folders, so this one lacks {left_out}"
+            warnings.warn(text, RuntimeWarning, 4)

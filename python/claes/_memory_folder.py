@@ -131,6 +131,18 @@ class MemoryFolder:
         for parent, _, names in os.walk(self.path):
             yield from (os.path.join(parent, name) for name in names)
 
+    def remove_specials(self) -> list[str]:
+        """Removes and returns what has no contents of its own: pipes, links to folders and such."""
+        found = [
+            path
+            for parent, folders, names in os.walk(self.path)
+            for path in (os.path.join(parent, name) for name in folders + names)
+            if not os.path.isfile(path) and (os.path.islink(path) or not os.path.isdir(path))
+        ]
+        for path in found:
+            os.unlink(path)
+        return found
+
     def put(self, path: str, contents: bytes) -> str:
         """Makes or replaces a file at once. Returns a hard link to it, outside the folder."""
         link, passing = (os.path.join(self._top, secrets.token_hex(8)) for _ in range(2))

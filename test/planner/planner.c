@@ -74,7 +74,7 @@ static void the_slowest_stage_sets_the_device_time(void)
 {
     struct claes_plan by_bus = plan_of(server, GIB, CLAES_ROUTE_DEVICE, true);
     double first = 4.0 * (double)MIB;
-    CHECK_EQUAL(by_bus.batch, 4 * MIB);
+    CHECK_EQUAL(by_bus.batch, 16 * MIB);
     CHECK(near(by_bus.seconds,
                80e-6 + 2 * first / 50e9 + first / 500e9 + ((double)GIB - first) / 40e9, 1e-9));
 
@@ -151,6 +151,16 @@ static void all_cores_work_on_the_shared_cache(void)
     CHECK_EQUAL(claes_plan(&rates, &request).host_lanes, 16);
 }
 
+static void a_large_cache_keeps_larger_updates_on_the_host(void)
+{
+    struct claes_rates rates = server;
+    rates.host_all = 40e9;
+    struct claes_call request = request_of(64 * MIB, CLAES_ROUTE_AUTO, true);
+    CHECK_EQUAL(claes_plan(&rates, &request).device_lanes, 1);
+    rates.cache_bytes = 100 * MIB;
+    CHECK_EQUAL(claes_plan(&rates, &request).device_lanes, 0);
+}
+
 static void sleeping_workers_are_woken_for_more(void)
 {
     struct claes_call request = request_of(256 * KIB, CLAES_ROUTE_HOST, false);
@@ -224,6 +234,7 @@ int main(void)
     auto_uses_the_device_where_it_pays();
     sharing_needs_a_clear_gain();
     all_cores_work_on_the_shared_cache();
+    a_large_cache_keeps_larger_updates_on_the_host();
     sleeping_workers_are_woken_for_more();
     reading_ahead_follows_the_host();
     every_plan_is_sound();

@@ -21,7 +21,7 @@ from claes._fill import Span, fill
 from claes._sealed import Sealed
 
 OUT_OF_MEMORY, UNKNOWN = 2, 999
-JUNK, WINDOW_BYTES = 0xEE, 176 * MIB
+JUNK, WINDOW_BYTES = 0xEE, 188 * MIB
 TEXT = numpy.frombuffer(noise(6 * MIB + 77), numpy.uint8)
 # Each is an offset, a size, rows and a stride.
 PLAIN = [(0, 1, 1, 0), (1, 255, 1, 0), (300, 5 * MIB + 1, 1, 0), (6 * MIB - 9, 86, 1, 0)]

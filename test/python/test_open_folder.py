@@ -9,12 +9,11 @@ import subprocess
 import sys
 import threading
 import time
-import warnings
 from pathlib import Path
 from unittest import mock
 
 import folders
-from support import KEY, MIB, Case, descriptors, needs, noise, python
+from support import KEY, MIB, Case, descriptors, needs, noise, python, warns
 
 import claes
 from claes import _answers, _joining, _memory_folder
@@ -59,11 +58,21 @@ class Place(FolderCase):
             Path(path, "a").write_bytes(b"new")
             raise KeyError
         self.assertFalse(os.path.exists(path))
-        # assertWarns asks every module for a name, at which transformers imports all its models.
-        with warnings.catch_warnings(record=True, action="always") as caught:
+        with warns(RuntimeWarning, "nothing was written"):
             self.write()
-        self.assertIn("nothing was written", str([each.message for each in caught]))
         self.assertEqual(self.read(), {"a": b"old"})
+
+    def test_what_cannot_be_stored_does_not_lose_the_rest(self):
+        with (
+            warns(RuntimeWarning, "lacks .*latest"),
+            claes.open_folder(self.sealed, KEY, "w") as path,
+        ):
+            os.mkdir(f"{path}/step")
+            Path(path, "step/a").write_bytes(b"new")
+            os.symlink("step", f"{path}/latest")
+            os.symlink("nowhere", f"{path}/step/lost")
+            os.mkfifo(f"{path}/pipe")
+        self.assertEqual(self.read(), {"step/a": b"new"})
 
     def test_bad_arguments(self):
         self.write(a=b"old")

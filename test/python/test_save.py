@@ -350,7 +350,7 @@ class MockGpu(AnyGpu, Case):
     def test_a_failure_of_cuda_s_gives_no_file(self):
         self.check(self.tensors)
         for route, function, skip in (
-            *(("device", "cuMemcpyAsync", skip) for skip in (0, 6, 11)),
+            *(("device", "cuMemcpyAsync", skip) for skip in (0, 6, 8)),
             *(("device", "cuStreamSynchronize", skip) for skip in (0, 1, 2)),
             ("host", "cuMemHostAlloc", 0),
             ("host", "cuMemcpyAsync", 3),

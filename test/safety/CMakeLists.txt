@@ -51,7 +51,7 @@ function(safety_test topic)
              TIMEOUT 600)
 endfunction()
 
-foreach(topic faults sums start fork threads exit lifetime shortage blocked recovery)
+foreach(topic faults sums start fork threads exit lifetime shortage blocked recovery wide)
   safety_test(${topic} safety)
 endforeach()
 foreach(topic sandbox cache secrets limits stopped pages callers)
@@ -103,7 +103,7 @@ foreach(kernel ttable reference)
   oclgrind_test(${kernel} CLAES_KERNEL=${kernel} OCLGRIND_LOCAL_MEM_SIZE=16384
                 "OCLGRIND_BUILD_OPTIONS=-cl-opt-disable -Dalways_inline=unused")
 endforeach()
-foreach(kernel gcm messages)
+foreach(kernel gcm chunks)
   oclgrind_test(${kernel} OCLGRIND_LOCAL_MEM_SIZE=16384
                 "OCLGRIND_BUILD_OPTIONS=-cl-opt-disable -Dalways_inline=unused")
 endforeach()

@@ -75,7 +75,7 @@ static void run_every_kernel(void)
 {
     for (size_t i = 0; i < CLAES_ALGORITHMS; i++) {
         /* GCM and XTS are slow to simulate, and the key's size changes only their AES. The
-         * kernel for messages has a run of its own. */
+         * kernel for chunks has a run of its own. */
         if (i == CLAES_AES_192_FOR_GCM || i == CLAES_AES_256_FOR_GCM ||
             i == CLAES_AES_256_FOR_XTS || i >= CLAES_AES_128_FOR_CHUNKS)
             continue;
@@ -141,8 +141,8 @@ int main(int argc, char **argv)
         run_several_rows();
     else if (argc == 2 && strcmp(argv[1], "gcm") == 0)
         run_inspected(CLAES_AES_128_FOR_GCM, "gcm(false,", "HASH_TABLE_WORDS + 4", 2 * 256 + 3);
-    else if (argc == 2 && strcmp(argv[1], "messages") == 0)
-        run_inspected(CLAES_AES_128_FOR_CHUNKS, "cipher_messages(", "SECRET_WORDS", 35);
+    else if (argc == 2 && strcmp(argv[1], "chunks") == 0)
+        run_inspected(CLAES_AES_128_FOR_CHUNKS, "cipher_chunks(", "SECRET_WORDS", 35);
     else
         run_every_kernel();
     CHECK(claes_cl_close(context));

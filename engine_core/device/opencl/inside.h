@@ -21,6 +21,7 @@ struct claes_cl_context {
     cl_context handle;
     struct claes_program programs[CLAES_ALGORITHMS];
     struct claes_driver driver;
+    size_t uploading_bytes; /* Of patient transfers. It is the driver thread's. */
     struct claes_command closing;
     struct claes_client_memory *_Atomic kept_memory; /* After a hang, for leak checkers. */
 };

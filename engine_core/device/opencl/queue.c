@@ -10,6 +10,10 @@
 /* A transfer's kernel and two downloads follow its last copies. */
 enum { MOST_COPIES = 8, MAX_STEPS = MOST_COPIES + 3 };
 
+/* A GPU interleaves its uploads, so many at once end together, and the downloads have nothing to do
+ * until then. No patient upload begins while this much is on its way. */
+static const size_t enough_uploading = 2 * CLAES_WIDE_BATCH;
+
 struct claes_queue {
     struct claes_cl_context *context;
     struct claes_command command;
@@ -118,6 +122,17 @@ static bool create_sums(struct claes_command *command)
 {
     struct claes_queue *queue = command->object;
     queue->sums = new_buffer(queue, queue->sums_capacity);
+    return true;
+}
+
+static bool enlarge(struct claes_command *command)
+{
+    struct claes_queue *queue = command->object;
+    cl_mem larger = new_buffer(queue, queue->capacity);
+    if (larger == NULL)
+        return true;
+    (void)claes_cl.clReleaseMemObject(queue->buffer);
+    queue->buffer = larger;
     return true;
 }
 
@@ -283,6 +298,12 @@ static bool step_transfer(struct claes_command *command)
     struct flight *flight = &queue->flight;
     if (flight->begun && !all_ended(queue))
         return false;
+    size_t *uploading = &queue->context->uploading_bytes;
+    if (!flight->begun && queue->transfer.patient) {
+        if (*uploading >= enough_uploading && !queue->context->driver.hung)
+            return false;
+        *uploading += queue->transfer.bytes;
+    }
     if (!flight->begun || !flight->launched) {
         *flight = (struct flight){.begun = true, .began = claes_now()};
         if (queue->transfer.bytes > queue->dirty_bytes)
@@ -295,6 +316,7 @@ static bool step_transfer(struct claes_command *command)
         return false;
     }
     if (queue->transfer.download != NULL) {
+        *uploading -= queue->transfer.patient ? queue->transfer.bytes : 0;
         order_download(queue);
         flush(queue);
         return false;
@@ -381,6 +403,19 @@ enum claes_status claes_queue_add_sums(struct claes_queue *queue, size_t bytes,
         return CLAES_OK;
     queue->sums_capacity = bytes;
     post(queue, create_sums, "an allocation", 1);
+    return claes_queue_wait(queue, err) == CLAES_DONE ? CLAES_OK : err->status;
+}
+
+enum claes_status claes_queue_enlarge(struct claes_queue *queue, size_t bytes,
+                                      struct claes_error *err)
+{
+    if (queue->dirty_bytes > 0) {
+        claes_queue_start_wipe(queue);
+        if (claes_queue_wait(queue, err) != CLAES_DONE)
+            return err->status;
+    }
+    queue->capacity = bytes;
+    post(queue, enlarge, "an allocation", 1);
     return claes_queue_wait(queue, err) == CLAES_DONE ? CLAES_OK : err->status;
 }
 

@@ -27,7 +27,8 @@ struct claes_transfer {
     size_t bytes;
     /* `download` is the caller's memory: it is not ordered until the steps before it succeed. */
     bool cautious;
-    /* The driver thread may nap between polls while enough such transfers are in flight. */
+    /* One of a long run of cautious transfers. Their uploads take turns, and the driver thread may
+     * nap between polls while enough are in flight. */
     bool patient;
     /* The driver may still have to compile the kernel, so the timeout is longer. */
     bool first_run;
@@ -43,6 +44,10 @@ CLAES_CHECKED enum claes_status claes_queue_new(struct claes_cl_context *context
 /* Gives the queue a buffer for sums, unless it has one. A refusal gives CLAES_E_SHORTAGE. */
 CLAES_CHECKED enum claes_status claes_queue_add_sums(struct claes_queue *queue, size_t bytes,
                                                      struct claes_error *err);
+
+/* Wipes the queue's buffer and replaces it. A refusal gives CLAES_E_SHORTAGE, and keeps the old. */
+CLAES_CHECKED enum claes_status claes_queue_enlarge(struct claes_queue *queue, size_t bytes,
+                                                    struct claes_error *err);
 
 /* Gives the queue a window, unless it has one, and fails as claes_import does. Each queue imports
  * it for itself, since OpenCL lets only one queue at a time change a buffer. */
