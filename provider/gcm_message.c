@@ -4,6 +4,19 @@
 
 #include <string.h>
 
+static void wipe_late(struct gcm_context *gcm)
+{
+    gcm->late = (struct gcm_late){0};
+    gcm->has_late = false;
+}
+
+void claes_gcm_drop_leftovers(struct gcm_context *gcm)
+{
+    if (gcm->base.stream.lease.generation != NULL)
+        claes_stream_leave_device(&gcm->base.stream);
+    wipe_late(gcm);
+}
+
 static inline void take_iv(struct gcm_context *gcm, size_t iv_bytes)
 {
     wipe_message(&gcm->message);
@@ -19,8 +32,7 @@ static __attribute__((noinline)) int init_any(struct gcm_context *gcm, const uin
     if (iv != NULL) {
         if (iv_bytes == 0 || iv_bytes > GCM_LONGEST_IV)
             return claes_raise(context->provider, CLAES_R_IV_LENGTH, NULL);
-        if (context->stream.lease.generation != NULL)
-            claes_stream_leave_device(&context->stream);
+        claes_gcm_drop_leftovers(gcm);
         memmove(gcm->iv, iv, iv_bytes); /* The program may pass a pointer that it was given. */
         take_iv(gcm, iv_bytes);
     }
@@ -31,6 +43,7 @@ static __attribute__((noinline)) int init_any(struct gcm_context *gcm, const uin
     gcm->routine = claes_stream_routine(&context->stream)->gcm;
     gcm->routine->expand(&gcm->hash_key, &context->stream.key);
     wipe_message(&gcm->message);
+    wipe_late(gcm);
     if (gcm->iv_state == GCM_IV_IN_USE)
         gcm->iv_state = GCM_IV_SPENT;
     return 1;
@@ -40,8 +53,7 @@ int claes_gcm_init(struct claes_context *context, const uint8_t *key, size_t key
                    const uint8_t *iv, size_t iv_bytes)
 {
     struct gcm_context *gcm = (struct gcm_context *)context;
-    if (key != NULL || iv == NULL || iv_bytes != GCM_USUAL_IV ||
-        context->stream.lease.generation != NULL)
+    if (key != NULL || iv == NULL || iv_bytes != GCM_USUAL_IV || claes_gcm_has_leftovers(gcm))
         return init_any(gcm, key, key_bytes, iv, iv_bytes);
     const struct usual_iv *given = (const struct usual_iv *)iv;
     *(struct usual_iv *)gcm->iv = (struct usual_iv){given->front, given->back};
@@ -76,42 +88,48 @@ static size_t head_of(uint64_t done, size_t bytes)
     return missing < bytes ? missing : bytes;
 }
 
-/* Adds `bytes` to the last block that was hashed, of which `used` were there. */
-static void hash_late(struct gcm_context *gcm, size_t used, const uint8_t *data, size_t bytes)
+void claes_gcm_hash_late(struct gcm_context *gcm)
 {
-    whole_block late = {0}, zeros = {0};
-    memcpy((uint8_t *)&late + used, data, bytes);
-    gcm->routine->hash(&gcm->hash_key, (uint8_t *)&late, (const uint8_t *)&zeros, GCM_BLOCK);
-    *(whole_block *)gcm->message.state.hash ^= late;
-    *(volatile whole_block *)&late = zeros;
+    static const uint8_t zeros[GCM_BLOCK];
+    gcm->routine->hash(&gcm->hash_key, gcm->late.bytes, zeros, GCM_BLOCK);
+    *(whole_block *)gcm->message.state.hash ^= *(whole_block *)gcm->late.bytes;
+    wipe_late(gcm);
 }
 
 void claes_gcm_continue_aad(struct gcm_context *gcm, size_t used, const uint8_t *aad, size_t bytes)
 {
     size_t head = head_of(used, bytes);
-    hash_late(gcm, used, aad, head);
+    memcpy(gcm->late.bytes + used, aad, head);
+    gcm->has_late = true;
+    if (used + head < GCM_BLOCK)
+        return;
+    claes_gcm_hash_late(gcm);
     gcm->routine->hash(&gcm->hash_key, gcm->message.state.hash, aad + head, bytes - head);
 }
 
 /* Text within a block that an earlier update began. */
-static void continue_block(struct gcm_context *gcm, const uint8_t *in, uint8_t *out, size_t bytes)
+static void continue_text(struct gcm_context *gcm, const uint8_t *in, uint8_t *out, size_t bytes)
 {
     struct claes_stream *stream = &gcm->base.stream;
-    size_t used = gcm->message.text_bytes % GCM_BLOCK;
     struct claes_counter *counter = &gcm->message.state.counter;
-    uint8_t keystream[GCM_BLOCK] = {0};
-    stream->run(&stream->key, keystream, keystream, 1, *counter);
-    if (!gcm->base.encrypting)
-        hash_late(gcm, used, in, bytes);
-    for (size_t i = 0; i < bytes; i++)
-        out[i] = in[i] ^ keystream[used + i];
-    if (gcm->base.encrypting)
-        hash_late(gcm, used, out, bytes);
-    *(volatile whole_block *)keystream = (whole_block){0};
-    struct claes_counter next = claes_gcm_count(*counter, (used + bytes) / GCM_BLOCK);
-    *(whole_block *)counter = (whole_block){next.high, next.low};
+    struct gcm_late *late = &gcm->late;
+    size_t used = gcm->message.text_bytes % GCM_BLOCK;
+    bool encrypting = gcm->base.encrypting;
+    if (!gcm->has_late)
+        stream->run(&stream->key, late->keystream, late->keystream, 1, *counter);
+    gcm->has_late = true;
+    for (size_t i = 0; i < bytes; i++) {
+        uint8_t before = in[i];
+        uint8_t after = before ^ late->keystream[used + i];
+        out[i] = after;
+        late->bytes[used + i] = encrypting ? after : before;
+    }
     gcm->message.text_bytes += bytes;
     stream->host_bytes += bytes;
+    if (used + bytes == GCM_BLOCK) {
+        *(whole_block *)counter = (whole_block){counter->high, claes_gcm_count(*counter, 1).low};
+        claes_gcm_hash_late(gcm);
+    }
 }
 
 /* Whole blocks of a large update, as one request, or two where the counter wraps. */
@@ -153,8 +171,10 @@ bool claes_gcm_add_any_text(struct gcm_context *gcm, const uint8_t *in, uint8_t 
     size_t done = head_of(gcm->message.text_bytes, bytes);
     if (claes_overruns(in, out, bytes, 0))
         in = memmove(out, in, bytes);
+    if (gcm->message.text_bytes == 0 && gcm->has_late)
+        claes_gcm_hash_late(gcm);
     if (done > 0)
-        continue_block(gcm, in, out, done);
+        continue_text(gcm, in, out, done);
     if (claes_stream_is_large(&gcm->base.stream, bytes)) {
         size_t whole = (bytes - done) / GCM_BLOCK * GCM_BLOCK;
         if (!share_out(gcm, in + done, out + done, whole))

@@ -17,11 +17,16 @@ enum gcm_iv_state { GCM_IV_NONE, GCM_IV_READY, GCM_IV_IN_USE, GCM_IV_SPENT };
 /* A tag serves one message: the program gives it for decryption, or encryption makes it. */
 enum gcm_tag_state { GCM_TAG_NONE, GCM_TAG_GIVEN, GCM_TAG_MADE };
 
-/* A partial block is hashed at once, with zeros to fill it. The hash is linear, so bytes that come
- * later can still be added to that block. */
+/* A partial block is hashed at once, with zeros to fill it. */
 struct gcm_message {
     struct claes_gcm_state state;
     uint64_t aad_bytes, text_bytes;
+};
+
+/* What later calls add to such a block. The hash is linear, so it can take them afterwards. */
+struct gcm_late {
+    uint8_t bytes[GCM_BLOCK]; /* AAD or ciphertext, in its place among zeros. */
+    uint8_t keystream[GCM_BLOCK];
 };
 
 struct gcm_context {
@@ -31,6 +36,7 @@ struct gcm_context {
         uint8_t whole_blocks[(sizeof(struct claes_context) + GCM_BLOCK - 1) / GCM_BLOCK][GCM_BLOCK];
     };
     struct gcm_message message;
+    struct gcm_late late; /* Zeros, unless `has_late`. */
     uint8_t tag[GCM_BLOCK];
     uint8_t iv[GCM_LONGEST_IV];
     struct claes_hash_key hash_key;
@@ -39,6 +45,7 @@ struct gcm_context {
     enum gcm_iv_state iv_state;
     enum gcm_tag_state tag_state;
     size_t iv_bytes, tag_bytes; /* Zero stands for the usual length. */
+    bool has_late;
     bool iv_is_random;
     bool has_generator;  /* `tlsivfixed` was set, so `iv` may be counted up or completed. */
     bool record_is_next; /* `tlsaad` was set, so the next call is a whole record. */
@@ -58,7 +65,9 @@ int claes_gcm_init(struct claes_context *context, const uint8_t *key, size_t key
 bool claes_gcm_draw_iv(struct gcm_context *gcm, size_t offset);
 
 /* The steps of a message follow, for a context that has a key. A short message spends as long in
- * calls as in its cipher, so they are inline, and leave what is unusual to these three. */
+ * calls as in its cipher, so they are inline, and leave what is unusual to these. */
+void claes_gcm_drop_leftovers(struct gcm_context *gcm);
+void claes_gcm_hash_late(struct gcm_context *gcm);
 void claes_gcm_hash_iv(struct gcm_context *gcm);
 void claes_gcm_continue_aad(struct gcm_context *gcm, size_t used, const uint8_t *aad, size_t bytes);
 bool claes_gcm_add_any_text(struct gcm_context *gcm, const uint8_t *in, uint8_t *out, size_t bytes);
@@ -86,12 +95,18 @@ static inline void wipe_message(struct gcm_message *message)
         ((volatile whole_block *)message)[i] = (whole_block){0};
 }
 
+/* Whether a message has left more to wipe than its own struct. */
+static inline bool claes_gcm_has_leftovers(const struct gcm_context *gcm)
+{
+    return gcm->has_late || gcm->base.stream.lease.generation != NULL;
+}
+
 /* Takes the IV into use. */
 static inline void claes_gcm_begin(struct gcm_context *gcm)
 {
     const struct usual_iv *iv = (const struct usual_iv *)gcm->iv;
-    if (gcm->base.stream.lease.generation != NULL)
-        claes_stream_leave_device(&gcm->base.stream);
+    if (claes_gcm_has_leftovers(gcm))
+        claes_gcm_drop_leftovers(gcm);
     wipe_message(&gcm->message);
     gcm->iv_state = GCM_IV_IN_USE;
     if (gcm->tag_state == GCM_TAG_MADE)
@@ -133,8 +148,8 @@ static inline bool claes_gcm_add_text(struct gcm_context *gcm, const uint8_t *in
 {
     if (bytes > MOST_TEXT_BYTES - gcm->message.text_bytes)
         return false;
-    if (gcm->message.text_bytes % GCM_BLOCK != 0 || bytes >= gcm->base.stream.allowance ||
-        claes_overruns(in, out, bytes, 0))
+    if (gcm->message.text_bytes % GCM_BLOCK != 0 || gcm->has_late ||
+        bytes >= gcm->base.stream.allowance || claes_overruns(in, out, bytes, 0))
         return claes_gcm_add_any_text(gcm, in, out, bytes);
     claes_gcm_run_text(gcm, in, out, bytes);
     return true;
@@ -144,6 +159,8 @@ static inline bool claes_gcm_add_text(struct gcm_context *gcm, const uint8_t *in
 static inline void claes_gcm_make_tag(struct gcm_context *gcm, uint8_t *tag)
 {
     struct gcm_message *message = &gcm->message;
+    if (gcm->has_late)
+        claes_gcm_hash_late(gcm);
     gcm->routine->finish(&gcm->base.stream.key, &gcm->hash_key, &message->state, message->aad_bytes,
                          message->text_bytes, tag);
     wipe_message(message);
