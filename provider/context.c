@@ -50,13 +50,13 @@ static int refuse(const struct claes_context *context, enum claes_reason reason,
 }
 
 /* `param` is from claes_context_get's array, which is not constant. */
-static int get_one(struct claes_context *context, const OSSL_PARAM *param)
+static __attribute__((noinline)) int get_one(struct claes_context *context, const OSSL_PARAM *param)
 {
     return context->type->get_param(context, (OSSL_PARAM *)param) ||
            refuse(context, CLAES_R_PARAMETER_NOT_SET, param);
 }
 
-static int set_one(struct claes_context *context, const OSSL_PARAM *param)
+static __attribute__((noinline)) int set_one(struct claes_context *context, const OSSL_PARAM *param)
 {
     return context->type->set_param(context, param) ||
            refuse(context, CLAES_R_BAD_PARAMETER, param);
@@ -116,24 +116,40 @@ static __attribute__((noinline)) int set_several(struct claes_context *context,
 
 int claes_context_get(void *cctx, OSSL_PARAM params[])
 {
+    struct claes_context *context = cctx;
     if (params == NULL || params[0].key == NULL)
         return 1;
-    return params[1].key == NULL ? get_one(cctx, params) : get_several(cctx, params);
+    if (params[1].key != NULL)
+        return get_several(context, params);
+    return context->type->aead ? context->type->get_param(context, params)
+                               : get_one(context, params);
 }
 
 int claes_context_set(void *cctx, const OSSL_PARAM params[])
 {
+    struct claes_context *context = cctx;
     if (params == NULL || params[0].key == NULL)
         return 1;
-    return params[1].key == NULL ? set_one(cctx, params) : set_several(cctx, params);
+    if (params[1].key != NULL)
+        return set_several(context, params);
+    return context->type->aead ? context->type->set_param(context, params)
+                               : set_one(context, params);
+}
+
+static __attribute__((noinline)) int init_and_set(struct claes_context *context, const uint8_t *key,
+                                                  size_t key_bytes, const uint8_t *iv,
+                                                  size_t iv_bytes, const OSSL_PARAM params[])
+{
+    return context->type->init(context, key, key_bytes, iv, iv_bytes) &&
+           claes_context_set(context, params);
 }
 
 static int init(struct claes_context *context, const uint8_t *key, size_t key_bytes,
                 const uint8_t *iv, size_t iv_bytes, const OSSL_PARAM params[], bool encrypting)
 {
     context->encrypting = encrypting;
-    return context->type->init(context, key, key_bytes, iv, iv_bytes) &&
-           (params == NULL || claes_context_set(context, params));
+    return params == NULL ? context->type->init(context, key, key_bytes, iv, iv_bytes)
+                          : init_and_set(context, key, key_bytes, iv, iv_bytes, params);
 }
 
 int claes_encrypt_init(void *cctx, const unsigned char *key, size_t keylen, const unsigned char *iv,

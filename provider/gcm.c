@@ -83,7 +83,7 @@ static bool run_record(struct gcm_context *gcm, uint8_t *record, size_t payload_
                 claes_gcm_add_text(gcm, payload, payload, payload_bytes);
     if (sealing) {
         if (done)
-            claes_gcm_make_tag(gcm, payload + payload_bytes);
+            *(whole_block *)(payload + payload_bytes) = claes_gcm_end(gcm);
         return done;
     }
     if (done && claes_gcm_check_tag(gcm, payload + payload_bytes, GCM_BLOCK))
@@ -106,10 +106,10 @@ static __attribute__((noinline)) bool take_record(struct gcm_context *gcm, uint8
     return done;
 }
 
-static inline bool finish(struct gcm_context *gcm)
+static inline __attribute__((always_inline)) bool finish(struct gcm_context *gcm)
 {
     if (gcm->base.encrypting) {
-        claes_gcm_make_tag(gcm, gcm->tag);
+        *(whole_block *)gcm->tag = claes_gcm_end(gcm);
         gcm->tag_bytes = GCM_BLOCK;
         gcm->tag_state = GCM_TAG_MADE;
         return true;
@@ -120,7 +120,7 @@ static inline bool finish(struct gcm_context *gcm)
     return claes_gcm_check_tag(gcm, gcm->tag, gcm->tag_bytes);
 }
 
-static inline bool begin_if_possible(struct gcm_context *gcm)
+static bool begin_if_possible(struct gcm_context *gcm)
 {
     if (gcm->routine == NULL || gcm->iv_state == GCM_IV_SPENT)
         return false;
@@ -133,8 +133,8 @@ static inline bool begin_if_possible(struct gcm_context *gcm)
 }
 
 /* No input ends the message, and input without output is AAD. */
-static inline __attribute__((always_inline)) bool
-step(struct gcm_context *gcm, uint8_t *out, size_t *out_bytes, const uint8_t *in, size_t bytes)
+static bool step(struct gcm_context *gcm, uint8_t *out, size_t *out_bytes, const uint8_t *in,
+                 size_t bytes)
 {
     *out_bytes = 0;
     if (gcm->record_is_next)
@@ -150,10 +150,10 @@ step(struct gcm_context *gcm, uint8_t *out, size_t *out_bytes, const uint8_t *in
     return true;
 }
 
-static int gcm_update(void *cctx, unsigned char *out, size_t *outl, size_t outsize,
-                      const unsigned char *in, size_t inl)
+static __attribute__((noinline)) int general_update(struct gcm_context *gcm, uint8_t *out,
+                                                    size_t *outl, size_t outsize, const uint8_t *in,
+                                                    size_t inl)
 {
-    struct gcm_context *gcm = cctx;
     if (inl == 0) {
         *outl = 0;
         return 1;
@@ -164,10 +164,36 @@ static int gcm_update(void *cctx, unsigned char *out, size_t *outl, size_t outsi
            claes_raise(gcm->base.provider, CLAES_R_OPERATION_FAILED, NULL);
 }
 
+/* The usual AAD and text go straight to the routine, with no frame to set up. */
+static int gcm_update(void *cctx, unsigned char *out, size_t *outl, size_t outsize,
+                      const unsigned char *in, size_t inl)
+{
+    struct gcm_context *gcm = cctx;
+    if (inl - 1 >= outsize || inl >= gcm->base.stream.allowance || in == NULL ||
+        gcm->record_is_next || claes_gcm_has_leftovers(gcm))
+        return general_update(gcm, out, outl, outsize, in, inl);
+    if (gcm->iv_state == GCM_IV_READY && claes_gcm_iv_bytes(gcm) == GCM_USUAL_IV)
+        claes_gcm_begin(gcm);
+    if (gcm->iv_state != GCM_IV_IN_USE ||
+        !(out == NULL ? claes_gcm_is_plain_aad(gcm, inl)
+                      : claes_gcm_is_plain_text(gcm, in, out, inl)))
+        return general_update(gcm, out, outl, outsize, in, inl);
+    *outl = inl;
+    if (out == NULL)
+        claes_gcm_run_aad(gcm, in, inl);
+    else
+        claes_gcm_run_text(gcm, in, out, inl);
+    return 1;
+}
+
 static int gcm_final(void *cctx, unsigned char *out, size_t *outl, size_t outsize)
 {
+    struct gcm_context *gcm = cctx;
     (void)outsize;
-    return step(cctx, out, outl, NULL, 0);
+    if (gcm->iv_state != GCM_IV_IN_USE || gcm->record_is_next)
+        return step(gcm, out, outl, NULL, 0);
+    *outl = 0;
+    return finish(gcm);
 }
 
 static int gcm_cipher(void *cctx, unsigned char *out, size_t *outl, size_t outsize,
@@ -194,21 +220,19 @@ static bool has_octets(const OSSL_PARAM *param)
 
 static bool get_size(const struct gcm_context *gcm, OSSL_PARAM *param, size_t size)
 {
-    return claes_param_set_size(param, size) || refuse(gcm, CLAES_R_PARAMETER_NOT_SET, param);
+    return OSSL_PARAM_set_size_t(param, size) || refuse(gcm, CLAES_R_PARAMETER_NOT_SET, param);
+}
+
+static bool has_made_tag(const struct gcm_context *gcm)
+{
+    return gcm->base.encrypting && gcm->tag_state == GCM_TAG_MADE && gcm->iv_state == GCM_IV_SPENT;
 }
 
 static bool get_tag(const struct gcm_context *gcm, OSSL_PARAM *param)
 {
     size_t bytes = param->data != NULL ? param->data_size : GCM_BLOCK;
-    if (!gcm->base.encrypting || gcm->tag_state != GCM_TAG_MADE || gcm->iv_state != GCM_IV_SPENT)
+    if (!has_made_tag(gcm) || bytes == 0 || bytes > GCM_BLOCK)
         return refuse(gcm, CLAES_R_INVALID_TAG, param);
-    if (bytes == 0 || bytes > GCM_BLOCK)
-        return refuse(gcm, CLAES_R_INVALID_TAG, param);
-    if (bytes == GCM_BLOCK && has_octets(param)) { /* The common case, without a call. */
-        memcpy(param->data, gcm->tag, GCM_BLOCK);
-        param->return_size = GCM_BLOCK;
-        return true;
-    }
     return OSSL_PARAM_set_octet_string(param, gcm->tag, bytes) ||
            refuse(gcm, CLAES_R_PARAMETER_NOT_SET, param);
 }
@@ -227,15 +251,14 @@ static bool get_iv(struct gcm_context *gcm, OSSL_PARAM *param)
            refuse(gcm, CLAES_R_PARAMETER_NOT_SET, param);
 }
 
-static bool gcm_get_param(struct claes_context *context, OSSL_PARAM *param)
+static __attribute__((noinline)) bool get_any(struct gcm_context *gcm, OSSL_PARAM *param)
 {
-    struct gcm_context *gcm = (struct gcm_context *)context;
     if (claes_param_is(param, OSSL_CIPHER_PARAM_IVLEN))
         return get_size(gcm, param, claes_gcm_iv_bytes(gcm));
     if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TAG))
         return get_tag(gcm, param);
     if (claes_param_is(param, OSSL_CIPHER_PARAM_KEYLEN))
-        return get_size(gcm, param, context->stream.cipher->algorithm->key_bytes);
+        return get_size(gcm, param, gcm->base.stream.cipher->algorithm->key_bytes);
     if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TLS1_AAD_PAD))
         return get_size(gcm, param, gcm->had_record ? GCM_BLOCK : 0);
     if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TLS1_GET_IV_GEN))
@@ -250,19 +273,41 @@ static bool gcm_get_param(struct claes_context *context, OSSL_PARAM *param)
     return true;
 }
 
+static inline bool is_whole_tag(const OSSL_PARAM *param)
+{
+    return claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TAG) && has_octets(param) &&
+           param->data_size == GCM_BLOCK;
+}
+
+/* What each message asks for takes no call. */
+static bool gcm_get_param(struct claes_context *context, OSSL_PARAM *param)
+{
+    struct gcm_context *gcm = (struct gcm_context *)context;
+    if (claes_param_is(param, OSSL_CIPHER_PARAM_IVLEN) &&
+        claes_param_put_size(param, claes_gcm_iv_bytes(gcm)))
+        return true;
+    if (!is_whole_tag(param) || !has_made_tag(gcm))
+        return get_any(gcm, param);
+    memcpy(param->data, gcm->tag, GCM_BLOCK);
+    param->return_size = GCM_BLOCK;
+    return true;
+}
+
+static inline bool take_tag(struct gcm_context *gcm, const void *tag, size_t bytes)
+{
+    memcpy(gcm->tag, tag, bytes);
+    gcm->tag_bytes = bytes;
+    gcm->tag_state = GCM_TAG_GIVEN;
+    return true;
+}
+
 static bool set_tag(struct gcm_context *gcm, const OSSL_PARAM *param)
 {
     if (!has_octets(param) || param->data_size > GCM_BLOCK)
         return refuse(gcm, CLAES_R_BAD_PARAMETER, param);
     if (gcm->base.encrypting || param->data_size == 0)
         return refuse(gcm, CLAES_R_INVALID_TAG, param);
-    if (param->data_size == GCM_BLOCK) /* The common case, without a call. */
-        memcpy(gcm->tag, param->data, GCM_BLOCK);
-    else
-        memcpy(gcm->tag, param->data, param->data_size);
-    gcm->tag_bytes = param->data_size;
-    gcm->tag_state = GCM_TAG_GIVEN;
-    return true;
+    return take_tag(gcm, param->data, param->data_size);
 }
 
 static bool set_iv_length(struct gcm_context *gcm, const OSSL_PARAM *param)
@@ -278,9 +323,8 @@ static bool set_iv_length(struct gcm_context *gcm, const OSSL_PARAM *param)
     return true;
 }
 
-static bool gcm_set_param(struct claes_context *context, const OSSL_PARAM *param)
+static __attribute__((noinline)) bool set_any(struct gcm_context *gcm, const OSSL_PARAM *param)
 {
-    struct gcm_context *gcm = (struct gcm_context *)context;
     if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TAG))
         return set_tag(gcm, param);
     if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_IVLEN))
@@ -297,6 +341,13 @@ static bool gcm_set_param(struct claes_context *context, const OSSL_PARAM *param
     if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TLS1_SET_IV_INV))
         return has_octets(param) && complete_iv(gcm, param->data, param->data_size);
     return true;
+}
+
+static bool gcm_set_param(struct claes_context *context, const OSSL_PARAM *param)
+{
+    struct gcm_context *gcm = (struct gcm_context *)context;
+    return is_whole_tag(param) && !context->encrypting ? take_tag(gcm, param->data, GCM_BLOCK)
+                                                       : set_any(gcm, param);
 }
 
 static const OSSL_PARAM *gcm_gettable(void *cctx, void *provctx)

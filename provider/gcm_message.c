@@ -96,15 +96,23 @@ void claes_gcm_hash_late(struct gcm_context *gcm)
     wipe_late(gcm);
 }
 
-void claes_gcm_continue_aad(struct gcm_context *gcm, size_t used, const uint8_t *aad, size_t bytes)
+bool claes_gcm_add_aad(struct gcm_context *gcm, const uint8_t *aad, size_t bytes)
 {
+    struct gcm_message *message = &gcm->message;
+    if (message->text_bytes > 0 || bytes > MOST_AAD_BYTES - message->aad_bytes)
+        return false;
+    size_t used = message->aad_bytes % GCM_BLOCK;
     size_t head = head_of(used, bytes);
-    memcpy(gcm->late.bytes + used, aad, head);
-    gcm->has_late = true;
-    if (used + head < GCM_BLOCK)
-        return;
-    claes_gcm_hash_late(gcm);
-    gcm->routine->hash(&gcm->hash_key, gcm->message.state.hash, aad + head, bytes - head);
+    if (head > 0) {
+        memcpy(gcm->late.bytes + used, aad, head);
+        gcm->has_late = true;
+        message->aad_bytes += head;
+        if (used + head == GCM_BLOCK)
+            claes_gcm_hash_late(gcm);
+    }
+    if (head < bytes)
+        claes_gcm_run_aad(gcm, aad + head, bytes - head);
+    return true;
 }
 
 /* Text within a block that an earlier update began. */
@@ -166,8 +174,10 @@ static bool share_out(struct gcm_context *gcm, const uint8_t *in, uint8_t *out, 
     return true;
 }
 
-bool claes_gcm_add_any_text(struct gcm_context *gcm, const uint8_t *in, uint8_t *out, size_t bytes)
+bool claes_gcm_add_text(struct gcm_context *gcm, const uint8_t *in, uint8_t *out, size_t bytes)
 {
+    if (bytes > MOST_TEXT_BYTES - gcm->message.text_bytes)
+        return false;
     size_t done = head_of(gcm->message.text_bytes, bytes);
     if (claes_overruns(in, out, bytes, 0))
         in = memmove(out, in, bytes);

@@ -69,8 +69,6 @@ bool claes_gcm_draw_iv(struct gcm_context *gcm, size_t offset);
 void claes_gcm_drop_leftovers(struct gcm_context *gcm);
 void claes_gcm_hash_late(struct gcm_context *gcm);
 void claes_gcm_hash_iv(struct gcm_context *gcm);
-void claes_gcm_continue_aad(struct gcm_context *gcm, size_t used, const uint8_t *aad, size_t bytes);
-bool claes_gcm_add_any_text(struct gcm_context *gcm, const uint8_t *in, uint8_t *out, size_t bytes);
 
 /* SP 800-38D's limits. */
 #define MOST_AAD_BYTES ((UINT64_C(1) << 61) - 1)
@@ -118,21 +116,29 @@ static inline void claes_gcm_begin(struct gcm_context *gcm)
         claes_gcm_hash_iv(gcm);
 }
 
-static inline bool claes_gcm_add_aad(struct gcm_context *gcm, const uint8_t *aad, size_t bytes)
+/* Whether AAD or text may come next, begins a block, and can be read where it is. */
+static inline bool claes_gcm_is_plain_aad(const struct gcm_context *gcm, size_t bytes)
 {
-    struct gcm_message *message = &gcm->message;
-    size_t used = message->aad_bytes % GCM_BLOCK;
-    if (message->text_bytes > 0 || bytes > MOST_AAD_BYTES - message->aad_bytes)
-        return false;
-    message->aad_bytes += bytes;
-    if (used > 0)
-        claes_gcm_continue_aad(gcm, used, aad, bytes);
-    else
-        gcm->routine->hash(&gcm->hash_key, message->state.hash, aad, bytes);
-    return true;
+    const struct gcm_message *message = &gcm->message;
+    return (message->text_bytes | message->aad_bytes % GCM_BLOCK) == 0 &&
+           bytes <= MOST_AAD_BYTES - message->aad_bytes;
 }
 
-/* Text that begins a block, on this thread. */
+static inline bool claes_gcm_is_plain_text(const struct gcm_context *gcm, const uint8_t *in,
+                                           const uint8_t *out, size_t bytes)
+{
+    uint64_t done = gcm->message.text_bytes;
+    return done % GCM_BLOCK == 0 && bytes <= MOST_TEXT_BYTES - done &&
+           !claes_overruns(in, out, bytes, 0);
+}
+
+/* Each takes what begins a block, on this thread. */
+static inline void claes_gcm_run_aad(struct gcm_context *gcm, const uint8_t *aad, size_t bytes)
+{
+    gcm->message.aad_bytes += bytes;
+    gcm->routine->hash(&gcm->hash_key, gcm->message.state.hash, aad, bytes);
+}
+
 static inline void claes_gcm_run_text(struct gcm_context *gcm, const uint8_t *in, uint8_t *out,
                                       size_t bytes)
 {
@@ -142,40 +148,30 @@ static inline void claes_gcm_run_text(struct gcm_context *gcm, const uint8_t *in
         &gcm->base.stream.key, &gcm->hash_key, &gcm->message.state, in, out, bytes);
 }
 
-/* Raises an error only for a failure of the device. */
-static inline bool claes_gcm_add_text(struct gcm_context *gcm, const uint8_t *in, uint8_t *out,
-                                      size_t bytes)
-{
-    if (bytes > MOST_TEXT_BYTES - gcm->message.text_bytes)
-        return false;
-    if (gcm->message.text_bytes % GCM_BLOCK != 0 || gcm->has_late ||
-        bytes >= gcm->base.stream.allowance || claes_overruns(in, out, bytes, 0))
-        return claes_gcm_add_any_text(gcm, in, out, bytes);
-    claes_gcm_run_text(gcm, in, out, bytes);
-    return true;
-}
+/* Each takes anything. They raise an error only for a failure of the device. */
+bool claes_gcm_add_aad(struct gcm_context *gcm, const uint8_t *aad, size_t bytes);
+bool claes_gcm_add_text(struct gcm_context *gcm, const uint8_t *in, uint8_t *out, size_t bytes);
 
-/* Spends the IV. */
-static inline void claes_gcm_make_tag(struct gcm_context *gcm, uint8_t *tag)
+/* Spends the IV, and gives the tag. */
+static inline whole_block claes_gcm_end(struct gcm_context *gcm)
 {
     struct gcm_message *message = &gcm->message;
     if (gcm->has_late)
         claes_gcm_hash_late(gcm);
     gcm->routine->finish(&gcm->base.stream.key, &gcm->hash_key, &message->state, message->aad_bytes,
-                         message->text_bytes, tag);
+                         message->text_bytes, message->state.hash);
+    whole_block tag = *(whole_block *)message->state.hash;
     wipe_message(message);
     gcm->iv_state = GCM_IV_SPENT;
+    return tag;
 }
 
-/* Spends the IV, and compares the first `bytes` of a block with the tag in constant time. */
+/* Ends the message, and compares the first `bytes` of a block with its tag in constant time. */
 static inline bool claes_gcm_check_tag(struct gcm_context *gcm, const uint8_t *tag, size_t bytes)
 {
     static const uint8_t ones_then_zeros[2 * GCM_BLOCK] =
         "\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff";
-    whole_block right;
-    claes_gcm_make_tag(gcm, (uint8_t *)&right);
-    whole_block wrong = right ^ *(const whole_block *)tag;
-    *(volatile whole_block *)&right = (whole_block){0};
+    whole_block wrong = claes_gcm_end(gcm) ^ *(const whole_block *)tag;
     wrong &= *(const whole_block *)(ones_then_zeros + GCM_BLOCK - bytes);
     uint64_t any = wrong[0] | wrong[1];
     __asm__("" : "+r"(any)); /* Or the compiler might test the halves in turn. */

@@ -4,7 +4,6 @@
 
 #include "provider/context.h"
 
-#include <openssl/params.h>
 #include <string.h>
 
 /* `key` is a literal. Each GCM message passes parameters, so this makes no call. */
@@ -20,12 +19,12 @@ static inline __attribute__((always_inline)) bool claes_param_is(const OSSL_PARA
     return true;
 }
 
-/* As OSSL_PARAM_set_size_t, with no call for the type in which EVP asks for each IV's length. */
-static inline bool claes_param_set_size(OSSL_PARAM *param, size_t size)
+/* OSSL_PARAM_set_size_t without a call, for the one type in which EVP asks for each IV's length. */
+static inline bool claes_param_put_size(OSSL_PARAM *param, size_t size)
 {
     if (param->data_type != OSSL_PARAM_UNSIGNED_INTEGER || param->data_size != sizeof size ||
         param->data == NULL)
-        return OSSL_PARAM_set_size_t(param, size);
+        return false;
     memcpy(param->data, &size, sizeof size);
     param->return_size = sizeof size;
     return true;

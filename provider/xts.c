@@ -192,7 +192,7 @@ static bool xts_get_param(struct claes_context *context, OSSL_PARAM *param)
     static const struct claes_basic_params unchangeable;
     struct xts_context *xts = (struct xts_context *)context;
     if (claes_param_is(param, OSSL_CIPHER_PARAM_IVLEN)) /* OpenSSL 3.0 asks at each init. */
-        return claes_param_set_size(param, BLOCK);
+        return claes_param_put_size(param, BLOCK) || OSSL_PARAM_set_size_t(param, BLOCK);
     if (claes_param_is(param, OSSL_CIPHER_PARAM_NUM))
         return OSSL_PARAM_set_uint(param, 0);
     if (claes_param_is(param, OSSL_CIPHER_PARAM_IV))

@@ -46,7 +46,7 @@ static void gcm_finish(const struct claes_key *key, const struct claes_hash_key 
     uint8_t lengths[AES_BLOCK];
     store_be64(lengths, 8 * aad_bytes);
     store_be64(lengths + 8, 8 * text_bytes);
-    hash_data(hash_key, memcpy(tag, state->hash, AES_BLOCK), lengths, AES_BLOCK);
+    hash_data(hash_key, memmove(tag, state->hash, AES_BLOCK), lengths, AES_BLOCK);
     ctr_blocks(key, tag, tag, 1,
                claes_gcm_count(state->counter, (size_t) ~(text_bytes / AES_BLOCK)));
 }

@@ -68,7 +68,7 @@ struct claes_gcm_routine {
     /* Adds data to the state, with zeros to fill their last block. */
     void (*hash)(const struct claes_hash_key *hash_key, uint8_t *hash, const uint8_t *data,
                  size_t bytes);
-    /* Gives the tag of a message from the state after its text. */
+    /* Gives the tag of a message from the state after its text. It may replace the hash. */
     void (*finish)(const struct claes_key *key, const struct claes_hash_key *hash_key,
                    const struct claes_gcm_state *state, uint64_t aad_bytes, uint64_t text_bytes,
                    uint8_t *tag);

@@ -177,36 +177,34 @@ static __attribute__((noinline)) void wipe_stack(bool uncached)
     const struct claes_key *key, const struct claes_hash_key *hash_key,                            \
         struct claes_gcm_state *state, const uint8_t *in, uint8_t *out, size_t bytes
 
-typedef void groups_fn(GCM_PARAMETERS, struct lap *lap);
-
-#define GCM_GROUPS(name, decrypt, caching)                                                         \
-    static __attribute__((noinline)) void name(GCM_PARAMETERS, struct lap *lap)                    \
+/* A long run has functions of its own, so that a short one sets up no frame and wipes none. As a
+ * tail call, wipe_stack would miss by the size of the lap. */
+#define LONG_RUN(name, decrypt, caching)                                                           \
+    static __attribute__((noinline)) void name##_body(GCM_PARAMETERS, struct lap *lap)             \
     {                                                                                              \
         run_groups(decrypt, caching, begin_run(key, hash_key, state, in, out, bytes), state->hash, \
                    bytes, lap);                                                                    \
+    }                                                                                              \
+    static __attribute__((noinline)) void name(GCM_PARAMETERS)                                     \
+    {                                                                                              \
+        struct lap lap;                                                                            \
+        name##_body(key, hash_key, state, in, out, bytes, &lap);                                   \
+        if (LANES < 4 || (caching) != CACHED)                                                      \
+            wipe_stack((caching) != CACHED);                                                       \
+        __asm__ volatile("");                                                                      \
     }
 
-GCM_GROUPS(encrypt_groups, false, CACHED)
-GCM_GROUPS(decrypt_groups, true, CACHED)
-GCM_GROUPS(encrypt_prefetched, false, PREFETCHED)
-GCM_GROUPS(decrypt_prefetched, true, PREFETCHED)
-GCM_GROUPS(encrypt_streamed, false, STREAMED)
-GCM_GROUPS(decrypt_streamed, true, STREAMED)
-
-/* Out of line, so that a short run sets up no frame and wipes none. */
-static __attribute__((noinline)) void run_long(GCM_PARAMETERS, groups_fn *groups, bool uncached)
-{
-    struct lap lap;
-    groups(key, hash_key, state, in, out, bytes, &lap);
-    if (LANES < 4 || uncached)
-        wipe_stack(uncached);
-    __asm__ volatile(""); /* As a tail call, that would miss by the size of this frame. */
-}
+LONG_RUN(encrypt_long, false, CACHED)
+LONG_RUN(decrypt_long, true, CACHED)
+LONG_RUN(encrypt_prefetched, false, PREFETCHED)
+LONG_RUN(decrypt_prefetched, true, PREFETCHED)
+LONG_RUN(encrypt_streamed, false, STREAMED)
+LONG_RUN(decrypt_streamed, true, STREAMED)
 
 static void gcm_encrypt(GCM_PARAMETERS)
 {
     if (bytes > GROUP_BYTES)
-        run_long(key, hash_key, state, in, out, bytes, encrypt_groups, false);
+        encrypt_long(key, hash_key, state, in, out, bytes);
     else if (bytes > 0)
         run_short(false, begin_run(key, hash_key, state, in, out, bytes), state->hash, bytes);
 }
@@ -214,14 +212,14 @@ static void gcm_encrypt(GCM_PARAMETERS)
 static void gcm_decrypt(GCM_PARAMETERS)
 {
     if (bytes > GROUP_BYTES)
-        run_long(key, hash_key, state, in, out, bytes, decrypt_groups, false);
+        decrypt_long(key, hash_key, state, in, out, bytes);
     else if (bytes > 0)
         run_short(true, begin_run(key, hash_key, state, in, out, bytes), state->hash, bytes);
 }
 
 /* A run that is to stream is split where its output reaches a line. */
-SPECIALIZED void run_gcm_uncached(GCM_PARAMETERS, claes_gcm_fn *cached, groups_fn *prefetched,
-                                  groups_fn *streamed)
+SPECIALIZED void run_gcm_uncached(GCM_PARAMETERS, claes_gcm_fn *cached, claes_gcm_fn *prefetched,
+                                  claes_gcm_fn *streamed)
 {
     bool streaming = bytes_to_line(out) % AES_BLOCK == 0 && worth_streaming(out, in);
     size_t head = streaming ? bytes_to_line(out) : 0;
@@ -230,8 +228,7 @@ SPECIALIZED void run_gcm_uncached(GCM_PARAMETERS, claes_gcm_fn *cached, groups_f
         return;
     }
     cached(key, hash_key, state, in, out, head);
-    run_long(key, hash_key, state, in + head, out + head, bytes - head,
-             streaming ? streamed : prefetched, true);
+    (streaming ? streamed : prefetched)(key, hash_key, state, in + head, out + head, bytes - head);
 }
 
 static void gcm_encrypt_uncached(GCM_PARAMETERS)
@@ -251,12 +248,19 @@ static void gcm_finish(const struct claes_key *key, const struct claes_hash_key 
                        const struct claes_gcm_state *state, uint64_t aad_bytes, uint64_t text_bytes,
                        uint8_t *tag)
 {
+    const __m128i *keys = (const __m128i *)key->words;
     size_t rounds = key->rounds;
     __m128i back = _mm_cvtsi32_si128((int)~(text_bytes / AES_BLOCK));
-    vector mask = big_endian(widen(_mm_add_epi32(first_lane(counter_of(state)), back))) ^
-                  round_key(key->words);
-    run_rounds_from(1, false, &mask, 1, key, rounds);
-    mask = aes_last_round(false, mask, round_key(&key->words[4 * rounds]));
+    __m128i mask =
+        first_lane(big_endian(widen(_mm_add_epi32(first_lane(counter_of(state)), back))));
+    mask ^= _mm_loadu_si128(keys);
+    UNROLLED
+    for (size_t round = 1; round < 14; round++) {
+        if (round >= 10 && round % 2 == 0 && round == rounds)
+            break;
+        mask = _mm_aesenc_si128(mask, _mm_loadu_si128(keys + round));
+    }
+    mask = _mm_aesenclast_si128(mask, _mm_loadu_si128(keys + rounds));
     vector sum = hash_element(hash_key, state->hash, halves(8 * aad_bytes, 8 * text_bytes));
-    _mm_storeu_si128((__m128i *)tag, first_lane(big_endian(sum) ^ mask));
+    _mm_storeu_si128((__m128i *)tag, first_lane(big_endian(sum)) ^ mask);
 }
