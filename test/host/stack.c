@@ -40,19 +40,20 @@ void test_stack(const struct subject *subject)
     static uint8_t left[2][DEPTH];
     for (size_t form = 0; form < FORMS; form++) {
         for (size_t bytes = 1; bytes <= MAX_BYTES; bytes += 7 + bytes / 8) {
-            for (size_t i = 0; i < 2; i++) {
+            for (size_t i = 0; i < 3; i++) { /* The first may have to bind symbols. */
                 uint8_t raw[16];
                 fill_random(raw, sizeof raw);
                 subject->routine->expand(&key, raw, sizeof raw, false);
                 subject->routine->gcm->expand(&hash_key, &key);
-                take_stack(left[i]);
+                take_stack(left[i % 2]);
                 run(subject->routine, form, bytes);
-                take_stack(left[i]);
+                take_stack(left[i % 2]);
             }
             size_t differences = 0;
             for (size_t at = 0; at < DEPTH; at++)
                 differences += left[0][at] != left[1][at];
-            require(differences < 16, "form %zu leaves %zu bytes of secrets after %zu bytes", form,
+            /* The loops' own variables differ too. */
+            require(differences < 48, "form %zu leaves %zu bytes of secrets after %zu bytes", form,
                     differences, bytes);
         }
     }
