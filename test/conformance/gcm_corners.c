@@ -258,6 +258,22 @@ static void check_wrap(void)
     CHECK_BYTES(data + GCM_BLOCK, counter, GCM_BLOCK);
 }
 
+/* Nothing of a block that two calls have begun reaches the next message, however that starts. */
+static void check_abandoned(void)
+{
+    for (unsigned way = 0; way < 6; way++) {
+        bool (*add)(size_t bytes) = way % 2 == 0 ? aad : text;
+        begin("a message left within a block", key, iv, true);
+        CHECK(gcm_set(&twin, OSSL_CIPHER_PARAM_AEAD_TLS1_IV_FIXED, iv, SIZE_MAX));
+        CHECK(add(1) && add(2));
+        if (way < 4)
+            restart(way < 2 ? NULL : key, iv + 1, true);
+        else
+            CHECK(gcm_get(&twin, OSSL_CIPHER_PARAM_AEAD_TLS1_GET_IV_GEN, tag, 8));
+        CHECK(text(1) && text(2) && final() && get_tag(GCM_BLOCK));
+    }
+}
+
 int main(void)
 {
     claes = test_load("route = host");
@@ -271,6 +287,7 @@ int main(void)
     check_stricter();
     check_malformed();
     check_wrap();
+    check_abandoned();
     twin_free(&twin);
     OSSL_PROVIDER_unload(generator);
     test_unload(&claes);
