@@ -384,6 +384,17 @@ static void run_lane(void *argument, unsigned number)
     explicit_bzero(&lane, sizeof lane);
 }
 
+/* A lane's start and end cost as much as two batches. So two short series do best side by side,
+ * with half of the panes each, while a third waits with its lanes ready. */
+static unsigned lanes_for_window(const struct run *run, size_t most)
+{
+    enum { LEAST_BATCHES = 9 };
+    uint64_t batches = (claes_batches_left(run->batches) - 1) / run->size + 1;
+    size_t lanes = claes_clamp((size_t)(batches / LEAST_BATCHES), CLAES_PANES / 2, CLAES_PANES);
+    most = claes_min(most, claes_pool_threads(run->batches->scheduler->pool));
+    return (unsigned)claes_min(claes_min(lanes, most), (size_t)(batches + 1) / UNSEALING_DEPTH);
+}
+
 static void run_lanes(struct run *run)
 {
     struct claes_batches *batches = run->batches;
@@ -391,9 +402,11 @@ static void run_lanes(struct run *run)
     const struct claes_device_end *end = series->device;
     bool sealing = series->to != NULL;
     size_t depth = sealing ? SEALING_DEPTH : UNSEALING_DEPTH;
-    unsigned lanes = claes_lanes_for(batches, claes_batches_left(batches), run->size * depth,
-                                     claes_min(sealing ? MOST_SEALING_LANES : CLAES_PANES,
-                                               run->generation->slots.count / depth));
+    size_t most =
+        claes_min(sealing ? MOST_SEALING_LANES : CLAES_PANES, run->generation->slots.count / depth);
+    unsigned lanes = claes_lanes_for(batches, claes_batches_left(batches), run->size * depth, most);
+    if (lanes > 1 && !sealing && end->window != NULL)
+        lanes = lanes_for_window(run, most);
     /* Series of one lane each come side by side, and must share the slots. */
     run->depth = lanes > 1 ? depth : UNSEALING_DEPTH;
     struct claes_error err;

@@ -115,11 +115,12 @@ class AnyDevice:
             ):
                 plan.seal(sealing, *ends, threads=1)
                 sealing.finish()
-            return opened(file.getvalue())
+            return file.getvalue()
 
         cuts = [0, 0, 9, 1001, 1001 + 20 * CHUNK, 900003, plan.size - 3, plan.size]
         with ThreadPoolExecutor(self.threads) as pool:
-            self.assert_same(b"".join(pool.map(seal, pairwise(cuts))), plain(tensors))
+            files = list(pool.map(seal, pairwise(cuts)))
+        self.assert_same(b"".join(map(opened, files)), plain(tensors))
         self.assertRaises(ValueError, seal, (0, plan.size + 1))
 
     def test_progress_and_its_exception(self):

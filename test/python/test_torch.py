@@ -213,6 +213,7 @@ class Gpu(AnyGpu, Case):
         tensors = {name: ("U8", [32 * MIB], b"x" * (32 * MIB)) for name in "abc"}
         with settings(route="host"):  # Or the slots that sealed it would count too.
             sealed = self.seal(safetensors(tensors))
+        self.enterContext(settings(threads=1))  # Each further slot would keep a descriptor.
         self.load(sealed)
         gc.collect()
         before, opened = torch.cuda.memory_allocated(0), descriptors()
