@@ -1,5 +1,5 @@
-/* AES at the includer's width; see vector.h. Round keys are read from the schedule as they are
- * needed: the load ports are idle anyway, and no key is ever spilled to the stack. */
+/* AES at the includer's width; see vector.h. Most loops read round keys from the schedule as they
+ * need them: the load ports are idle anyway, and no key is ever spilled to the stack. */
 #include "engine_core/host/x86/uncached.h"
 #include "engine_core/host/x86/vector.h"
 
@@ -237,10 +237,21 @@ static __attribute__((noinline)) void ctr_in_laps(const struct claes_key *key, c
     size_t whole = blocks - blocks % GROUP_BLOCKS;
     struct cursor at = start(in, out, whole, counter);
     struct lap lap;
-    vector state[GROUP], difference = {0};
+    /* On AMD's cores, spreading a key takes a vector unit's turn, and 32 registers have room. */
+    enum { HELD = LANES == 4 ? 7 : 1 };
+    vector state[GROUP], held[HELD], difference = {0};
+    UNROLLED
+    for (size_t round = 0; round < HELD; round++)
+        held[round] = round_key(&key->words[4 * (3 + round)]);
     while (at.blocks > 0) {
         start_group(state, key, &at, &lap, &difference, whole - at.blocks);
-        finish_group(CLAES_OP_CTR, 3, state, GROUP, key, &at, false);
+        UNROLLED
+        for (size_t round = 0; round < HELD; round++) {
+            UNROLLED
+            for (size_t i = 0; i < GROUP; i++)
+                state[i] = aes_round(false, state[i], held[round]);
+        }
+        finish_group(CLAES_OP_CTR, 3 + HELD, state, GROUP, key, &at, false);
     }
     at.blocks = blocks - whole;
     run_rest(CLAES_OP_CTR, reread(key), at, counter.high);
