@@ -18,6 +18,7 @@ import torch
 from bench_rows import MIB, Figures, Turn
 
 KEY, FORK = os.urandom(32), multiprocessing.get_context("fork")
+os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # Or asking for CUDA would spoil it for forks.
 
 
 def package() -> Any:
