@@ -47,7 +47,7 @@ done <<<"$settings"
 # So do the man pages, as `man` shows them, and they have each option.
 need lowdown man
 shown() {
-    LC_ALL=C MANWIDTH=1000 foreign man --no-hyphenation --no-justification -l "$build/man/$1"
+    LC_ALL=C MANWIDTH=1000 man --no-hyphenation --no-justification -l "$build/man/$1"
 }
 page=$(shown provider-claes.7)
 while read -r key value; do
