@@ -1,5 +1,6 @@
 /* Updates that have the bus to themselves, and so take slots with wide buffers. */
 #include "engine_core/base/settings.h"
+#include "engine_core/device/slots.h"
 #include "provider/claes.h"
 #include "test/safety/harness/harness.h"
 #include "test/safety/layer/layer.h"
@@ -88,12 +89,43 @@ static void the_host_redoes_a_hung_batch(void)
     CHECK(layer_fired() && was_logged("timed out"));
 }
 
+/* Wide batches that never begin, on slots whose last download went to their narrow staging. */
+static void a_late_wipe_stays_within_staging(void)
+{
+    forgive_leaks();
+    struct test_claes claes = load_on_device(SETTINGS "device_timeout = 2");
+    uint8_t *pinned = claes_alloc(claes.provider, BYTES), *out = claes_alloc(claes.provider, BYTES);
+    CHECK(pinned != NULL && out != NULL);
+    memset(pinned, 1, BYTES);
+    struct test_stream stream = open_stream(&claes, "AES-128-CTR");
+    CHECK(try_update(&stream, pinned, out, BYTES));
+    test_stream_feed(&stream, MIB, true);
+    CHECK_EQUAL(test_counters(&claes).device_bytes, BYTES + MIB);
+
+    arm_hang((struct layer_fault){LAYER_BLOCK, LAYER_WRITE, 1});
+    CHECK(try_update(&stream, pinned, out, BYTES));
+    CHECK(layer_fired() && was_logged("timed out"));
+    uint64_t downloads = layer_calls(LAYER_READ), fills = layer_calls(LAYER_FILL);
+    end_hang();
+    for (double start = seconds_now(); layer_calls(LAYER_FILL) - fills < CLAES_WIDE_SLOTS;) {
+        check_patience(start);
+        await_quiet(10);
+    }
+    await_quiet(100);
+    CHECK_EQUAL(layer_calls(LAYER_READ), downloads);
+    test_stream_close(&stream);
+    claes_free(pinned);
+    claes_free(out);
+    test_unload(&claes);
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
         {"batches-widen-and-buffers-are-wiped", batches_widen_and_buffers_are_wiped},
         {"a-full-device-keeps-its-narrow-slots", a_full_device_keeps_its_narrow_slots},
         {"the-host-redoes-a-hung-batch", the_host_redoes_a_hung_batch},
+        {"a-late-wipe-stays-within-staging", a_late_wipe_stays_within_staging},
     };
     test_device();
     return run_cases(argc, argv, cases, COUNT(cases));

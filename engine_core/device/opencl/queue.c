@@ -355,6 +355,8 @@ static bool step_wipe(struct claes_command *command)
 static void wipe_after_hang(struct claes_command *command)
 {
     struct claes_queue *queue = command->object;
+    if (!queue->flight.begun) /* It is the last command's, whose download may have been shorter. */
+        queue->flight = (struct flight){0};
     queue->flight.elsewhere = NULL;
     order_wipe(queue, false);
     /* Zeros follow a download that lands after the host has wiped its memory. */
