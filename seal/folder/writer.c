@@ -189,6 +189,8 @@ enum claes_seal_status claes_folder_name(struct claes_folder_writer *writer, con
     flags = file != NULL ? flags & ~(unsigned)CLAES_ENTRY_FOLDER : flags | CLAES_ENTRY_FOLDER;
     pthread_mutex_lock(&writer->lock);
     enum claes_seal_status status = check_file(writer, file, error);
+    if (status == CLAES_SEAL_OK && file != NULL && writer->files[file->number].dropped)
+        status = claes_refuse(error, CLAES_SEAL_INVALID, "a dropped file cannot be named");
     if (status == CLAES_SEAL_OK)
         status = claes_manifest_add(
             &writer->manifest,
@@ -209,11 +211,13 @@ static enum claes_seal_status find_finished(const struct claes_folder_writer *wr
     enum claes_seal_status status = check_file(writer, file, error);
     if (status != CLAES_SEAL_OK)
         return status;
+    if (file == NULL)
+        return claes_refuse(error, CLAES_SEAL_INVALID, "no file is given");
     const struct claes_new_file *found = &writer->files[file->number];
     entry->bytes = found->bytes;
     entry->part_bytes = found->part_bytes;
     entry->id = writer->first_id + file->number;
-    return found->finished != 0 &&
+    return found->finished != 0 && !found->dropped &&
                    (size_t)__builtin_popcountll(found->finished) == claes_part_count(entry)
                ? CLAES_SEAL_OK
                : claes_refuse(error, CLAES_SEAL_INVALID, "the file is not finished, or is dropped");
@@ -276,7 +280,7 @@ enum claes_seal_status claes_folder_drop(struct claes_folder_writer *writer,
         } else {
             unlinkat(writer->staging.fd, name.text, 0); /* The commit tries again. */
         }
-        writer->files[file->number].finished = 0;
+        writer->files[file->number].dropped = true;
     }
     pthread_mutex_unlock(&writer->lock);
     claes_cancel_resume(cancel_state);

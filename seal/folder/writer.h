@@ -24,7 +24,7 @@ struct claes_folder_writer {
     struct claes_new_file {
         uint64_t bytes, part_bytes;
         uint64_t started, finished; /* A bit for each part. */
-        bool named;
+        bool named, dropped;
     } * files;
     size_t file_count, file_room;
     struct claes_unnamed_part {

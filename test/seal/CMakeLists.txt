@@ -7,7 +7,7 @@ target_link_libraries(seal_span_model PUBLIC claes_seal claes_test_support)
 add_executable(seal_strides strides.c)
 target_link_libraries(seal_strides PRIVATE seal_span_model)
 
-foreach(topic round_trips refusals descriptors targets pieces secrets fips opencl folders)
+foreach(topic round_trips refusals descriptors targets pieces secrets fips opencl folders drafts)
   add_executable(seal_${topic} ${topic}.c)
   target_link_libraries(seal_${topic} PRIVATE seal_rig)
 endforeach()
@@ -21,6 +21,8 @@ foreach(route host device)
     claes_test(NAME seal.${topic}.${route} COMMAND seal_${topic} ${route})
   endforeach()
 endforeach()
+
+claes_test(NAME seal.drafts COMMAND seal_drafts)
 
 # Under a configuration that leaves the program no algorithm at all.
 claes_test(NAME seal.secrets COMMAND seal_secrets ${CMAKE_CURRENT_SOURCE_DIR}/stored
