@@ -109,7 +109,8 @@ static inline void claes_gcm_begin(struct gcm_context *gcm)
     gcm->iv_state = GCM_IV_IN_USE;
     if (gcm->tag_state == GCM_TAG_MADE)
         gcm->tag_state = GCM_TAG_NONE;
-    if (claes_gcm_iv_bytes(gcm) == GCM_USUAL_IV)
+    gcm->hash_key.in_counter = claes_gcm_iv_bytes(gcm) != GCM_USUAL_IV;
+    if (!gcm->hash_key.in_counter)
         *(whole_block *)&gcm->message.state.counter =
             (whole_block){be64toh(iv->front), (uint64_t)be32toh(iv->back) << 32 | 2};
     else

@@ -218,9 +218,11 @@ static __attribute__((noinline)) void wipe_stack(void)
 SPECIALIZED plane input_block(enum claes_op op, const uint8_t *in, struct claes_counter counter,
                               size_t i)
 {
-    if (op == CLAES_OP_CTR)
-        return (plane)(plane_of_halves){htobe64(counter.high), htobe64(counter.low + i)};
-    return load(in + i * AES_BLOCK);
+    if (op != CLAES_OP_CTR)
+        return load(in + i * AES_BLOCK);
+    /* Or the compiler would count the caller's loop by it, and GCM's may be secret. */
+    __asm__ volatile("" : "+r"(counter.low));
+    return (plane)(plane_of_halves){htobe64(counter.high), htobe64(counter.low + i)};
 }
 
 SPECIALIZED void output_block(enum claes_op op, const uint8_t *in, uint8_t *out, size_t i,

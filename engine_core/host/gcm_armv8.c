@@ -87,6 +87,7 @@ static void multiply(uint8_t *a, const uint8_t *b)
 /* Words 2i and 2i + 1 of `powers` are the element H^(i + 1), times x. */
 static void expand(struct claes_hash_key *hash_key, const struct claes_key *key)
 {
+    hash_key->in_counter = false;
     memset(hash_key->h, 0, AES_BLOCK);
     claes_aes_armv8.run[CLAES_OP_ENCRYPT](key, hash_key->h, hash_key->h, 1,
                                           (struct claes_counter){0});

@@ -40,6 +40,9 @@ typedef void claes_blocks_fn(const struct claes_key *key, const uint8_t *in, uin
 struct claes_hash_key {
     uint8_t h[16];
     uint64_t powers[70], middles[32];
+    /* The message's counter was made with H, as for an IV that is not 12 bytes, and so is as
+     * secret. False after `expand`. */
+    bool in_counter;
 };
 
 /* The counter `blocks` later, as GCM counts: in the low 32 bits alone. */
@@ -60,7 +63,8 @@ typedef void claes_gcm_fn(const struct claes_key *key, const struct claes_hash_k
                           struct claes_gcm_state *state, const uint8_t *in, uint8_t *out,
                           size_t bytes);
 
-/* No function's time or addresses depend on H or on the hashed data. */
+/* No function's time or addresses depend on H or on the hashed data. Nor, with `in_counter`, on the
+ * counter. */
 struct claes_gcm_routine {
     void (*expand)(struct claes_hash_key *hash_key, const struct claes_key *key);
     /* a = a * b, for two blocks as elements of GCM's field. They may be the same. */

@@ -1,6 +1,7 @@
 /* XTS and GCM with no carry-less multiplication, to follow a routine's encrypt_blocks,
  * decrypt_blocks and ctr_blocks. They add no branch or address that depends on a secret. */
 #include "engine_core/host/tweak.h"
+#include "engine_core/host/words.h"
 
 /* Blocks for each call of those three: enough to repay its setup, and well within the cache. */
 enum { STRETCH = 128 };
@@ -43,29 +44,32 @@ static void xts_decrypt(const struct claes_key *key, const uint8_t *in, uint8_t 
 
 static void expand_hash_key(struct claes_hash_key *hash_key, const struct claes_key *key)
 {
+    hash_key->in_counter = false;
     memset(hash_key->h, 0, AES_BLOCK);
     encrypt_blocks(key, hash_key->h, hash_key->h, 1, (struct claes_counter){0});
 }
 
+/* By way of ECB: CTR would have to be split at the wrap, and may branch on a secret counter. */
 SPECIALIZED void run_gcm(bool decrypt, const struct claes_key *key,
                          const struct claes_hash_key *hash_key, uint8_t *hash, const uint8_t *in,
                          uint8_t *out, size_t blocks, struct claes_counter counter)
 {
-    while (blocks > 0) {
-        uint64_t before_wrap = (uint64_t)(uint32_t)~counter.low + 1;
-        size_t count = blocks < STRETCH ? blocks : STRETCH;
-        if (count > before_wrap)
-            count = (size_t)before_wrap;
+    uint8_t pad[STRETCH * AES_BLOCK];
+    size_t left = blocks * AES_BLOCK, most = left < sizeof pad ? left : sizeof pad;
+    for (size_t bytes; left > 0; in += bytes, out += bytes, left -= bytes) {
+        bytes = left < sizeof pad ? left : sizeof pad;
+        for (size_t at = 0; at < bytes; at += AES_BLOCK, counter = claes_gcm_count(counter, 1)) {
+            store_be64(pad + at, counter.high);
+            store_be64(pad + at + 8, counter.low);
+        }
+        encrypt_blocks(key, pad, pad, bytes / AES_BLOCK, (struct claes_counter){0});
         if (decrypt)
-            claes_ghash_portable(hash_key, hash, in, count * AES_BLOCK);
-        ctr_blocks(key, in, out, count, counter);
+            claes_ghash_portable(hash_key, hash, in, bytes);
+        claes_xor(out, in, pad, bytes, false);
         if (!decrypt)
-            claes_ghash_portable(hash_key, hash, out, count * AES_BLOCK);
-        in += count * AES_BLOCK;
-        out += count * AES_BLOCK;
-        blocks -= count;
-        counter = claes_gcm_count(counter, count);
+            claes_ghash_portable(hash_key, hash, out, bytes);
     }
+    explicit_bzero(pad, most);
 }
 
 static void hash_data(const struct claes_hash_key *hash_key, uint8_t *hash, const uint8_t *data,

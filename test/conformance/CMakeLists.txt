@@ -53,6 +53,15 @@ endforeach()
 target_link_libraries(conformance_automatic PRIVATE claes_provider)
 target_link_libraries(conformance_settings PRIVATE claes_core)
 
+if(TARGET host_secrets)
+  add_executable(conformance_gcm_secrets gcm_secrets.c)
+  target_include_directories(conformance_gcm_secrets SYSTEM PRIVATE ${VALGRIND_INCLUDE_DIR})
+  target_link_libraries(conformance_gcm_secrets PRIVATE claes_test_support)
+  set(secrets $<TARGET_FILE:conformance_gcm_secrets>)
+endif()
+claes_test(NAME conformance.gcm_secrets COMMAND ${PROJECT_SOURCE_DIR}/test/host/secrets.sh ${secrets}
+           ENVIRONMENT CLAES_TEST_SANITIZE=${CLAES_SANITIZE})
+
 foreach(topic configs gost_files module sole_provider)
   claes_test(NAME conformance.${topic} LABELS conformance
              COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${topic}.sh ${PROJECT_SOURCE_DIR}/conf)

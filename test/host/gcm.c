@@ -184,6 +184,9 @@ static void check_laps(struct message *message)
     for (size_t first = 0; first < 256; first++)
         check(message, usual_placements[first % usual_placement_count], first,
               256 + first * 5 % 384);
+    message->hash_key.in_counter = true; /* That does without. */
+    for (size_t first = 0; first < 256; first += 17)
+        check(message, usual_placements[first % usual_placement_count], first, 600);
 }
 
 static void check_product(const struct claes_gcm_routine *gcm, const uint8_t *a, const uint8_t *b)

@@ -50,7 +50,7 @@ static void run_message(const struct claes_request *request, enum claes_op op, s
 {
     static uint8_t text[3 * BLOCK], tag[BLOCK];
     const struct claes_gcm_routine *gcm = request->routine->gcm;
-    struct claes_gcm_state state = {0};
+    struct claes_gcm_state state = {.counter = request->counter};
     (void)VALGRIND_MAKE_MEM_UNDEFINED(text, bytes);
     gcm->hash(request->hash_key, state.hash, text, bytes);
     gcm->run[op](request->key, request->hash_key, &state, text, text, bytes);
@@ -73,6 +73,11 @@ static struct reports run_mode(const struct claes_algorithm *algorithm,
     unsigned between = VALGRIND_COUNT_ERRORS;
     if (mode->join != NULL)
         routine->gcm->expand(&keys.hash, &keys.cipher);
+    /* As after an IV that is not 12 bytes. */
+    if (mode == &claes_gcm_encrypt || mode == &claes_gcm_decrypt) {
+        keys.hash.in_counter = true;
+        (void)VALGRIND_MAKE_MEM_UNDEFINED(&request.counter, sizeof request.counter);
+    }
     for (size_t bytes = 1; mode == &claes_gcm_encrypt && bytes < 3 * BLOCK; bytes += 5) {
         run_message(&request, CLAES_OP_ENCRYPT, bytes);
         run_message(&request, CLAES_OP_DECRYPT, bytes);

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: secrets.sh [PROGRAM]    (secrets.c, where it could be built)
+# Usage: secrets.sh [PROGRAM]    (secrets.c or its like, where it could be built)
 # shellcheck source=test/support/support.sh
 source "$(dirname "$0")/../support/support.sh"
 

@@ -17,7 +17,8 @@ struct cursor {
     size_t blocks;
     uint64_t low; /* The next counter's low half. */
     vector counters;
-    bool wraps; /* Only the counter's low 32 bits count, as in GCM. */
+    bool wraps;   /* Only the counter's low 32 bits count, as in GCM. */
+    uint8_t veil; /* All ones for a secret counter, whose every group then seems to carry. */
 };
 
 static inline vector round_key(const uint32_t *words)
@@ -51,7 +52,7 @@ SPECIALIZED struct cursor start_from(const uint8_t *in, uint8_t *out, size_t blo
                                      vector counters, bool wraps)
 {
     static const uint64_t lane_numbers[] = {0, 0, 1, 0, 2, 0, 3, 0};
-    struct cursor at = {in, out, blocks, low, counters, wraps};
+    struct cursor at = {in, out, blocks, low, counters, wraps, 0};
     at.counters = add_counts(&at, counters, load(lane_numbers));
     return at;
 }
@@ -78,7 +79,7 @@ static inline vector big_endian(vector counters)
 
 static inline bool group_has_no_carry(const struct cursor *at)
 {
-    return __builtin_expect((at->low & 0xff) <= 256 - GROUP_BLOCKS, 1);
+    return __builtin_expect((uint8_t)(at->low | at->veil) <= 256 - GROUP_BLOCKS, 1);
 }
 
 /* While the counter's last byte does not wrap, one shuffle serves a full group: the others follow

@@ -130,6 +130,7 @@ SPECIALIZED void run_groups(bool decrypt, enum caching caching, struct gcm_run r
     const uint8_t *written = at->out;
     size_t blocks = at->blocks -= at->blocks % GROUP_BLOCKS;
     vector state[GROUP], difference = {0};
+    at->veil = (uint8_t)-run.hash_key->in_counter;
     if (!decrypt) {
         start_group(state, run.key, at, lap, &difference, 0);
         finish_group(CLAES_OP_CTR, 3, state, GROUP, run.key, at, false);

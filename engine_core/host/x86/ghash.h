@@ -131,6 +131,7 @@ static void expand_hash_key(struct claes_hash_key *hash_key, const struct claes_
     static const uint8_t zeros[AES_BLOCK];
     uint8_t *end = (uint8_t *)hash_key->powers + (size_t)MOST_POWERS * AES_BLOCK;
     claes_aes_aesni.run[CLAES_OP_ENCRYPT](key, zeros, hash_key->h, 1, (struct claes_counter){0});
+    hash_key->in_counter = false;
     vector highest = twisted(load_element(hash_key->h));
     vector lowest = highest;
     UNROLLED
