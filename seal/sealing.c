@@ -39,8 +39,9 @@ enum claes_seal_status claes_sealing_start(struct claes_sealer *sealer,
                                            struct claes_seal_error *error)
 {
     enum claes_seal_status status = claes_sealing_new(sealer, secret, sealing, error);
-    if (status == CLAES_SEAL_OK)
-        status = claes_writer_open(&(*sealing)->writer, out, error);
+    if (*sealing == NULL)
+        return status;
+    status = claes_writer_open(&(*sealing)->writer, out, error);
     if (status == CLAES_SEAL_OK) {
         (*sealing)->progress = (struct claes_seal_progress){out->progress, out->object};
     } else {
@@ -62,7 +63,7 @@ claes_sealing_start_to(struct claes_sealer *sealer, const struct claes_secret *s
                        struct claes_sealing **sealing, struct claes_seal_error *error)
 {
     enum claes_seal_status status = claes_sealing_new(sealer, secret, sealing, error);
-    if (status != CLAES_SEAL_OK)
+    if (*sealing == NULL)
         return status;
     claes_writer_open_target(&(*sealing)->writer, target, NULL);
     (*sealing)->finish = finish_target;
@@ -146,7 +147,7 @@ enum claes_seal_status claes_sealing_put(struct claes_sealing *sealing, struct c
     struct claes_series series = {.to = &sealing->key,
                                   .chunks_before = sealing->text_bytes / CHUNK,
                                   .continues = !last,
-                                  .source = {gather, &from, bytes},
+                                  .source = {.read = gather, .object = &from, .bytes = bytes},
                                   .device = sealer->host_only || bytes == 0 ? NULL : supply->device,
                                   .lender = supply->lender,
                                   .most_lanes = supply->most_threads,

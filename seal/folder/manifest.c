@@ -236,7 +236,7 @@ static enum claes_seal_status parse_entry(struct claes_manifest *manifest, struc
         entry.part_bytes = take_number(cursor, 8);
         entry.id = take_number(cursor, 8);
     }
-    if (cursor->overrun)
+    if (entry.name == NULL || cursor->overrun)
         return refuse_manifest("it ends too soon", error);
     if (!is_folder(&entry) && (entry.bytes >= MOST_TEXT || entry.part_bytes > MOST_TEXT ||
                                entry.part_bytes == 0 || entry.part_bytes % CLAES_CHUNK_BYTES != 0 ||

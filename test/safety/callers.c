@@ -74,12 +74,13 @@ static size_t workers_at(int nice)
     return count;
 }
 
-static int main_nice;
+/* Only a little lower, or beside other tests it would hardly run. */
+static int main_nice, low_nice;
 
-static void *start_workers_at_nice_19(void *stream)
+static void *start_workers_at_low_priority(void *stream)
 {
-    CHECK(setpriority(PRIO_PROCESS, 0, 19) == 0);
-    for (double start = seconds_now(); workers_at(19) + workers_at(main_nice) == 0;
+    CHECK(setpriority(PRIO_PROCESS, 0, low_nice) == 0);
+    for (double start = seconds_now(); workers_at(low_nice) + workers_at(main_nice) == 0;
          check_patience(start))
         test_stream_update(stream, data, data, sizeof data);
     return NULL;
@@ -88,11 +89,12 @@ static void *start_workers_at_nice_19(void *stream)
 static void expect_priority_of_main(struct test_claes claes)
 {
     main_nice = getpriority(PRIO_PROCESS, 0);
+    low_nice = main_nice + 1;
     if (main_nice == 19)
         test_skip("this test runs at the lowest priority already");
     struct test_stream stream = open_stream(&claes, "AES-128-CTR");
-    on_thread(start_workers_at_nice_19, &stream, 0);
-    for (double start = seconds_now(); workers_at(19) > 0 || workers_at(main_nice) == 0;
+    on_thread(start_workers_at_low_priority, &stream, 0);
+    for (double start = seconds_now(); workers_at(low_nice) > 0 || workers_at(main_nice) == 0;
          check_patience(start))
         test_stream_update(&stream, data, data, sizeof data);
     test_stream_close(&stream);
