@@ -20,7 +20,6 @@ from ._tensor_file import SILENT, Tally, TensorFile
 
 BUDGET_BYTES = 512 << 20
 GROUPS = 3  # They share the budget, and may all be under way.
-FIRST_BYTES = 48 << 20
 SHORTEST_RUN = 3  # Two neighbours are just a weight and its bias.
 GROWTH = 4  # The bytes ahead for each that the run has taken.
 MOST_AHEAD = 512  # In tensors.
@@ -253,8 +252,6 @@ class ReadAhead:
             return False
         names, group, guesses = self._orders[0].names, _Group(place), list[_Guess]()
         size = unknown = 0
-        # With nothing ahead, a short group is read while the next ones are prepared.
-        most = min(room, budget // GROUPS if self._guesses else FIRST_BYTES)
         while self._cursor < min(len(names), position + MOST_AHEAD) and unknown < RECENT:
             name = names[self._cursor]
             if name not in self._guesses and name not in self._recent and name not in self._asked:
@@ -265,7 +262,7 @@ class ReadAhead:
                     or wanted.pattern().is_fine_grained()
                 ):
                     unknown += 1
-                elif size + _cost(wanted) > (most if guesses else room):
+                elif size + _cost(wanted) > (min(room, budget // GROUPS) if guesses else room):
                     break
                 else:
                     due = self._clock + self._cursor - position
