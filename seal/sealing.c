@@ -233,7 +233,7 @@ enum claes_seal_status claes_seal_from(struct claes_sealer *sealer,
     enum claes_seal_status status = claes_input_check(in, error);
     if (status == CLAES_SEAL_OK)
         status = claes_sealing_start(sealer, secret, out, &sealing, error);
-    if (status == CLAES_SEAL_OK)
+    if (sealing != NULL)
         status = claes_sealing_put_all(
             sealing, 0, in->bytes, &(struct claes_supply){.read = read_input, .object = (void *)in},
             error);

@@ -67,15 +67,17 @@ static void check_device_is_left_alone(const struct test_claes *claes, bool stri
 
 static void run_trial(struct trial trial)
 {
-    char settings[64];
+    char settings[80];
     bool stalls = trial.fault.effect == LAYER_STALL;
     size_t lines = logged_lines();
 
     test_note("%s, %s %" PRIu64 " %s, under %s", workloads[trial.workload].name,
               layer_call_name(trial.fault.call), trial.fault.nth,
               layer_effect_name(trial.fault.effect), trial.strict ? "fail" : "fallback");
-    snprintf(settings, sizeof settings, "on_device_error = %s\n%s",
-             trial.strict ? "fail" : "fallback", stalls ? "device_timeout = 1" : "");
+    /* A fill must be the wipe, and not that of a slot which a late second lane makes. */
+    snprintf(settings, sizeof settings, "on_device_error = %s\n%s\n%s",
+             trial.strict ? "fail" : "fallback", stalls ? "device_timeout = 1" : "",
+             trial.fault.call == LAYER_FILL ? "threads = 1" : "");
     struct test_claes claes = load_on_device(settings);
     struct job job = job_new(&claes, trial.workload);
     CHECK(job_try(&job));
