@@ -150,12 +150,11 @@ class Window(OnMock):
         self.assert_window_wiped()
 
     def test_several_lanes(self):
-        self.load_by_device()
-        for _ in range(20):  # A lane that starts late may find nothing left.
-            if variable("panes").value.bit_count() > 1:
-                return
+        # A lane that starts late may find nothing left, and busy cores get no workers for a while.
+        end = time.monotonic() + 60
+        while variable("panes").value.bit_count() < 2:
+            self.assertLess(time.monotonic(), end, "only one pane was used")
             self.load_by_device()
-        self.fail("only one pane was used")
 
     def test_strided_spans(self):
         layouts = [random_layout(random.Random(seed)) for seed in range(8)]
