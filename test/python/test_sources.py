@@ -20,7 +20,7 @@ from pathlib import Path
 from unittest import mock
 
 import servers
-from support import KEY, MIB, Case, ctrl_c, needs, noise, python, safetensors, tensor
+from support import KEY, MIB, Case, ctrl_c, needs, noise, python, safetensors, stalled, tensor
 
 import claes
 from claes import _prefetch, _put
@@ -365,15 +365,19 @@ class Http(SourceCase):
         self.assertRaisesRegex(ValueError, "range requests", filled, self.url, **BY_FSSPEC)
 
     def test_ctrl_c_stops_a_stalled_fetch(self):
-        stalled, go = threading.Event(), threading.Event()
+        held, go = threading.Event(), threading.Event()
         self.addCleanup(go.set)
         self.server.hook = lambda request: (
-            MIB < request.first < 2 * MIB and (stalled.set() or not go.wait())
+            MIB < request.first < 2 * MIB and (held.set() or not go.wait())
         )
+
+        def waiting():  # A request of the first read may be held before the second begins.
+            return held.is_set() and stalled()
+
         file = claes.open(self.url, KEY)
         for read in lambda: filled(self.url), file.read:
-            stalled.clear()
-            with ctrl_c(stalled.is_set, rescue=go.set), self.assertRaises(KeyboardInterrupt):
+            held.clear()
+            with ctrl_c(waiting, rescue=go.set), self.assertRaises(KeyboardInterrupt):
                 read()
         go.set()
         file.seek(0)
