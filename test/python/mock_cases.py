@@ -150,11 +150,12 @@ class Window(OnMock):
         self.assert_window_wiped()
 
     def test_several_lanes(self):
-        # A lane that starts late may find nothing left, and busy cores get no workers for a while.
-        end = time.monotonic() + 60
-        while variable("panes").value.bit_count() < 2:
-            self.assertLess(time.monotonic(), end, "only one pane was used")
-            self.load_by_device()
+        for _ in range(20):  # A lane that starts late may find nothing left.
+            with settings():  # A sealer that has found the cores busy would call no worker.
+                self.load_by_device()
+            if variable("panes").value.bit_count() > 1:
+                return
+        self.fail("only one pane was used")
 
     def test_strided_spans(self):
         layouts = [random_layout(random.Random(seed)) for seed in range(8)]
