@@ -150,12 +150,14 @@ class Window(OnMock):
         self.assert_window_wiped()
 
     def test_several_lanes(self):
-        for _ in range(20):  # A lane that starts late may find nothing left.
-            with settings():  # A sealer that has found the cores busy would call no worker.
-                self.load_by_device()
-            if variable("panes").value.bit_count() > 1:
-                return
-        self.fail("only one pane was used")
+        holding, end = variable("holding", ctypes.c_bool), time.monotonic() + 30
+        holding.value = True  # So the first lane leaves work for one that starts late.
+        with ThreadPoolExecutor(1) as pool:
+            loading = pool.submit(self.load_by_device)
+            wait_until(lambda: variable("held").value > 1 or time.monotonic() > end)
+            holding.value = False
+            loading.result()
+        self.assertGreater(variable("panes").value.bit_count(), 1)
 
     def test_strided_spans(self):
         layouts = [random_layout(random.Random(seed)) for seed in range(8)]
