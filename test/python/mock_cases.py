@@ -141,7 +141,7 @@ class Window(OnMock):
     def test_more_batches_than_a_pane_has_seats(self):
         with settings(threads=1):
             self.load_by_device()
-        self.assertEqual(variable("panes").value.bit_count(), 1)
+        self.assertEqual(variable("panes", ctypes.c_uint).value.bit_count(), 1)
         self.assertIn(variable("bursts").value, range(4, 8))  # For 22 batches.
 
     def test_batches_that_fill_their_seats(self):
@@ -157,7 +157,7 @@ class Window(OnMock):
             wait_until(lambda: variable("held").value > 1 or time.monotonic() > end)
             holding.value = False
             loading.result()
-        self.assertGreater(variable("panes").value.bit_count(), 1)
+        self.assertGreater(variable("panes", ctypes.c_uint).value.bit_count(), 1)
 
     def test_strided_spans(self):
         layouts = [random_layout(random.Random(seed)) for seed in range(8)]
