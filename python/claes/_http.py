@@ -94,12 +94,13 @@ class _Route:
     def tls(self) -> ssl.SSLContext:
         return ssl.create_default_context()
 
-    def connection(self) -> http.client.HTTPConnection:
+    def connection(self, fresh: bool) -> http.client.HTTPConnection:
         if self.process != os.getpid():
             self.close()
             self.process = os.getpid()
         with suppress(IndexError):
-            return self.idle.pop()
+            if not fresh:
+                return self.idle.pop()
         _, host, port = _origin(self.proxy or self.url)
         if self.url.scheme == "http":
             return _PlainConnection(host, port, timeout=TIMEOUT)
@@ -116,8 +117,8 @@ class _Route:
     __del__ = close
 
     @contextmanager
-    def get(self, first: int, last: int) -> Iterator[http.client.HTTPResponse]:
-        connection, reusable = self.connection(), False
+    def get(self, first: int, last: int, fresh: bool) -> Iterator[http.client.HTTPResponse]:
+        connection, reusable = self.connection(fresh), False
         headers = {"User-Agent": "claes", **self.headers, "Range": f"bytes={first}-{last}"}
         try:
             connection.request("GET", self.target, headers=headers)
@@ -149,11 +150,11 @@ class HttpStore:
         return OSError(number, text, self._name)
 
     @contextmanager
-    def _get(self, first: int, last: int) -> Iterator[http.client.HTTPResponse]:
+    def _get(self, first: int, last: int, fresh: bool) -> Iterator[http.client.HTTPResponse]:
         """Follows redirects, and keeps to where they led until that fails, as signed URLs do."""
         route = kept = self._route
         for _ in range(20):
-            with route.get(first, last) as response:
+            with route.get(first, last, fresh) as response:
                 location = response.getheader("Location")
                 if response.status in (301, 302, 303, 307, 308) and location:
                     location = quote(location, safe=string.punctuation, encoding="latin-1")
@@ -179,9 +180,9 @@ class HttpStore:
                 return
         raise self._error(errno.ESPIPE, "the server does not serve ranges; download the file")
 
-    def _receive(self, offset: int, out: memoryview) -> int:
+    def _receive(self, offset: int, out: memoryview, fresh: bool) -> int:
         """Makes one request, and returns how many bytes came."""
-        with self._get(offset, offset + len(out) - 1) as response:
+        with self._get(offset, offset + len(out) - 1, fresh) as response:
             status = response.status
             if status == 416 and self.size < 0:
                 self._whole, self.size = memoryview(b""), 0
@@ -211,11 +212,11 @@ class HttpStore:
         if self._whole is not None:
             out[:] = self._whole[offset : offset + len(out)]
             return
-        pauses = iter(PAUSES)
+        pauses, fresh = iter(PAUSES), False
         while out:
             got, failure = 0, self._error(errno.ECONNRESET, "the connection was cut")
             try:
-                got = self._receive(offset, out)
+                got = self._receive(offset, out, fresh)
             except http.client.HTTPException as error:  # Its text is the server's.
                 failure.strerror = f"the connection was cut or garbled ({type(error).__name__})"
             except (ConnectionError, TimeoutError, ssl.SSLEOFError) as error:
@@ -226,6 +227,7 @@ class HttpStore:
                 if error.filename is None:
                     error.add_note(f"While reading {self._name}")
                 raise
+            fresh = not got  # Other threads may leave connections that the server has closed.
             if got:
                 offset, out, pauses = offset + got, out[got:], iter(PAUSES)
             elif (pause := next(pauses, None)) is None:

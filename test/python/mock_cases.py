@@ -191,7 +191,8 @@ class Window(OnMock):
         self.assertEqual(self.warnings, [])
 
     def test_the_host_works_while_the_device_compiles(self):
-        with settings(route="auto"), mock.patch.dict(os.environ, XDG_CACHE_HOME=str(self.folder)):
+        # The sealer ends first, and with it the compiler, which reads the environment.
+        with mock.patch.dict(os.environ, XDG_CACHE_HOME=str(self.folder)), settings(route="auto"):
             arm("clBuildProgram", "blocked", 1)
             self.load()
             self.assertEqual((claes.counters().device_bytes, self.warnings), (0, []))
