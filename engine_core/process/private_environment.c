@@ -1,5 +1,7 @@
 #include "engine_core/process/private_environment.h"
 
+#include "engine_core/process/environment_copy.h"
+
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -42,7 +44,7 @@ char *claes_private_getenv(const char *name)
     if (find(name, &value))
         return value;
     /* Khronos's loader cuts up a list where it lies, and children would inherit the first item. */
-    value = getenv(name);
+    value = claes_getenv(name);
     if (value != NULL && strchr(value, ':') != NULL && set(name, value) == 0)
         (void)find(name, &value);
     return value;

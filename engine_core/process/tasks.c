@@ -1,5 +1,6 @@
 #include "engine_core/process/tasks.h"
 
+#include "engine_core/process/environment_copy.h"
 #include "engine_core/process/gate.h"
 #include "engine_core/process/shield.h"
 #include "engine_core/process/threads.h"
@@ -22,11 +23,19 @@ static void run(struct claes_task *task)
     claes_gate_leave();
 }
 
+static void drop_environment(struct claes_tasks *tasks)
+{
+    claes_environment_use(NULL);
+    claes_environment_free(tasks->environment);
+    tasks->environment = NULL;
+}
+
 static void *work(void *argument)
 {
     struct claes_tasks *tasks = argument;
     claes_adopt_thread("claes-tasks");
     pthread_mutex_lock(&tasks->lock);
+    claes_environment_use(tasks->environment);
     for (struct claes_task *task; (task = tasks->first) != NULL;) {
         tasks->first = task->next;
         task->queued = false;
@@ -38,6 +47,7 @@ static void *work(void *argument)
         tasks->changes++;
         claes_wake(&tasks->changes, INT_MAX);
     }
+    drop_environment(tasks);
     tasks->working = false;
     pthread_mutex_unlock(&tasks->lock);
     return NULL;
@@ -59,7 +69,10 @@ bool claes_tasks_submit(struct claes_tasks *tasks, struct claes_task *task)
     if (!tasks->working) {
         join(tasks);
         tasks->watch = claes_stopwatch_start();
+        tasks->environment = claes_environment_copy();
         tasks->working = tasks->joinable = claes_start_thread(&tasks->thread, work, tasks);
+        if (!tasks->working)
+            drop_environment(tasks);
     }
     bool working = tasks->working;
     if (working && !task->queued) {

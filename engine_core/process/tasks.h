@@ -28,6 +28,7 @@ struct claes_tasks {
     uint64_t tickets, finished;
     atomic_uint changes; /* Waiters sleep on this. */
     pthread_t thread;
+    struct claes_environment *environment; /* The thread reads this, and not the program's. */
     bool working, joinable;
     struct claes_stopwatch watch; /* Of the running task, stepped by those who ask about it. */
     atomic_bool stuck;            /* A task has taken too long. */

@@ -1,6 +1,7 @@
 #include "engine_core/device/opencl/preflight.h"
 
 #include "engine_core/base/util.h"
+#include "engine_core/process/environment_copy.h"
 #include "engine_core/process/threads.h"
 
 #include <errno.h>
@@ -11,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -68,7 +70,7 @@ bool claes_may_have_nvidia(void)
 static bool may_have_device(const struct claes_device_choice *choice)
 {
     /* A layer can present a GPU that the kernel knows nothing of. */
-    const char *layers = secure_getenv("OPENCL_LAYERS");
+    const char *layers = getauxval(AT_SECURE) != 0 ? NULL : claes_getenv("OPENCL_LAYERS");
     return choice->kind != CLAES_DEVICE_AUTO || (layers != NULL && *layers != '\0') ||
            claes_may_have_gpu("");
 }
@@ -159,7 +161,7 @@ enum claes_status claes_preflight_load(const struct claes_device_choice *choice,
 
 static bool linker_on_path(void)
 {
-    for (const char *rest = getenv("PATH"); rest != NULL && *rest != '\0';) {
+    for (const char *rest = claes_getenv("PATH"); rest != NULL && *rest != '\0';) {
         char path[PATH_MAX];
         size_t length = strcspn(rest, ":");
         snprintf(path, sizeof path, "%.*s/ld", (int)length, rest);
