@@ -286,8 +286,8 @@ static bool start_sealing(struct claes_lane *base, struct claes_flight *flight)
         claes_host_redo(lane->batches, claim);
         return true;
     }
-    /* A slot is filled by copies of its own. A pane is filled in one go, so its end vouches for all
-     * of it; each further sample would cost a switch of contexts, or 15% of the rate. */
+    /* A slot is sampled at both ends. A pane is sampled only at its end, which its copies reach
+     * last; a second sample would cost a switch of contexts, or 15% of the rate. */
     hand_of(lane, flight)->samples = (struct claes_samples){
         .due = {!has_window(lane),
                 !has_window(lane) || lane->claims_started + 1 == lane->claim_count}};
@@ -332,6 +332,10 @@ static void land_sealing(struct claes_lane *base, struct claes_flight *flight)
         claes_batch_deliver(batches, batch);
     } else {
         note_failure(batches, &flight->error);
+        /* The pane's earlier batches may be as wrong, and are written already. */
+        if (has_window(lane) && hand->samples.other_text &&
+            batch->claim.first != lane->claims->first)
+            claes_batches_fail(batches, 0, &flight->error);
         claes_host_redo(batches, batch->claim);
     }
 }

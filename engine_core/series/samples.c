@@ -46,7 +46,7 @@ bool claes_samples_match(struct claes_samples *samples, struct claes_batches *ba
                          const struct claes_batch *batch)
 {
     const uint8_t *text = batch->request.out;
-    bool match = true;
+    bool hashes = true, texts = true;
     (void)claes_samples_fetch(samples, batches, batch);
     for (size_t i = 0; i < 2; i++) {
         struct claes_span sample = end_of(batch, i, CLAES_SAMPLE_BYTES),
@@ -54,10 +54,11 @@ bool claes_samples_match(struct claes_samples *samples, struct claes_batches *ba
         size_t index = (size_t)chunk.offset / CLAES_CHUNK_BYTES;
         uint8_t tag[CLAES_TAG_BYTES];
         claes_chunk_tag(&batch->request, index, text + chunk.offset, (size_t)chunk.bytes, tag);
-        match &= memcmp(tag, batch->tags[index], sizeof tag) == 0 &&
-                 (!samples->due[i] ||
-                  memcmp(samples->ciphertext[i], text + sample.offset, (size_t)sample.bytes) == 0);
+        hashes &= memcmp(tag, batch->tags[index], sizeof tag) == 0;
+        texts &= !samples->due[i] ||
+                 memcmp(samples->ciphertext[i], text + sample.offset, (size_t)sample.bytes) == 0;
     }
+    samples->other_text = hashes && !texts;
     /* After the client's failure the device is not to blame, and nothing more is written. */
-    return match || batches->stop_at <= batch->claim.first;
+    return (hashes && texts) || batches->stop_at <= batch->claim.first;
 }

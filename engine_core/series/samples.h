@@ -11,6 +11,7 @@ enum { CLAES_SAMPLE_BYTES = 8 };
 /* For the batch's start and its end. */
 struct claes_samples {
     bool due[2], fetched;
+    bool other_text; /* The outcome: the device has rightly sealed text that is not the source's. */
     uint8_t ciphertext[2][CLAES_SAMPLE_BYTES];
 };
 

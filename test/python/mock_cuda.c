@@ -28,6 +28,7 @@ atomic_int mock_bursts;      /* The most waits for one stream's copies between t
 atomic_uint mock_panes;      /* A bit for each stream that has copied. */
 atomic_bool mock_holding;    /* While it is set, copies wait... */
 atomic_int mock_held;        /* ...and count themselves here. */
+atomic_bool mock_losing;     /* While it is set, copies into the window do nothing. */
 uint8_t *mock_window;        /* The last mapping that was made accessible. */
 size_t mock_window_bytes;
 int mock_maps = 1;                /* Whether the GPUs have virtual memory management. */
@@ -379,6 +380,9 @@ static struct stream *resolve(struct stream *stream)
 
 static int enqueue(struct stream *stream, struct command command)
 {
+    if (mock_losing && command.from &&
+        (uintptr_t)command.to - (uintptr_t)mock_window < mock_window_bytes)
+        return 0;
     struct command *kept = malloc(sizeof *kept);
     REQUIRE(kept);
     *kept = command;

@@ -338,6 +338,13 @@ class MockGpu(AnyGpu, Case):
                     self.assertEqual(len(self.warnings), policy == "fallback")
         self.assert_window_wiped()
 
+    def test_text_that_never_reached_the_window_gives_no_file(self):
+        self.check(self.tensors)
+        losing = self.mock.variable("losing", ctypes.c_bool)
+        self.addCleanup(setattr, losing, "value", False)
+        losing.value = True
+        self.refused("wrong batch")
+
     def test_a_hang_gives_a_right_file_or_none(self):
         self.addCleanup(_cuda._gpus.clear)  # The window is lost.
         with settings(device_timeout=1):
