@@ -432,24 +432,29 @@ static void the_device_seals_its_buffers(void)
     }
 }
 
+static void seal_through(struct layer_fault fault, bool strict)
+{
+    set("CLAES_ON_DEVICE_ERROR", strict ? "fail" : "fallback");
+    struct claes_sealer *sealer = sealer_with_text();
+    EXPECT(seal_buffer(sealer, 1), CLAES_SEAL_OK);
+    arm(fault);
+    EXPECT(seal_buffer(sealer, BYTES), strict ? CLAES_SEAL_DEVICE : CLAES_SEAL_OK);
+    CHECK(layer_fired() && claes_sealer_counters(sealer).device_errors == 1);
+    claes_sealer_free(sealer);
+}
+
 static void a_fault_in_sealing_gives_a_right_file_or_none(void)
 {
     static const struct layer_fault sealing_faults[] = {
         {LAYER_DROP, LAYER_COPY, 1},       {LAYER_REFUSE, LAYER_COPY, 12},
         {LAYER_FAIL_LATE, LAYER_COPY, 21}, {LAYER_DROP, LAYER_LAUNCH, 2},
-        {LAYER_DROP, LAYER_READ, 1},       {LAYER_DROP, LAYER_READ, 2},
-        {LAYER_CORRUPT, LAYER_READ, 2}};
+        {LAYER_DROP, LAYER_READ, 1},       {LAYER_DROP, LAYER_READ, 2}};
     make_buffer();
-    for (size_t i = 0; i < 2 * COUNT(sealing_faults); i++) {
-        bool strict = i % 2 != 0;
-        set("CLAES_ON_DEVICE_ERROR", strict ? "fail" : "fallback");
-        struct claes_sealer *sealer = sealer_with_text();
-        EXPECT(seal_buffer(sealer, 1), CLAES_SEAL_OK);
-        arm(sealing_faults[i / 2]);
-        EXPECT(seal_buffer(sealer, BYTES), strict ? CLAES_SEAL_DEVICE : CLAES_SEAL_OK);
-        CHECK(layer_fired() && claes_sealer_counters(sealer).device_errors == 1);
-        claes_sealer_free(sealer);
-    }
+    for (size_t i = 0; i < 2 * COUNT(sealing_faults); i++)
+        seal_through(sealing_faults[i / 2], i % 2 != 0);
+    /* Each batch has four downloads, in no fixed order: its tags, its text and two samples. */
+    for (unsigned read = 1; read <= 3 * 4; read++)
+        seal_through((struct layer_fault){LAYER_CORRUPT, LAYER_READ, read}, read % 3 == 0);
 }
 
 static void small_work_groups(void)

@@ -172,12 +172,17 @@ static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimension
     return end(effect, code, event);
 }
 
+static const uint8_t junk = 0xa5;
+
+static size_t unspoilt_margin(size_t size)
+{
+    return spoil_whole ? 0 : size / 3;
+}
+
 static void spoil(cl_command_queue queue, cl_mem buffer, size_t offset, size_t size)
 {
-    const uint8_t junk = 0xa5;
-    size_t margin = spoil_whole ? 0 : size / 3;
+    size_t margin = unspoilt_margin(size);
 
-    spoilt_queue = NULL;
     if (layer_driver.clEnqueueFillBuffer(queue, buffer, &junk, 1, offset + margin,
                                          size - 2 * margin, 0, NULL, NULL) != CL_SUCCESS)
         abort();
@@ -191,13 +196,17 @@ static cl_int download(cl_command_queue queue, cl_mem buffer, cl_bool blocking, 
 
     if (effect == LAYER_REFUSE || effect == LAYER_DROP)
         return omit(effect, queue, event);
-    if (spoilt_queue == queue)
+    /* A download that is waited for may be from a client's own buffer, which must stay right. */
+    bool spoilt = atomic_compare_exchange_strong(&spoilt_queue, &(cl_command_queue){queue}, NULL);
+    if (spoilt && !blocking)
         spoil(queue, buffer, offset, size);
     if (layer_download_pinned(queue, buffer, offset, size, to, is_stalled(queue), event))
         return end(effect, CL_SUCCESS, event);
     layer_editor *editor = download_editor;
     cl_int code = layer_driver.clEnqueueReadBuffer(queue, buffer, blocking || editor != NULL,
                                                    offset, size, to, waits, wait_list, event);
+    if (code == CL_SUCCESS && spoilt && blocking)
+        memset((uint8_t *)to + unspoilt_margin(size), junk, size - 2 * unspoilt_margin(size));
     if (code == CL_SUCCESS && editor != NULL)
         editor(to, size);
     return end(effect, code, event);
