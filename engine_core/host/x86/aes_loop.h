@@ -177,14 +177,12 @@ SPECIALIZED void start_group(vector *state, const struct claes_key *key, const s
     }
 }
 
-/* Takes `count` vectors from the round `first` to the output, and moves the cursor past them. */
-SPECIALIZED void finish_group(enum claes_op op, size_t first, vector *state, size_t count,
-                              const struct claes_key *key, struct cursor *at, bool streaming)
+/* Takes `count` vectors through the last round to the output, and moves the cursor past them. */
+SPECIALIZED void last_round(enum claes_op op, vector *state, size_t count,
+                            const struct claes_key *key, struct cursor *at, bool streaming)
 {
     bool decrypt = op == CLAES_OP_DECRYPT;
     size_t rounds = key->rounds;
-    run_rounds_from(first, decrypt, state, count, key, rounds);
-
     /* The last round ends by adding its key, so CTR's text joins that key off the critical path. */
     vector last = round_key(&key->words[4 * rounds]);
     UNROLLED
@@ -199,6 +197,14 @@ SPECIALIZED void finish_group(enum claes_op op, size_t first, vector *state, siz
         store(at->out + i * sizeof(vector), state[i], streaming);
 
     advance(at, count);
+}
+
+/* The same, from the round `first`. */
+SPECIALIZED void finish_group(enum claes_op op, size_t first, vector *state, size_t count,
+                              const struct claes_key *key, struct cursor *at, bool streaming)
+{
+    run_rounds_from(first, op == CLAES_OP_DECRYPT, state, count, key, key->rounds);
+    last_round(op, state, count, key, at, streaming);
 }
 
 SPECIALIZED void run_group(enum claes_op op, size_t count, const struct claes_key *key,

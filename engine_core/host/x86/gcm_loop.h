@@ -30,12 +30,32 @@ SPECIALIZED struct gcm_run begin_run(const struct claes_key *key,
     return (struct gcm_run){key, hash_key, at, load_element(state->hash)};
 }
 
-/* Hashes a group, with three products for each vector as by Karatsuba. Between them, `state` goes
- * through its rounds from the third to the ninth, unless it is NULL. */
-SPECIALIZED void hash_amid_rounds(struct gcm_run *run, const uint8_t *hashed, vector *state)
+/* In a run, each lane keeps a hash of its own blocks, so all lanes take the first one's power. Only
+ * the `last` group takes each block's own, and adds the lanes up. */
+SPECIALIZED vector load_powers(const uint8_t *from, bool last)
+{
+    return last ? load(from) : spread(_mm_loadu_si128((const __m128i *)from));
+}
+
+SPECIALIZED void run_round(vector *state, size_t count, const uint32_t **words)
+{
+    run_rounds(false, state, count, *words, 1);
+    *words += 4;
+    UNROLLED
+    for (size_t i = 0; i < count; i++)
+        SETTLE(state[i]);
+}
+
+/* Hashes a group, with three products for each vector as by Karatsuba. Between them, `count`
+ * vectors of `state` go through their rounds from the third to the one before the last. */
+SPECIALIZED void hash_amid_rounds(struct gcm_run *run, const uint8_t *hashed, bool last,
+                                  vector *state, size_t count)
 {
     const struct claes_hash_key *hash_key = reread(run->hash_key);
     const uint8_t *powers = powers_for(hash_key, GROUP_BYTES);
+    const uint8_t *middles = (const uint8_t *)hash_key->middles;
+    const uint32_t *words = &run->key->words[4 * 3];
+    size_t rounds = run->key->rounds;
     struct products sum = {0};
     vector later = {0};
 
@@ -44,7 +64,7 @@ SPECIALIZED void hash_amid_rounds(struct gcm_run *run, const uint8_t *hashed, ve
     for (size_t step = 0; step < GROUP; step++) {
         size_t i = GROUP - 1 - step;
         vector text = big_endian(load(hashed + i * sizeof(vector)));
-        vector power = load(powers + i * sizeof(vector));
+        vector power = load_powers(powers + i * sizeof(vector), last);
         if (LANES == 4) /* One load, as it may straddle two lines. */
             SETTLE(power);
         if (i == 0)
@@ -53,73 +73,119 @@ SPECIALIZED void hash_amid_rounds(struct gcm_run *run, const uint8_t *hashed, ve
         sum.high ^= CLMUL(text, power, 0x11);
         if (i % 2 == 0) {
             vector both = sums_of_halves(text, later);
-            vector middles = load((const uint8_t *)hash_key->middles + i / 2 * sizeof(vector));
-            sum.middle ^= CLMUL(both, middles, 0x00) ^ CLMUL(both, middles, 0x11);
+            vector middle = load_powers(middles + i / 2 * sizeof(vector), last);
+            sum.middle ^= CLMUL(both, middle, 0x00) ^ CLMUL(both, middle, 0x11);
         }
         later = text;
         if (LANES < 4 || i % 2 == 0) /* AVX-512 adds two products in one instruction. */
             settle(&sum);
-        if (state != NULL && step + 3 < 10) {
-            run_rounds(false, state, GROUP, &run->key->words[4 * (step + 3)], 1);
-            UNROLLED
-            for (size_t j = 0; j < GROUP; j++)
-                SETTLE(state[j]);
-        }
+        if (count > 0 && step < GROUP - 1)
+            run_round(state, count, &words);
+        /* A longer key's further rounds are spread out too, so that neither unit idles. */
+        if (count > 0 && step % 2 == 1 && rounds > 10 + step % 4 / 2 * 2)
+            run_round(state, count, &words);
     }
     sum.middle ^= sum.low ^ sum.high;
-    run->hash = widen(sum_of_lanes(reduce(sum)));
+    run->hash = last ? widen(sum_of_lanes(reduce(sum))) : reduce(sum);
     SETTLE(run->hash);
 }
 
-/* Transforms `count` vectors, of `bytes` each, and adds their products with `powers` to the sum. */
-SPECIALIZED void run_vectors(bool decrypt, size_t count, size_t bytes, struct gcm_run *run,
-                             const uint8_t *powers, struct products *sum)
+/* The end of a run: at most a group, with one reduction. */
+struct tail {
+    size_t bytes;
+    const uint8_t *powers;
+    struct products sum;
+};
+
+SPECIALIZED struct tail tail_of(const struct gcm_run *run, size_t bytes)
 {
-    const struct claes_key *key = reread(run->key);
-    size_t rounds = key->rounds;
+    return (struct tail){bytes, powers_for(run->hash_key, bytes), {{0}, {0}, {0}}};
+}
+
+/* Takes `count` vectors, of `bytes` each, through the last round, and adds them to the sum. */
+SPECIALIZED void end_vectors(bool decrypt, vector *state, size_t count, size_t bytes,
+                             struct gcm_run *run, const struct claes_key *key, struct tail *tail)
+{
     struct cursor *at = &run->at;
-    vector state[GROUP];
-    start_counters(state, count, key, at);
-    run_rounds_from(3, false, state, count, key, rounds);
-    UNROLLED
-    for (size_t i = 0; i < count; i++)
-        SETTLE(state[i]);
-    vector last = round_key(&key->words[4 * rounds]);
+    vector last = round_key(&key->words[4 * (size_t)key->rounds]);
     UNROLLED
     for (size_t i = 0; i < count; i++) {
         vector before = load_bytes(at->in + i * sizeof(vector), bytes);
         vector after = store_bytes(at->out + i * sizeof(vector),
                                    aes_last_round(false, state[i], last ^ before), bytes);
-        add_products(sum, big_endian(decrypt ? before : after) ^ run->hash,
-                     load(powers + i * sizeof(vector)));
+        add_products(&tail->sum, big_endian(decrypt ? before : after) ^ run->hash,
+                     load(tail->powers + i * sizeof(vector)));
         run->hash = (vector){0};
         if (LANES < 4)
-            settle(sum);
+            settle(&tail->sum);
     }
     advance(at, count);
+    tail->powers += count * sizeof(vector);
+    tail->bytes -= count * bytes;
 }
 
-/* One byte to a group, with one reduction. The steps are independent, so the CPU overlaps them. */
-SPECIALIZED void run_short(bool decrypt, struct gcm_run run, uint8_t *hash, size_t bytes)
+SPECIALIZED void run_vectors(bool decrypt, size_t count, size_t bytes, struct gcm_run *run,
+                             struct tail *tail)
 {
-    const uint8_t *powers = powers_for(run.hash_key, bytes);
-    struct products sum = {0};
-    if (bytes > sizeof(vector)) {
+    const struct claes_key *key = reread(run->key);
+    vector state[GROUP];
+    start_counters(state, count, key, &run->at);
+    run_rounds_from(3, false, state, count, key, key->rounds);
+    UNROLLED
+    for (size_t i = 0; i < count; i++)
+        SETTLE(state[i]);
+    end_vectors(decrypt, state, count, bytes, run, key, tail);
+}
+
+/* For one byte or more. The steps are independent, so the CPU overlaps them. */
+SPECIALIZED void run_tail(bool decrypt, struct gcm_run run, struct tail tail, uint8_t *hash)
+{
+    if (tail.bytes > sizeof(vector)) {
         UNROLLED
         for (size_t halvings = 1; halvings < 4; halvings++) {
             size_t count = (size_t)GROUP >> halvings;
-            if (bytes > count * sizeof(vector)) {
-                run_vectors(decrypt, count, sizeof(vector), &run, powers, &sum);
-                powers += count * sizeof(vector);
-                bytes -= count * sizeof(vector);
-            }
+            if (tail.bytes > count * sizeof(vector))
+                run_vectors(decrypt, count, sizeof(vector), &run, &tail);
         }
     }
-    run_vectors(decrypt, 1, bytes, &run, powers, &sum);
-    store_element(hash, widen(sum_of_lanes(reduce(sum))));
+    run_vectors(decrypt, 1, tail.bytes, &run, &tail);
+    store_element(hash, widen(sum_of_lanes(reduce(tail.sum))));
+}
+
+SPECIALIZED void run_short(bool decrypt, struct gcm_run run, uint8_t *hash, size_t bytes)
+{
+    run_tail(decrypt, run, tail_of(&run, bytes), hash);
+}
+
+/* Encryption's last group is hashed amid the tail's first rounds, if there are enough of them. */
+SPECIALIZED void hash_last_written(struct gcm_run *run, const uint8_t *written, struct tail *tail)
+{
+    enum { HALF = GROUP / 2 };
+    vector state[HALF];
+    if (tail->bytes <= sizeof state) {
+        hash_amid_rounds(run, written, true, NULL, 0);
+        return;
+    }
+    run->key = reread(run->key);
+    start_counters(state, HALF, run->key, &run->at);
+    hash_amid_rounds(run, written, true, state, HALF);
+    end_vectors(false, state, HALF, sizeof(vector), run, run->key, tail);
 }
 
 enum caching { CACHED, PREFETCHED, STREAMED };
+
+/* Transforms a group whose `state` is started, and hashes the one at `hashed`. */
+SPECIALIZED void run_started(enum caching caching, struct gcm_run *run, vector *state,
+                             const uint8_t *hashed, bool last)
+{
+    struct cursor *at = &run->at;
+    if (caching != CACHED)
+        prefetch_ahead(at->in, GROUP_BYTES, at->blocks * AES_BLOCK);
+    if (caching == PREFETCHED && at->out != at->in)
+        prefetch_ahead(at->out, GROUP_BYTES, at->blocks * AES_BLOCK);
+    hash_amid_rounds(run, hashed, last, state, GROUP);
+    last_round(CLAES_OP_CTR, state, GROUP, run->key, at, caching == STREAMED);
+}
 
 /* At least a group. */
 SPECIALIZED void run_groups(bool decrypt, enum caching caching, struct gcm_run run, uint8_t *hash,
@@ -135,27 +201,30 @@ SPECIALIZED void run_groups(bool decrypt, enum caching caching, struct gcm_run r
         start_group(state, run.key, at, lap, &difference, 0);
         finish_group(CLAES_OP_CTR, 3, state, GROUP, run.key, at, false);
     }
-    while (at->blocks > 0) {
-        if (caching != CACHED)
-            prefetch_ahead(at->in, GROUP_BYTES, at->blocks * AES_BLOCK);
-        if (caching == PREFETCHED && at->out != at->in)
-            prefetch_ahead(at->out, GROUP_BYTES, at->blocks * AES_BLOCK);
-        start_group(state, run.key, at, lap, &difference, blocks - at->blocks);
-        hash_amid_rounds(&run, decrypt ? at->in : written, state);
+    bool last_apart = decrypt && LANES > 1;
+    while (at->blocks > (last_apart ? GROUP_BLOCKS : 0)) {
+        const uint8_t *hashed = decrypt ? at->in : written;
         written = caching == STREAMED ? ciphertext : at->out;
-        finish_group(CLAES_OP_CTR, 10, state, GROUP, run.key, at, caching == STREAMED);
+        start_group(state, run.key, at, lap, &difference, blocks - at->blocks);
+        run_started(caching, &run, state, hashed, false);
         if (caching == STREAMED && !decrypt) {
             UNROLLED
             for (size_t i = 0; i < GROUP; i++)
                 store(ciphertext + i * sizeof(vector), state[i], false);
         }
     }
-    if (!decrypt)
-        hash_amid_rounds(&run, written, NULL);
+    if (last_apart) {
+        run.key = reread(run.key);
+        start_group(state, run.key, at, lap, &difference, blocks - at->blocks);
+        run_started(caching, &run, state, at->in, true);
+    }
     if (caching == STREAMED)
         _mm_sfence();
-    if (bytes % GROUP_BYTES > 0)
-        run_short(decrypt, run, hash, bytes % GROUP_BYTES);
+    struct tail tail = tail_of(&run, bytes % GROUP_BYTES);
+    if (!decrypt)
+        hash_last_written(&run, written, &tail);
+    if (tail.bytes > 0)
+        run_tail(decrypt, run, tail, hash);
     else
         store_element(hash, run.hash);
 }
