@@ -203,7 +203,8 @@ static void consider_mixed(struct choice *choice, const struct claes_rates *rate
     /* A lane whose pipeline hardly fills only delays the end. */
     size_t least = mixed.batch * 2 * (call->pinned ? CLAES_DIRECT_DEPTH : CLAES_STAGED_DEPTH);
     if (mixed.device_share * (double)call->bytes >= (double)(least * device_lanes) &&
-        mixed.seconds * clear_gain <= choice->alone_seconds)
+        mixed.seconds * clear_gain <= choice->alone_seconds &&
+        !(call->apart && claes_plan_shares(mixed)))
         consider(choice, mixed);
 }
 

@@ -80,6 +80,7 @@ struct claes_call {
     bool pinned;       /* Input and output are both pinned. */
     unsigned threads;  /* Threads free for this call, the caller included. */
     bool in_a_row;     /* It follows another at once, so the workers need no waking. */
+    bool apart;        /* The device and the workers are not to share it. */
     size_t chunk_size; /* The setting, or CLAES_SIZE_AUTO. */
 };
 
@@ -94,6 +95,12 @@ struct claes_plan {
     double lane_rate;    /* Predicted, of one device lane. */
     double lane_latency; /* Predicted: how long a device lane takes over the least of batches. */
 };
+
+/* Whether the device works beside workers, and not only beside the caller. */
+static inline bool claes_plan_shares(struct claes_plan plan)
+{
+    return plan.device_lanes > 0 && plan.host_lanes > 1;
+}
 
 /* The plan for one update. Under CLAES_ROUTE_AUTO it is, of the plans predicted within 2% of the
  * fastest, the one that costs the least CPU time. Host and device share an update only for a clear

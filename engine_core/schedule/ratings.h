@@ -4,9 +4,8 @@
 #define CLAES_RATINGS_H
 
 #include "engine_core/device/device.h"
-#include "engine_core/schedule/planner.h"
 #include "engine_core/schedule/pool.h"
-#include "engine_core/schedule/trial.h"
+#include "engine_core/schedule/route.h"
 
 struct claes_rating {
     struct claes_ratings *ratings;
@@ -18,7 +17,7 @@ struct claes_rating {
     _Atomic double due_at; /* For a calibration, after one that failed. */
     struct claes_rates rates;
     struct claes_error error; /* Of the last task. */
-    struct claes_trial trial;
+    struct claes_trials trials;
 };
 
 struct claes_ratings {

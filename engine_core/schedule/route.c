@@ -22,3 +22,46 @@ struct claes_decision claes_decide(const struct claes_facts *facts)
                                    .ordinary = {.plan = plans.ordinary},
                                    .pinned = {.plan = plans.pinned}};
 }
+
+/* With more than one host lane there are workers, whose waits for a CPU are not the device's. */
+static void review_device(struct claes_trial *trial, const struct claes_facts *facts,
+                          const struct claes_outcome *outcome)
+{
+    static const double margin = 1.3; /* The host may be far slower, and so is seldom tried. */
+    bool on_device = outcome->plan.device_lanes > 0;
+    if (outcome->plan.host_lanes > 1 || !(on_device || claes_trial_paused(trial, outcome->began)))
+        return;
+    struct claes_call alone = {.bytes = facts->call.bytes, .route = CLAES_ROUTE_HOST, .threads = 1};
+    double on_host = claes_plan(&facts->rates, &alone).seconds;
+    double now = outcome->began + outcome->seconds;
+    if (on_device)
+        claes_trial_add(trial, outcome->seconds, on_host, margin, now);
+    else
+        claes_trial_add_rival(trial, outcome->seconds, on_host, now);
+}
+
+/* Sharing can at most halve the time, so its rival is cheap to try and needs no margin. */
+static void review_sharing(struct claes_trial *trial, const struct claes_facts *facts,
+                           const struct claes_outcome *outcome)
+{
+    double now = outcome->began + outcome->seconds;
+    struct claes_call other = facts->call;
+    other.apart = !other.apart;
+    other.pinned = outcome->pinned;
+    if (claes_plan_shares(outcome->plan)) {
+        claes_trial_add(trial, outcome->seconds, claes_plan(&facts->rates, &other).seconds, 0, now);
+    } else if (facts->call.apart && facts->device == CLAES_AVAILABLE) {
+        struct claes_plans displaced = claes_plans(&facts->rates, &other);
+        if (claes_plan_shares(displaced.pinned) || claes_plan_shares(displaced.ordinary))
+            claes_trial_add_rival(trial, outcome->seconds, outcome->plan.seconds, now);
+    }
+}
+
+void claes_review(struct claes_trials *trials, const struct claes_facts *facts,
+                  const struct claes_outcome *outcome)
+{
+    if (facts->call.route != CLAES_ROUTE_AUTO)
+        return;
+    review_device(&trials->device, facts, outcome);
+    review_sharing(&trials->sharing, facts, outcome);
+}

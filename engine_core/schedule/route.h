@@ -1,8 +1,9 @@
-/* The one decision about a large update, as a pure function of the facts. */
+/* The one decision about a large update, as a pure function of the facts, and its review. */
 #ifndef CLAES_ROUTE_H
 #define CLAES_ROUTE_H
 
 #include "engine_core/schedule/planner.h"
+#include "engine_core/schedule/trial.h"
 
 enum claes_standing {
     CLAES_UNAVAILABLE, /* There is no device, or none that this update may use or ask for. */
@@ -32,5 +33,21 @@ struct claes_decision {
 };
 
 struct claes_decision claes_decide(const struct claes_facts *facts);
+
+/* While they are paused, the device is unavailable, and calls are apart. */
+struct claes_trials {
+    struct claes_trial device;  /* Against one host thread. */
+    struct claes_trial sharing; /* Against the best plan that does not share. */
+};
+
+/* How an update went. */
+struct claes_outcome {
+    struct claes_plan plan;
+    bool pinned;
+    double began, seconds;
+};
+
+void claes_review(struct claes_trials *trials, const struct claes_facts *facts,
+                  const struct claes_outcome *outcome);
 
 #endif

@@ -58,11 +58,11 @@ bool claes_scheduler_take_device(struct claes_scheduler *scheduler,
 }
 
 static enum claes_standing standing(const struct claes_scheduler *scheduler,
-                                    const struct claes_rating *rating, bool running)
+                                    const struct claes_rating *rating, bool running, double now)
 {
     if (scheduler->settings->route == CLAES_ROUTE_DEVICE)
         return running ? CLAES_AVAILABLE : CLAES_UNAVAILABLE;
-    if (!claes_device_usable(scheduler->device) || claes_trial_paused(&rating->trial, claes_now()))
+    if (!claes_device_usable(scheduler->device) || claes_trial_paused(&rating->trials.device, now))
         return CLAES_UNAVAILABLE;
     return running && rating->measured ? CLAES_AVAILABLE : CLAES_UNREADY;
 }
@@ -70,13 +70,16 @@ static enum claes_standing standing(const struct claes_scheduler *scheduler,
 static struct claes_facts gather(struct claes_scheduler *scheduler, struct claes_rating *rating,
                                  size_t bytes, bool running)
 {
+    double now = claes_now();
+    bool apart = claes_trial_paused(&rating->trials.sharing, now);
     /* Before the rates, which are then the measured ones if the device is available. */
-    enum claes_standing device = standing(scheduler, rating, running);
+    enum claes_standing device = standing(scheduler, rating, running, now);
     return (struct claes_facts){.call = {.bytes = bytes,
                                          .keystream_only = rating->mode->keystream_only,
                                          .route = scheduler->settings->route,
                                          .threads = claes_pool_share(scheduler->pool),
                                          .in_a_row = claes_pool_just_used(scheduler->pool),
+                                         .apart = apart,
                                          .chunk_size = scheduler->settings->chunk_size},
                                 .rates = claes_rating_rates(rating),
                                 .device = device,
@@ -142,20 +145,6 @@ static enum claes_status act(struct claes_scheduler *scheduler, struct claes_rat
     return status;
 }
 
-/* With more than one host lane the job has workers, whose waits for a CPU are not the device's. */
-static void judge_device(struct claes_rating *rating, const struct claes_facts *facts,
-                         const struct claes_job *job)
-{
-    bool on_device = job->plan.device_lanes > 0;
-    if (facts->call.route != CLAES_ROUTE_AUTO || job->plan.host_lanes > 1 ||
-        !(on_device || claes_trial_paused(&rating->trial, job->began)))
-        return;
-    struct claes_call alone = {.bytes = facts->call.bytes, .route = CLAES_ROUTE_HOST, .threads = 1};
-    double on_host = claes_plan(&facts->rates, &alone).seconds;
-    (on_device ? claes_trial_add : claes_trial_add_host)(&rating->trial, job->seconds, on_host,
-                                                         job->began + job->seconds);
-}
-
 enum claes_status claes_scheduler_run(struct claes_scheduler *scheduler,
                                       struct claes_request *request, struct claes_lease *lease,
                                       size_t *device_bytes, struct claes_error *err)
@@ -172,7 +161,8 @@ enum claes_status claes_scheduler_run(struct claes_scheduler *scheduler,
     struct claes_decision decision = claes_decide(&facts);
     struct claes_job job = {.request = request, .lease = lease};
     enum claes_status status = act(scheduler, rating, &decision, &job, err);
-    judge_device(rating, &facts, &job);
+    claes_review(&rating->trials, &facts,
+                 &(struct claes_outcome){job.plan, job.direct, job.began, job.seconds});
     if (!lease->used_slots || !claes_generation_sound(generation))
         claes_lease_end(lease);
     claes_generation_release(generation);

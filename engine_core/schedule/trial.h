@@ -1,22 +1,24 @@
-/* Whether the device keeps up with one host thread, which rates cannot tell: other processes may
- * share the bus, or the CPUs. Any thread may call these; a race between two spoils no more than one
- * verdict. */
+/* Whether a plan with the device beats a simpler one, its rival. Rates cannot tell: other processes
+ * may share the bus or the CPUs, and a large cache may hold a program's buffers. Any thread may
+ * call these; a race between two spoils no more than one verdict. */
 #ifndef CLAES_TRIAL_H
 #define CLAES_TRIAL_H
 
 #include <stdatomic.h>
 #include <stdbool.h>
 
-/* What some updates took, and what one host thread was predicted to take for them. */
+/* What some updates took, and what the rival was predicted to take for them. */
 struct claes_tally {
-    _Atomic double seconds, on_host;
+    _Atomic double seconds, predicted;
 };
 
-/* Zeroed, it trusts the device. */
+/* Zeroed, it trusts the plan. */
 struct claes_trial {
-    _Atomic double paused_until, host_known_until;
-    struct claes_tally device, host;
-    _Atomic double device_slowness, host_slowness; /* Of the last tallies: taken over predicted. */
+    _Atomic double paused_until, rival_known_until;
+    struct claes_tally plan, rival;
+    _Atomic double rival_slowness; /* Of its last tally: taken over predicted. */
+    struct claes_tally judged;     /* The plan's last. */
+    _Atomic double judged_at;
     atomic_uint updates;
 };
 
@@ -25,10 +27,12 @@ static inline bool claes_trial_paused(const struct claes_trial *trial, double no
     return now < trial->paused_until;
 }
 
-/* For an update that took `seconds` with the device, and was to take `on_host` without. */
-void claes_trial_add(struct claes_trial *trial, double seconds, double on_host, double now);
+/* For an update that took `seconds` by the plan. The rival gets a turn only if the plan takes
+ * `margin` times as long as the rival was `predicted` to. */
+void claes_trial_add(struct claes_trial *trial, double seconds, double predicted, double margin,
+                     double now);
 
-/* For one that a single host thread did during a pause. If that is no faster, the pause ends. */
-void claes_trial_add_host(struct claes_trial *trial, double seconds, double on_host, double now);
+/* For one that the rival did during a pause. The less it gains, the sooner the pause ends. */
+void claes_trial_add_rival(struct claes_trial *trial, double seconds, double predicted, double now);
 
 #endif

@@ -95,9 +95,9 @@ static void a_shared_device_is_left_alone(void)
             bool used = !claes_trial_paused(&trial, now);
             now += used ? phases[i].on_device : phases[i].on_host;
             if (used)
-                claes_trial_add(&trial, phases[i].on_device, 1e-3, now);
+                claes_trial_add(&trial, phases[i].on_device, 1e-3, 1.3, now);
             else
-                claes_trial_add_host(&trial, phases[i].on_host, 1e-3, now);
+                claes_trial_add_rival(&trial, phases[i].on_host, 1e-3, now);
         }
         test_note("phase %zu: %g s an update", i, 200.0 / updates);
         CHECK(200.0 / updates < phases[i].mean);

@@ -3,6 +3,8 @@
 #include "engine_core/schedule/free_cores.h"
 #include "test/support/support.h"
 
+#include <math.h>
+
 enum who { CALLER, WORKERS, DEVICE, BOTH };
 
 /* What a decision asks for beside its plans. */
@@ -115,8 +117,51 @@ static void busy_cores_leave_it_to_the_device(void)
     }
 }
 
+/* Sixteen cores are rated at 52 GB/s, and the planner has them share 256 MiB with the device. A
+ * last-level cache may hold the input, though not just after the device has read it. Small updates
+ * come between, which take twice as long as predicted. */
+static void sharing_must_prove_itself(void)
+{
+    static const struct {
+        double apart, shared; /* GB/s. */
+    } phases[] = {{75, 57}, {52, 60}, {116, 57}, {30, 57}, {58, 57}};
+    struct claes_facts facts = {.call = {.threads = 16, .chunk_size = CLAES_SIZE_AUTO},
+                                .rates = claes_nominal_rates(&fast, 16, true),
+                                .device = CLAES_AVAILABLE};
+    facts.rates.write = facts.rates.read = 50e9;
+    facts.rates.duplex = 42e9;
+    facts.rates.host_all = 52e9;
+    struct claes_trials trials = {0};
+    double now = 100;
+    for (size_t i = 0; i < COUNT(phases); i++) {
+        double bytes = 0, seconds = 0;
+        bool cold = true;
+        for (unsigned update = 0; seconds < 100; update++) {
+            facts.call.bytes = update % 2 == 0 ? 256 * MIB : 24 * MIB;
+            facts.call.apart = claes_trial_paused(&trials.sharing, now);
+            struct claes_outcome outcome = {claes_decide(&facts).pinned.plan, true, now, 0};
+            bool shared = claes_plan_shares(outcome.plan);
+            CHECK(shared == (update % 2 == 0 && !facts.call.apart));
+            outcome.seconds = 2 * outcome.plan.seconds;
+            if (update % 2 == 0) {
+                double apart = cold ? fmin(phases[i].apart, 52) : phases[i].apart;
+                outcome.seconds =
+                    (double)facts.call.bytes / (shared ? phases[i].shared : apart) / 1e9;
+                bytes += (double)facts.call.bytes;
+                seconds += outcome.seconds;
+                cold = shared;
+            }
+            claes_review(&trials, &facts, &outcome);
+            now += outcome.seconds;
+        }
+        test_note("phase %zu: %g GB/s", i, bytes / seconds / 1e9);
+        CHECK(bytes / seconds / 1e9 >= 0.97 * fmax(phases[i].apart, phases[i].shared));
+    }
+}
+
 int main(void)
 {
+    sharing_must_prove_itself();
     busy_cores_leave_it_to_the_device();
     for (const struct row *row = rows; row < rows + COUNT(rows); row++) {
         struct claes_decision got = claes_decide(
