@@ -77,9 +77,10 @@ static inline vector big_endian(vector counters)
     return shuffle_bytes(counters, halves(0x0001020304050607, 0x08090a0b0c0d0e0f));
 }
 
-static inline bool group_has_no_carry(const struct cursor *at)
+/* Whether the counter's last byte does not wrap in the next `count` vectors, of two or more. */
+static inline bool has_no_carry(const struct cursor *at, size_t count)
 {
-    return __builtin_expect((uint8_t)(at->low | at->veil) <= 256 - GROUP_BLOCKS, 1);
+    return __builtin_expect((uint8_t)(at->low | at->veil) <= 256 - count * LANES, 1);
 }
 
 /* While the counter's last byte does not wrap, one shuffle serves a full group: the others follow
@@ -92,7 +93,7 @@ SPECIALIZED void make_counter_blocks(vector *state, size_t count, const struct c
         state[i] = block;
         block = add_halves(block, halves((uint64_t)LANES << 56, 0));
     }
-    if (count == GROUP && group_has_no_carry(at))
+    if (count == GROUP && has_no_carry(at, GROUP))
         return;
 
     vector counters = at->counters;
@@ -154,9 +155,9 @@ SPECIALIZED void start_group(vector *state, const struct claes_key *key, const s
                              struct lap *lap, vector *difference, size_t done)
 {
     vector *earlier = &lap->states[done % LAP / LANES];
-    if (done < LAP || !group_has_no_carry(at)) {
+    if (done < LAP || !has_no_carry(at, GROUP - 1)) {
         start_counters(state, GROUP, key, at);
-        if (at->blocks > LAP && group_has_no_carry(at)) {
+        if (at->blocks > LAP && has_no_carry(at, GROUP - 1)) {
             UNROLLED
             for (size_t i = 0; i < GROUP; i++)
                 earlier[i] = state[i];
@@ -170,6 +171,12 @@ SPECIALIZED void start_group(vector *state, const struct claes_key *key, const s
     UNROLLED
     for (size_t i = 0; i < GROUP; i++)
         state[i] = earlier[i] ^ *difference;
+    /* GCM counts from 2, so each of its laps ends within a group's last vector. */
+    if (!has_no_carry(at, GROUP)) {
+        struct cursor last = *at;
+        advance(&last, GROUP - 1);
+        start_counters(&state[GROUP - 1], 1, reread(key), &last);
+    }
     if (at->blocks <= LAP) {
         UNROLLED
         for (size_t i = 0; i < GROUP; i++)

@@ -59,10 +59,11 @@ SPECIALIZED void hash_amid_rounds(struct gcm_run *run, const uint8_t *hashed, bo
     struct products sum = {0};
     vector later = {0};
 
-    /* Backwards, since the first vector waits for the hash of the group before. */
+    /* Each half backwards, since the first vector waits for the hash of the group before, and the
+     * last may only just have been written. */
     UNROLLED
     for (size_t step = 0; step < GROUP; step++) {
-        size_t i = GROUP - 1 - step;
+        size_t i = step ^ 3;
         vector text = big_endian(load(hashed + i * sizeof(vector)));
         vector power = load_powers(powers + i * sizeof(vector), last);
         if (LANES == 4) /* One load, as it may straddle two lines. */
@@ -86,6 +87,7 @@ SPECIALIZED void hash_amid_rounds(struct gcm_run *run, const uint8_t *hashed, bo
             run_round(state, count, &words);
     }
     sum.middle ^= sum.low ^ sum.high;
+    SETTLE(sum.middle); /* Or the compiler takes one more instruction for these sums. */
     run->hash = last ? widen(sum_of_lanes(reduce(sum))) : reduce(sum);
     SETTLE(run->hash);
 }
