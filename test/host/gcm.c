@@ -124,7 +124,7 @@ static void check_lengths(const struct message *message)
 /* Every length in bytes, from and up to a guard page, and in place. */
 static void check_partial_blocks(const struct message *message)
 {
-    for (size_t bytes = 1; bytes <= (WIDEST_LOOP + 5) * BLOCK; bytes++) {
+    for (size_t bytes = 1; bytes <= (2 * WIDEST_LOOP + 1) * BLOCK; bytes++) {
         check_bytes(message, (struct placement){APART, 0, 0}, 0, bytes);
         check_bytes(message, (struct placement){APART_LATE, 0, 0}, 0, bytes);
         check_bytes(message, (struct placement){TOGETHER, bytes % 3, 0}, 0, bytes);

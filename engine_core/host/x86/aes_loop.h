@@ -171,7 +171,7 @@ SPECIALIZED void start_group(vector *state, const struct claes_key *key, const s
     UNROLLED
     for (size_t i = 0; i < GROUP; i++)
         state[i] = earlier[i] ^ *difference;
-    /* GCM counts from 2, so each of its laps ends within a group's last vector. */
+    /* GCM counts from 2, so with several lanes each of its laps ends in a group's last vector. */
     if (!has_no_carry(at, GROUP)) {
         struct cursor last = *at;
         advance(&last, GROUP - 1);
@@ -243,14 +243,26 @@ SPECIALIZED void run_rest(enum claes_op op, const struct claes_key *key, struct 
                                 (struct claes_counter){high, at.low});
 }
 
-/* For a run in which the counter's byte 10 stays. */
-static __attribute__((noinline)) void ctr_in_laps(const struct claes_key *key, const uint8_t *in,
-                                                  uint8_t *out, size_t blocks,
-                                                  struct claes_counter counter)
+/* Sixteen registers do not hold a group and all that goes with it, so some secrets reach the stack.
+ * This overwrites the frame of the function that its caller has just called. */
+static __attribute__((noinline)) void wipe_stack(bool uncached)
+{
+    enum { USUAL = 32, MOST = 64 };
+    volatile unaligned_vector frame[MOST];
+#pragma GCC unroll 8
+    for (size_t i = MOST - USUAL; i < MOST; i++)
+        frame[i] = (vector){0};
+    for (size_t i = 0; uncached && i < MOST - USUAL; i++)
+        frame[i] = (vector){0};
+    (void)frame;
+}
+
+static __attribute__((noinline)) void run_laps(const struct claes_key *key, const uint8_t *in,
+                                               uint8_t *out, size_t blocks,
+                                               struct claes_counter counter, struct lap *lap)
 {
     size_t whole = blocks - blocks % GROUP_BLOCKS;
     struct cursor at = start(in, out, whole, counter);
-    struct lap lap;
     /* On AMD's cores, spreading a key takes a vector unit's turn, and 32 registers have room. */
     enum { HELD = LANES == 4 ? 7 : 1 };
     vector state[GROUP], held[HELD], difference = {0};
@@ -258,7 +270,7 @@ static __attribute__((noinline)) void ctr_in_laps(const struct claes_key *key, c
     for (size_t round = 0; round < HELD; round++)
         held[round] = round_key(&key->words[4 * (3 + round)]);
     while (at.blocks > 0) {
-        start_group(state, key, &at, &lap, &difference, whole - at.blocks);
+        start_group(state, key, &at, lap, &difference, whole - at.blocks);
         UNROLLED
         for (size_t round = 0; round < HELD; round++) {
             UNROLLED
@@ -269,6 +281,19 @@ static __attribute__((noinline)) void ctr_in_laps(const struct claes_key *key, c
     }
     at.blocks = blocks - whole;
     run_rest(CLAES_OP_CTR, reread(key), at, counter.high);
+}
+
+/* For a run in which the counter's byte 10 stays. As a tail call, wipe_stack would miss by the size
+ * of the lap. */
+static __attribute__((noinline)) void ctr_in_laps(const struct claes_key *key, const uint8_t *in,
+                                                  uint8_t *out, size_t blocks,
+                                                  struct claes_counter counter)
+{
+    struct lap lap;
+    run_laps(key, in, out, blocks, counter, &lap);
+    if (LANES < 4)
+        wipe_stack(false);
+    __asm__ volatile("");
 }
 
 SPECIALIZED void run(enum claes_op op, const struct claes_key *key, const uint8_t *in, uint8_t *out,

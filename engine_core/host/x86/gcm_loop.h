@@ -231,20 +231,6 @@ SPECIALIZED void run_groups(bool decrypt, enum caching caching, struct gcm_run r
         store_element(hash, run.hash);
 }
 
-/* Sixteen registers do not hold a group and its sums, so some of either reach the stack. This
- * overwrites the frame of the function that its caller has just called. */
-static __attribute__((noinline)) void wipe_stack(bool uncached)
-{
-    enum { USUAL = 32, MOST = 64 };
-    volatile unaligned_vector frame[MOST];
-#pragma GCC unroll 8
-    for (size_t i = MOST - USUAL; i < MOST; i++)
-        frame[i] = (vector){0};
-    for (size_t i = 0; uncached && i < MOST - USUAL; i++)
-        frame[i] = (vector){0};
-    (void)frame;
-}
-
 #define GCM_PARAMETERS                                                                             \
     const struct claes_key *key, const struct claes_hash_key *hash_key,                            \
         struct claes_gcm_state *state, const uint8_t *in, uint8_t *out, size_t bytes
