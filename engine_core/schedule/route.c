@@ -1,10 +1,16 @@
 #include "engine_core/schedule/route.h"
 
+static bool either_shares(struct claes_plans plans)
+{
+    return claes_plan_shares(plans.ordinary) || claes_plan_shares(plans.pinned);
+}
+
 struct claes_decision claes_decide(const struct claes_facts *facts)
 {
     struct claes_call call = facts->call;
     if (facts->device == CLAES_UNAVAILABLE)
         call.route = CLAES_ROUTE_HOST;
+    call.apart = false; /* Pins are sought all the same, or they would go idle during a pause. */
     struct claes_plans plans = claes_plans(&facts->rates, &call);
     bool by_staging = plans.ordinary.device_lanes > 0;
     bool by_pins = plans.pinned.device_lanes > 0;
@@ -17,6 +23,8 @@ struct claes_decision claes_decide(const struct claes_facts *facts)
             .ordinary = {.plan = plans.host, .starts_device = by_staging},
             .pinned = {.plan = plans.host, .starts_device = by_pins},
         };
+    if (facts->call.apart && either_shares(plans))
+        plans = claes_plans(&facts->rates, &facts->call);
     return (struct claes_decision){.seeks_pins = by_pins,
                                    .keeps_pins = by_pins,
                                    .ordinary = {.plan = plans.ordinary},
@@ -48,13 +56,11 @@ static void review_sharing(struct claes_trial *trial, const struct claes_facts *
     struct claes_call other = facts->call;
     other.apart = !other.apart;
     other.pinned = outcome->pinned;
-    if (claes_plan_shares(outcome->plan)) {
+    if (claes_plan_shares(outcome->plan))
         claes_trial_add(trial, outcome->seconds, claes_plan(&facts->rates, &other).seconds, 0, now);
-    } else if (facts->call.apart && facts->device == CLAES_AVAILABLE) {
-        struct claes_plans displaced = claes_plans(&facts->rates, &other);
-        if (claes_plan_shares(displaced.pinned) || claes_plan_shares(displaced.ordinary))
-            claes_trial_add_rival(trial, outcome->seconds, outcome->plan.seconds, now);
-    }
+    else if (facts->call.apart && facts->device == CLAES_AVAILABLE &&
+             either_shares(claes_plans(&facts->rates, &other)))
+        claes_trial_add_rival(trial, outcome->seconds, outcome->plan.seconds, now);
 }
 
 void claes_review(struct claes_trials *trials, const struct claes_facts *facts,

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-/* A verdict needs this many, since the first updates also make slots. */
+/* A verdict needs this many. The very first update also makes slots, and does not count. */
 enum { UPDATES = 8 };
 
 /* Each second lost pauses the plan for this many, so that trials cost little. The longest pause
@@ -30,6 +30,8 @@ static double end_of_pause(const struct claes_trial *trial, double slowness)
 void claes_trial_add(struct claes_trial *trial, double seconds, double predicted, double margin,
                      double now)
 {
+    if (!atomic_exchange(&trial->begun, true))
+        return;
     add(&trial->plan, seconds, predicted);
     if (++trial->updates < UPDATES)
         return;

@@ -20,6 +20,7 @@ struct claes_trial {
     struct claes_tally judged;     /* The plan's last. */
     _Atomic double judged_at;
     atomic_uint updates;
+    atomic_bool begun;
 };
 
 static inline bool claes_trial_paused(const struct claes_trial *trial, double now)

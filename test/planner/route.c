@@ -77,15 +77,18 @@ static enum who who_runs(struct claes_plan plan)
 }
 
 /* No core is free. An update that asks for workers leaves the device a tenth, and one worker in
- * five fails to notice. Gives the device's share of the first 100 updates. */
-static double share_on_busy_cores(const struct claes_rates *rates, struct test_random *random)
+ * five fails to notice. Gives the device's share of the first `updates`. */
+static double share_on_busy_cores(const struct claes_rates *rates, struct test_random *random,
+                                  int updates)
 {
     struct claes_free_cores cores = {0};
+    struct claes_trials trials = {0};
     double now = 100, share = 0;
-    for (int update = 0; update < 100; update++) {
+    for (int update = 0; update < updates; update++) {
         claes_free_cores_probe(&cores, now);
         struct claes_facts facts = {.call = {.bytes = 256 * MIB,
                                              .threads = claes_free_cores(&cores, 15) + 1,
+                                             .apart = claes_trial_paused(&trials.sharing, now),
                                              .chunk_size = CLAES_SIZE_AUTO},
                                     .rates = *rates,
                                     .device = CLAES_AVAILABLE};
@@ -95,10 +98,12 @@ static double share_on_busy_cores(const struct claes_rates *rates, struct test_r
                 claes_free_cores_crowded(&cores, plan.host_lanes - 1, now + 3e-3);
         }
         double seconds = plan.host_lanes > 0 ? 25e-3 : 12e-3;
+        claes_review(&trials, &facts,
+                     &(struct claes_outcome){plan, plan.device_lanes > 0, now, seconds});
         claes_free_cores_ran(&cores, seconds, now += seconds);
         share += plan.host_lanes > 0 ? 0.1 * plan.device_lanes : 1;
     }
-    return share / 100;
+    return share / updates;
 }
 
 static void busy_cores_leave_it_to_the_device(void)
@@ -110,27 +115,60 @@ static void busy_cores_leave_it_to_the_device(void)
         rates.duplex = 0.85 * rates.write;
         rates.host_one = (double)(3 + test_random_below(&random, 8)) * 1e9;
         rates.host_all = (double)(35 + test_random_below(&random, 21)) * 1e9;
-        double share = share_on_busy_cores(&rates, &random);
+        double share = share_on_busy_cores(&rates, &random, round % 3 == 0 ? 1000 : 100);
         test_note("%.2f with a bus of %g, one core of %g and all of %g", share, rates.write,
                   rates.host_one, rates.host_all);
         CHECK(share >= 0.9);
     }
 }
 
-/* Sixteen cores are rated at 52 GB/s, and the planner has them share 256 MiB with the device. A
- * last-level cache may hold the input, though not just after the device has read it. Small updates
- * come between, which take twice as long as predicted. */
+/* Sixteen cores are rated at 52 GB/s, and the planner has them share 256 MiB with the device. */
+static struct claes_facts facts_for_sharing(void)
+{
+    struct claes_facts facts = {
+        .call = {.bytes = 256 * MIB, .threads = 16, .chunk_size = CLAES_SIZE_AUTO},
+        .rates = claes_nominal_rates(&fast, 16, true),
+        .device = CLAES_AVAILABLE};
+    facts.rates.write = facts.rates.read = 50e9;
+    facts.rates.duplex = 42e9;
+    facts.rates.host_all = 52e9;
+    return facts;
+}
+
+/* With a second or two between updates, a pin that went unused for a pause would be released. */
+static void pins_stay_while_calls_are_apart(void)
+{
+    struct claes_facts facts = facts_for_sharing();
+    facts.call.apart = true;
+    struct claes_decision got = claes_decide(&facts);
+    CHECK(who_runs(got.pinned.plan) == WORKERS && got.seeks_pins && got.keeps_pins);
+}
+
+/* The first update also makes slots. Sharing is then faster, so only the rival's trial is apart. */
+static void a_slow_start_is_not_held_against_sharing(void)
+{
+    struct claes_facts facts = facts_for_sharing();
+    struct claes_trials trials = {0};
+    double now = 100, apart_seconds = 0;
+    for (int update = 0; update < 200; update++) {
+        facts.call.apart = claes_trial_paused(&trials.sharing, now);
+        double seconds = update == 0 ? 40e-3 : facts.call.apart ? 5e-3 : 4.5e-3;
+        claes_review(&trials, &facts,
+                     &(struct claes_outcome){claes_decide(&facts).pinned.plan, true, now, seconds});
+        apart_seconds += facts.call.apart ? seconds : 0;
+        now += seconds;
+    }
+    CHECK(apart_seconds > 0 && apart_seconds < 0.06);
+}
+
+/* A last-level cache may hold the input, though not just after the device has read it. Small
+ * updates come between, which take twice as long as predicted. */
 static void sharing_must_prove_itself(void)
 {
     static const struct {
         double apart, shared; /* GB/s. */
     } phases[] = {{75, 57}, {52, 60}, {116, 57}, {30, 57}, {58, 57}};
-    struct claes_facts facts = {.call = {.threads = 16, .chunk_size = CLAES_SIZE_AUTO},
-                                .rates = claes_nominal_rates(&fast, 16, true),
-                                .device = CLAES_AVAILABLE};
-    facts.rates.write = facts.rates.read = 50e9;
-    facts.rates.duplex = 42e9;
-    facts.rates.host_all = 52e9;
+    struct claes_facts facts = facts_for_sharing();
     struct claes_trials trials = {0};
     double now = 100;
     for (size_t i = 0; i < COUNT(phases); i++) {
@@ -162,6 +200,8 @@ static void sharing_must_prove_itself(void)
 int main(void)
 {
     sharing_must_prove_itself();
+    pins_stay_while_calls_are_apart();
+    a_slow_start_is_not_held_against_sharing();
     busy_cores_leave_it_to_the_device();
     for (const struct row *row = rows; row < rows + COUNT(rows); row++) {
         struct claes_decision got = claes_decide(
