@@ -120,6 +120,8 @@ class Window(OnMock):
         self.assertEqual(claes.__version__, os.environ["CLAES_TEST_VERSION"])
 
     def test_one_window_is_made_and_kept(self):
+        # Each slot keeps a descriptor, and a lane that starts late makes no slot.
+        self.enterContext(settings(threads=1))
         self.new_gpu()
         before = variable("bytes", ctypes.c_long).value
         self.load_by_device()
