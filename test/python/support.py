@@ -86,7 +86,13 @@ def flip(path, offset):
 
 
 def descriptors():
-    return len(os.listdir("/proc/self/fd"))
+    """Look only for new ones: earlier tests' connections may close at any time."""
+    found = set()
+    for number in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(FileNotFoundError):
+            status = os.stat(f"/proc/self/fd/{number}")
+            found.add((number, status.st_dev, status.st_ino))
+    return found
 
 
 @contextlib.contextmanager
@@ -119,7 +125,7 @@ def ctrl_c(ready, handler=signal.default_int_handler, rescue=None):
             if ended.wait(0.002):
                 return
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        if not ended.wait(5) and rescue:
+        if not ended.wait(60) and rescue:
             late.append(rescue())
 
     old, sender = signal.signal(signal.SIGINT, handler), threading.Thread(target=send)

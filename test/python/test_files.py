@@ -56,7 +56,7 @@ class WholeFiles(Case):
         )
         self.assertEqual(self.out.read_bytes(), b"old")
         self.assertEqual(sorted(os.listdir(self.folder)), ["out", "plain", "sealed"])
-        self.assertEqual(descriptors(), before)
+        self.assertLessEqual(descriptors(), before)
 
     def test_a_file_replaces_itself_through_a_link_and_keeps_its_mode(self):
         self.out.write_bytes(b"text")
@@ -169,7 +169,7 @@ class WholeFiles(Case):
                 self.assertRaises(KeyboardInterrupt, convert, sealed, fifo, KEY)
             with open(fifo, "r+b", buffering=0) as pipe, ctrl_c(stalled, rescue=pipe.close):
                 self.assertRaises(KeyboardInterrupt, convert, sealed, fifo, KEY)
-        self.assertEqual(descriptors(), before)
+        self.assertLessEqual(descriptors(), before)
 
     def test_a_handler_that_returns_lets_the_call_go_on(self):
         sealed, fifo, jobs = self.seal(noise(MIB)), self.fifo(), []

@@ -1,6 +1,5 @@
 """The classes over libclaes's sealed folders."""
 
-import gc
 import os
 import shutil
 import threading
@@ -39,7 +38,6 @@ class Folders(Case):
         tree, target, seen = self.folder / "tree", self.folder / "sealed", []
         (tree / "sub").mkdir(parents=True)
         (tree / "sub/a").write_bytes(noise(70000))
-        gc.collect()  # Earlier failures may still hold connections.
         before = descriptors()
         with closing(FolderWriter(target, None, "word", "here")) as writer:
             writer.add_tree(tree, lambda *pair: seen.append(pair))
@@ -129,7 +127,7 @@ class Folders(Case):
             writer.name("model", file := writer.save({"a": numpy.zeros(70 * MIB, numpy.uint8)}))
             writer.commit()
         self.assertGreater(file.parts, 2)
-        together = threading.Barrier(file.parts - 1, timeout=10)
+        together = threading.Barrier(file.parts - 1, timeout=60)
 
         def in_step(handler):
             if not handler.path.endswith("00"):

@@ -50,7 +50,7 @@ class Place(FolderCase):
             self.assertLess(os.lstat(f"{path}/new/run").st_size, 100, "it is in the tmpfs")
             self.assertEqual(os.stat(os.path.dirname(path)).st_mode & 0o077, 0)
         self.assertFalse(os.path.exists(os.path.dirname(path)))
-        self.assertEqual(descriptors(), before)
+        self.assertLessEqual(descriptors(), before)
 
     def test_an_exception_or_an_empty_block_keeps_the_old_folder(self):
         self.write(a=b"old")
@@ -236,7 +236,7 @@ class Weights(FolderCase):
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         self.addCleanup(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
         # Only a fifth as many parts stay unnamed as there may be descriptors.
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most := descriptors() + 50, hard))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most := len(descriptors()) + 50, hard))
         for earlier in 0, most // 5:
             before = descriptors()
             with claes.open_folder(self.sealed, KEY, "w") as path:
@@ -256,13 +256,14 @@ class Weights(FolderCase):
                     check(f"{path}/{name}")
             with claes.open_folder(self.folder / "inner", KEY) as path:
                 check(path)
-            self.assertEqual(descriptors(), before)
+            self.assertLessEqual(descriptors(), before)
 
     def test_deleted_weights_give_their_room_back(self):
         def stored():
             named = list(self.folder.rglob(".claes-unfinished*/*"))
-            return len(named) + descriptors()
+            return len(named) + len(descriptors() - before)
 
+        before = descriptors()
         for name in "unnamed", "named":
             with claes.open_folder(self.folder / name, KEY, "w") as path:
                 if name == "named":

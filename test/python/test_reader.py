@@ -83,7 +83,7 @@ class FileObject(Case):
         self.assertRaisesRegex(claes.WrongKeyError, f"^{sealed}: ", claes.open, sealed, KEY[:16])
         os.truncate(sealed, MIB)
         self.assertRaises(claes.DamagedError, claes.open, sealed, KEY)
-        self.assertEqual(descriptors(), before)
+        self.assertLessEqual(descriptors(), before)
 
     def test_a_pipe_is_named(self):
         for fd in (ends := os.pipe()):

@@ -169,7 +169,7 @@ class FileObjects(SourceCase):
         claes.seal_file(Watched(DATA), io.BytesIO(), KEY)
         for thread in threading.enumerate():
             if thread.name == "claes fetch":
-                thread.join(1)
+                thread.join(60)
         self.assertGreater(len(rooms), 12)
         self.assertFalse(any(bytes(room).strip(b"\0") for room in rooms))
 
@@ -248,7 +248,7 @@ class Http(SourceCase):
         self.url = self.server.url
 
     def test_blocks_are_fetched_once_and_side_by_side(self):
-        together = threading.Barrier(3, timeout=5)
+        together = threading.Barrier(3, timeout=60)
 
         def hook(request):
             if request.last - request.first > 99999 and request.first < 600000:

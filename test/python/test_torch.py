@@ -225,7 +225,7 @@ class Gpu(AnyGpu, Case):
         flip(sealed, 90 * MIB)
         self.assertRaises(claes.DamagedError, self.load, sealed)
         gc.collect()
-        self.assertEqual((torch.cuda.memory_allocated(0), descriptors()), (before, opened))
+        self.assertEqual((torch.cuda.memory_allocated(0), descriptors() - opened), (before, set()))
         self.assertIn(claes.counters().device_memory, range(188 * MIB, 320 * MIB + 1))
 
     def test_memory_that_the_stream_still_writes_to(self):

@@ -64,7 +64,7 @@ class Streams(Writing):
             file.close()
             raise KeyError
         self.assert_old()
-        self.assertEqual(descriptors(), before)
+        self.assertLessEqual(descriptors(), before)
 
     def test_a_wrapper_that_closes_it_during_an_exception(self):
         with (
@@ -103,7 +103,7 @@ class Streams(Writing):
             io.TextIOWrapper(self.writer()).write("half")
         gc.collect()
         self.assert_old()
-        self.assertEqual(descriptors(), before)
+        self.assertLessEqual(descriptors(), before)
 
     def test_a_wrapper_that_is_collected_within_the_block(self):
         with self.writer() as file:
