@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 from harness import BUILD, CTR, IV, KEY, data, succeeds, wait_until
@@ -178,12 +179,12 @@ class Inputs(TargetCase):
 
     def test_a_change_before_the_password_is_no_fault(self):
         child = self.start("enc", "-aes-128-ctr", "-iter", "2", "-pass", "stdin", "-in", "in")
-        wait_until(
-            lambda: any(
-                os.path.realpath(fd) == os.path.realpath("in")
-                for fd in Path(f"/proc/{child.pid}/fd").iterdir()
-            )
-        )
+
+        def is_input(descriptor):
+            with suppress(FileNotFoundError):  # The command closes others as it starts.
+                return descriptor.samefile("in")
+
+        wait_until(lambda: any(map(is_input, Path(f"/proc/{child.pid}/fd").iterdir())))
         Path("in").write_bytes(self.sealed + b"more")
         self.assertEqual(len(child.communicate(b"secret\n")[0]), 16 + len(self.sealed) + 4)
         self.assertEqual(child.returncode, 0)
