@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { COLLAPSE = 25, GUARD_INSTALL = 102, GUARD_REMOVE = 103 };
+enum { GUARD_INSTALL = 102, GUARD_REMOVE = 103 };
 enum { MOST_TURNS = 9, STEADY_LAPS = 3 };
 
 #define HUGE_PAGE (2 * MIB)
@@ -159,7 +159,7 @@ static uint8_t *in_huge_page(uint8_t *room)
 static void need_guards_and_huge_pages(void)
 {
     if (madvise(NULL, 0, GUARD_INSTALL) != 0 ||
-        madvise(in_huge_page(map_random(2 * HUGE_PAGE)), HUGE_PAGE, COLLAPSE) != 0)
+        !collapse(in_huge_page(map_random(2 * HUGE_PAGE)), HUGE_PAGE))
         test_skip("this system has no guard regions, or gives no huge pages of 2 MiB");
 }
 
@@ -212,7 +212,7 @@ static void replaced_while_another_is_pinned(void)
     saved[5000] ^= 1;
     pass_guard_over(in, HUGE_PAGE);
     memcpy(in, saved, HUGE_PAGE);
-    CHECK(madvise(in, HUGE_PAGE, COLLAPSE) == 0);
+    CHECK(collapse(in, HUGE_PAGE));
     pin_another(lap.turns[1]);
     (void)take_turn(lap.turns[0]);
     CHECK_EQUAL(test_counters(&rig.claes).device_errors, 0);

@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 void prepare_for_pins(void)
 {
@@ -40,6 +41,17 @@ uint8_t *map_random(size_t bytes)
     CHECK(memory != NULL);
     test_random_fill(&random, memory, bytes);
     return memory;
+}
+
+bool collapse(uint8_t *start, size_t bytes)
+{
+    enum { COLLAPSE = 25, TRIES = 100 };
+    for (int tries = 1; madvise(start, bytes, COLLAPSE) != 0; tries++) {
+        if (errno != EAGAIN || tries == TRIES) /* The kernel may hold a page for a moment. */
+            return false;
+        usleep(1000);
+    }
+    return true;
 }
 
 void map_over(uint8_t *address, size_t bytes)

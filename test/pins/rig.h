@@ -59,6 +59,9 @@ int watch_descriptor(void);
 /* Private anonymous memory with random contents. */
 uint8_t *map_random(size_t bytes);
 
+/* Makes huge pages of a range. False if the system gives none. */
+bool collapse(uint8_t *start, size_t bytes);
+
 /* New pages at `address`, where something is mapped. */
 void map_over(uint8_t *address, size_t bytes);
 

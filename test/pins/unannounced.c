@@ -20,7 +20,7 @@
 #include <sys/shm.h>
 #include <sys/uio.h>
 
-enum { COLLAPSE = 25, GUARD_INSTALL = 102, GUARD_REMOVE = 103 };
+enum { GUARD_INSTALL = 102, GUARD_REMOVE = 103 };
 
 /* A large buffer is one huge page, with small ones at either end. */
 #define HUGE_PAGE (2 * MIB)
@@ -65,7 +65,7 @@ static void by_guard(void)
 static void by_guard_and_collapse(void)
 {
     by_guard();
-    CHECK(madvise(target.start, target.bytes, COLLAPSE) == 0);
+    CHECK(collapse(target.start, target.bytes));
 }
 
 static void serve_fills(void)
@@ -251,7 +251,7 @@ static void need_huge_pages(void)
 {
     uint8_t *room = map_random(2 * HUGE_PAGE);
     need_guard_regions();
-    if (madvise(room + (0 - (uintptr_t)room) % HUGE_PAGE, HUGE_PAGE, COLLAPSE) != 0)
+    if (!collapse(room + (0 - (uintptr_t)room) % HUGE_PAGE, HUGE_PAGE))
         test_skip("this system gives no huge pages of 2 MiB");
     CHECK(munmap(room, 2 * HUGE_PAGE) == 0);
 }

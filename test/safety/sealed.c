@@ -209,7 +209,10 @@ static void forged_text_is_never_copied(void)
     make_buffer();
     struct reader reader = warm_reader();
     uint64_t copies = layer_calls(LAYER_COPY);
-    sealed[HEADER + BATCH] ^= 1;
+    /* The last chunk of every batch, since an authentic batch may land first and be copied. */
+    for (size_t batch = 0; batch < 2; batch++)
+        sealed[HEADER + batch * 4 * (CHUNK_TEXT + 16) + BATCH] ^= 1;
+    sealed[sealed_bytes - 20] ^= 1;
     EXPECT(load(reader, whole), CLAES_SEAL_DAMAGED);
     CHECK_EQUAL(layer_calls(LAYER_COPY), copies);
     CHECK_EQUAL(claes_sealer_counters(reader.sealer).device_errors, 0);

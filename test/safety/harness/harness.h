@@ -178,7 +178,7 @@ void expect_layer(void);
 
 void await_fault(void);
 
-/* Waits until no OpenCL call has begun for so long. */
+/* Waits until no OpenCL call has begun for so long, and the other threads sleep. */
 void await_quiet(unsigned milliseconds);
 
 void expect_no_opencl_objects(void);
