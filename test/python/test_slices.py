@@ -24,6 +24,7 @@ from support import (
     needs_mock,
     safetensors,
     settings,
+    stalled,
     tensor,
     with_header,
 )
@@ -236,7 +237,7 @@ class Numpy(AnyPlace, Case):
         self.assertEqual(os.waitpid(child, 0)[1], 0)
 
         def waiting():
-            return names[3] not in file._ahead._guesses
+            return names[3] not in file._ahead._guesses and stalled()
 
         with self.assertRaises(KeyboardInterrupt), ctrl_c(waiting, rescue=go.set):
             file.get_tensor(names[3])

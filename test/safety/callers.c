@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,7 +18,7 @@ static void on_thread(void *(*body)(void *), void *argument, size_t stack_bytes)
     pthread_t thread;
 
     CHECK(pthread_attr_init(&attributes) == 0);
-    if (stack_bytes != 0 && pthread_attr_setstacksize(&attributes, stack_bytes) != 0)
+    if (pthread_attr_setstacksize(&attributes, stack_bytes) != 0)
         test_skip("this system has no stacks of %zu bytes", stack_bytes);
     CHECK(pthread_create(&thread, &attributes, body, argument) == 0);
     CHECK(pthread_join(thread, NULL) == 0);
@@ -76,14 +77,26 @@ static size_t workers_at(int nice)
 
 /* Only a little lower, or beside other tests it would hardly run. */
 static int main_nice, low_nice;
+static atomic_bool worker_seen;
 
-static void *start_workers_at_low_priority(void *stream)
+static void *update_at_low_priority(void *stream)
 {
     CHECK(setpriority(PRIO_PROCESS, 0, low_nice) == 0);
-    for (double start = seconds_now(); workers_at(low_nice) + workers_at(main_nice) == 0;
-         check_patience(start))
+    while (!worker_seen)
         test_stream_update(stream, data, data, sizeof data);
     return NULL;
+}
+
+/* A worker that keeps the low priority may end before the update does, so this thread looks. */
+static void start_workers_at_low_priority(struct test_stream *stream)
+{
+    pthread_t caller;
+    CHECK(pthread_create(&caller, NULL, update_at_low_priority, stream) == 0);
+    for (double start = seconds_now(); workers_at(low_nice) + workers_at(main_nice) == 0;
+         check_patience(start))
+        usleep(1000);
+    worker_seen = true;
+    CHECK(pthread_join(caller, NULL) == 0);
 }
 
 static void expect_priority_of_main(struct test_claes claes)
@@ -93,7 +106,7 @@ static void expect_priority_of_main(struct test_claes claes)
     if (main_nice == 19)
         test_skip("this test runs at the lowest priority already");
     struct test_stream stream = open_stream(&claes, "AES-128-CTR");
-    on_thread(start_workers_at_low_priority, &stream, 0);
+    start_workers_at_low_priority(&stream);
     for (double start = seconds_now(); workers_at(low_nice) > 0 || workers_at(main_nice) == 0;
          check_patience(start))
         test_stream_update(&stream, data, data, sizeof data);
