@@ -83,8 +83,11 @@ SPECIALIZED void hash_amid_rounds(struct gcm_run *run, const uint8_t *hashed, bo
         if (count > 0 && step < GROUP - 1)
             run_round(state, count, &words);
         /* A longer key's further rounds are spread out too, so that neither unit idles. */
-        if (count > 0 && step % 2 == 1 && rounds > 10 + step % 4 / 2 * 2)
+        if (count > 0 && step % 4 == 3 && rounds > 10 + step / 4 * 2) {
+            words = reread(words);
             run_round(state, count, &words);
+            run_round(state, count, &words);
+        }
     }
     sum.middle ^= sum.low ^ sum.high;
     SETTLE(sum.middle); /* Or the compiler takes one more instruction for these sums. */
