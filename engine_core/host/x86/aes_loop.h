@@ -169,8 +169,10 @@ SPECIALIZED void start_group(vector *state, const struct claes_key *key, const s
         *difference = state[0] ^ earlier[0];
     }
     UNROLLED
-    for (size_t i = 0; i < GROUP; i++)
+    for (size_t i = 0; i < GROUP; i++) {
         state[i] = earlier[i] ^ *difference;
+        SETTLE(state[i]); /* Or each load is an instruction of its own, ahead of the wipe. */
+    }
     /* GCM counts from 2, so with several lanes each of its laps ends in a group's last vector. */
     if (!has_no_carry(at, GROUP)) {
         struct cursor last = *at;

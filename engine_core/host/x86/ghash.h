@@ -11,15 +11,13 @@ _Static_assert(sizeof((struct claes_hash_key *)0)->powers / AES_BLOCK >= MOST_PO
 
 #define MODULUS UINT64_C(0xc200000000000000)
 
-/* Has `value` computed here. Otherwise compilers gather the sums at the group's end, and keep the
- * products, which reveal H, on the stack until then. */
-#define SETTLE(value) __asm__ volatile("" : "+v"(value))
-
 /* In each lane, a sum of products that is not yet reduced. */
 struct products {
     vector low, middle, high;
 };
 
+/* Otherwise compilers gather the sums at the group's end, and keep the products, which reveal H, on
+ * the stack until then. */
 SPECIALIZED void settle(struct products *sum)
 {
     SETTLE(sum->low);

@@ -22,6 +22,9 @@
 
 typedef vector unaligned_vector __attribute__((aligned(1), may_alias));
 
+/* Has `value` computed here, and not later. */
+#define SETTLE(value) __asm__ volatile("" : "+v"(value))
+
 static inline vector load(const void *from)
 {
     return *(const unaligned_vector *)from;
