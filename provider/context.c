@@ -50,13 +50,13 @@ static int refuse(const struct claes_context *context, enum claes_reason reason,
 }
 
 /* `param` is from claes_context_get's array, which is not constant. */
-static __attribute__((noinline)) int get_one(struct claes_context *context, const OSSL_PARAM *param)
+static int get_one(struct claes_context *context, const OSSL_PARAM *param)
 {
     return context->type->get_param(context, (OSSL_PARAM *)param) ||
            refuse(context, CLAES_R_PARAMETER_NOT_SET, param);
 }
 
-static __attribute__((noinline)) int set_one(struct claes_context *context, const OSSL_PARAM *param)
+static int set_one(struct claes_context *context, const OSSL_PARAM *param)
 {
     return context->type->set_param(context, param) ||
            refuse(context, CLAES_R_BAD_PARAMETER, param);
@@ -100,7 +100,7 @@ static int act_on_several(struct claes_context *context, const OSSL_PARAM params
     return 1;
 }
 
-/* Out of line, so that a single parameter, which each GCM message passes, pays nothing for them. */
+/* Out of line, so that a single parameter, as of each TLS 1.2 record, pays nothing for them. */
 static __attribute__((noinline)) int get_several(struct claes_context *context, OSSL_PARAM params[])
 {
     return act_on_several(context, params, context->type->gettable(context, context->provider),
@@ -119,10 +119,7 @@ int claes_context_get(void *cctx, OSSL_PARAM params[])
     struct claes_context *context = cctx;
     if (params == NULL || params[0].key == NULL)
         return 1;
-    if (params[1].key != NULL)
-        return get_several(context, params);
-    return context->type->aead ? context->type->get_param(context, params)
-                               : get_one(context, params);
+    return params[1].key != NULL ? get_several(context, params) : get_one(context, params);
 }
 
 int claes_context_set(void *cctx, const OSSL_PARAM params[])
@@ -130,10 +127,7 @@ int claes_context_set(void *cctx, const OSSL_PARAM params[])
     struct claes_context *context = cctx;
     if (params == NULL || params[0].key == NULL)
         return 1;
-    if (params[1].key != NULL)
-        return set_several(context, params);
-    return context->type->aead ? context->type->set_param(context, params)
-                               : set_one(context, params);
+    return params[1].key != NULL ? set_several(context, params) : set_one(context, params);
 }
 
 static __attribute__((noinline)) int init_and_set(struct claes_context *context, const uint8_t *key,

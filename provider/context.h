@@ -29,6 +29,9 @@ struct claes_context_type {
     OSSL_FUNC_cipher_update_fn *update;
     OSSL_FUNC_cipher_final_fn *final;
     OSSL_FUNC_cipher_cipher_fn *cipher;
+    /* claes_context_get and claes_context_set, or shortcuts that leave the rest to them. */
+    OSSL_FUNC_cipher_get_ctx_params_fn *get;
+    OSSL_FUNC_cipher_set_ctx_params_fn *set;
 
     /* Both succeed for a parameter that they do not know, and leave errors to the caller, but
      * for an AEAD, whose parameters have reasons of their own. */

@@ -251,8 +251,9 @@ static bool get_iv(struct gcm_context *gcm, OSSL_PARAM *param)
            refuse(gcm, CLAES_R_PARAMETER_NOT_SET, param);
 }
 
-static __attribute__((noinline)) bool get_any(struct gcm_context *gcm, OSSL_PARAM *param)
+static bool gcm_get_param(struct claes_context *context, OSSL_PARAM *param)
 {
+    struct gcm_context *gcm = (struct gcm_context *)context;
     if (claes_param_is(param, OSSL_CIPHER_PARAM_IVLEN))
         return get_size(gcm, param, claes_gcm_iv_bytes(gcm));
     if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TAG))
@@ -273,6 +274,11 @@ static __attribute__((noinline)) bool get_any(struct gcm_context *gcm, OSSL_PARA
     return true;
 }
 
+static inline bool is_single(const OSSL_PARAM params[])
+{
+    return params != NULL && params[0].key != NULL && params[1].key == NULL;
+}
+
 static inline bool is_whole_tag(const OSSL_PARAM *param)
 {
     return claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TAG) && has_octets(param) &&
@@ -280,17 +286,19 @@ static inline bool is_whole_tag(const OSSL_PARAM *param)
 }
 
 /* What each message asks for takes no call. */
-static bool gcm_get_param(struct claes_context *context, OSSL_PARAM *param)
+static int gcm_get(void *cctx, OSSL_PARAM params[])
 {
-    struct gcm_context *gcm = (struct gcm_context *)context;
-    if (claes_param_is(param, OSSL_CIPHER_PARAM_IVLEN) &&
-        claes_param_put_size(param, claes_gcm_iv_bytes(gcm)))
-        return true;
-    if (!is_whole_tag(param) || !has_made_tag(gcm))
-        return get_any(gcm, param);
-    memcpy(param->data, gcm->tag, GCM_BLOCK);
-    param->return_size = GCM_BLOCK;
-    return true;
+    struct gcm_context *gcm = cctx;
+    if (!is_single(params))
+        return claes_context_get(gcm, params);
+    if (claes_param_is(params, OSSL_CIPHER_PARAM_IVLEN) &&
+        claes_param_put_size(params, claes_gcm_iv_bytes(gcm)))
+        return 1;
+    if (!is_whole_tag(params) || !has_made_tag(gcm))
+        return claes_context_get(gcm, params);
+    memcpy(params->data, gcm->tag, GCM_BLOCK);
+    params->return_size = GCM_BLOCK;
+    return 1;
 }
 
 static inline bool take_tag(struct gcm_context *gcm, const void *tag, size_t bytes)
@@ -323,8 +331,9 @@ static bool set_iv_length(struct gcm_context *gcm, const OSSL_PARAM *param)
     return true;
 }
 
-static __attribute__((noinline)) bool set_any(struct gcm_context *gcm, const OSSL_PARAM *param)
+static bool gcm_set_param(struct claes_context *context, const OSSL_PARAM *param)
 {
+    struct gcm_context *gcm = (struct gcm_context *)context;
     if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_TAG))
         return set_tag(gcm, param);
     if (claes_param_is(param, OSSL_CIPHER_PARAM_AEAD_IVLEN))
@@ -343,11 +352,12 @@ static __attribute__((noinline)) bool set_any(struct gcm_context *gcm, const OSS
     return true;
 }
 
-static bool gcm_set_param(struct claes_context *context, const OSSL_PARAM *param)
+static int gcm_set(void *cctx, const OSSL_PARAM params[])
 {
-    struct gcm_context *gcm = (struct gcm_context *)context;
-    return is_whole_tag(param) && !context->encrypting ? take_tag(gcm, param->data, GCM_BLOCK)
-                                                       : set_any(gcm, param);
+    struct gcm_context *gcm = cctx;
+    if (!is_single(params) || !is_whole_tag(params) || gcm->base.encrypting)
+        return claes_context_set(gcm, params);
+    return take_tag(gcm, params->data, GCM_BLOCK);
 }
 
 static const OSSL_PARAM *gcm_gettable(void *cctx, void *provctx)
@@ -394,6 +404,8 @@ const struct claes_context_type claes_gcm_context_type = {
     .update = gcm_update,
     .final = gcm_final,
     .cipher = gcm_cipher,
+    .get = gcm_get,
+    .set = gcm_set,
     .get_param = gcm_get_param,
     .set_param = gcm_set_param,
     .gettable = gcm_gettable,
