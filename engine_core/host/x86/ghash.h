@@ -64,7 +64,8 @@ static inline vector sums_of_halves(vector a, vector b)
     return low_halves(a, b) ^ high_halves(a, b);
 }
 
-static inline vector fold_half(vector value)
+/* Under -Os it would be a call, around which GCC keeps a block of AES state on the stack. */
+SPECIALIZED vector fold_half(vector value)
 {
     return swap_halves(value) ^ CLMUL(value, halves(0, MODULUS), 0x00);
 }
