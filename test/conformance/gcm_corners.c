@@ -243,6 +243,16 @@ static void check_malformed(void)
     }
 }
 
+static void check_no_parameters(void)
+{
+    OSSL_PARAM empty[] = {OSSL_PARAM_END};
+    begin("no parameters", key, iv, false);
+    EVP_CIPHER_CTX *ours = twin.context[SIDE_CLAES];
+    CHECK(EVP_CIPHER_CTX_get_params(ours, NULL) && EVP_CIPHER_CTX_set_params(ours, NULL));
+    CHECK(EVP_CIPHER_CTX_get_params(ours, empty) && EVP_CIPHER_CTX_set_params(ours, empty));
+    CHECK_EQUAL(ERR_peek_error(), 0);
+}
+
 /* The tests of the wrap rest on this: its keystream is the block that ends in 32 zero bits. */
 static void check_wrap(void)
 {
@@ -286,6 +296,7 @@ int main(void)
     check_tags();
     check_stricter();
     check_malformed();
+    check_no_parameters();
     check_wrap();
     check_abandoned();
     twin_free(&twin);
