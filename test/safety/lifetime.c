@@ -4,8 +4,6 @@
 #include "test/safety/harness/heap.h"
 #include "test/safety/layer/layer.h"
 
-#include <glob.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -180,20 +178,7 @@ static void many_reinits(void)
 /* By name, as sanitizers have threads of their own. */
 static bool has_workers(void)
 {
-    glob_t names;
-    bool found = false;
-
-    CHECK(glob("/proc/self/task/*/comm", 0, NULL, &names) == 0);
-    for (size_t i = 0; i < names.gl_pathc && !found; i++) {
-        char name[32];
-        FILE *file = fopen(names.gl_pathv[i], "r");
-        if (file == NULL)
-            continue;
-        found = fgets(name, sizeof name, file) != NULL && strcmp(name, "claes-worker\n") == 0;
-        fclose(file);
-    }
-    globfree(&names);
-    return found;
+    return threads_with("(claes-worker)") > 0;
 }
 
 /* Else a program that ends by pthread_exit() would live on, deaf to signals. */

@@ -43,6 +43,10 @@ void forgive_leaks(void);
 
 size_t count_entries(const char *folder);
 size_t thread_count(void);
+
+/* How many threads have `text` in the "ID (NAME) STATE" that their `stat` in /proc begins with. */
+size_t threads_with(const char *text);
+
 bool opencl_is_loaded(void);
 uint64_t peak_resident_bytes(void);
 

@@ -5,8 +5,10 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -27,6 +29,23 @@ size_t count_entries(const char *folder)
 size_t thread_count(void)
 {
     return count_entries("/proc/self/task");
+}
+
+size_t threads_with(const char *text)
+{
+    size_t count = 0;
+    glob_t paths;
+    CHECK(glob("/proc/self/task/*/stat", 0, NULL, &paths) == 0);
+    for (size_t i = 0; i < paths.gl_pathc; i++) {
+        char line[64];
+        FILE *file = fopen(paths.gl_pathv[i], "re");
+        if (file == NULL) /* It has ended. */
+            continue;
+        count += fgets(line, sizeof line, file) != NULL && strstr(line, text) != NULL;
+        fclose(file);
+    }
+    globfree(&paths);
+    return count;
 }
 
 bool opencl_is_loaded(void)

@@ -4,11 +4,8 @@
 #include "provider/claes.h"
 #include "test/safety/layer/layer.h"
 
-#include <glob.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 const struct workload workloads[WORKLOADS] = {
@@ -207,30 +204,13 @@ void await_fault(void)
         usleep(500);
 }
 
-/* Threads that have a CPU or wait for one, the caller included. */
-static size_t running_threads(void)
-{
-    size_t count = 0;
-    glob_t paths;
-    CHECK(glob("/proc/self/task/*/stat", 0, NULL, &paths) == 0);
-    for (size_t i = 0; i < paths.gl_pathc; i++) {
-        char line[64];
-        FILE *file = fopen(paths.gl_pathv[i], "re");
-        if (file == NULL) /* It has ended. */
-            continue;
-        count += fgets(line, sizeof line, file) != NULL && strstr(line, ") R ") != NULL;
-        fclose(file);
-    }
-    globfree(&paths);
-    return count;
-}
-
 void await_quiet(unsigned milliseconds)
 {
     for (double start = seconds_now();; check_patience(start)) {
         uint64_t calls = layer_all_calls();
         usleep(milliseconds * 1000);
-        if (running_threads() <= 1 && layer_all_calls() == calls)
+        /* This thread is one of those that have a CPU or wait for one. */
+        if (threads_with(") R ") <= 1 && layer_all_calls() == calls)
             return;
     }
 }
