@@ -132,16 +132,17 @@ static bool serve(struct claes_worker *worker, struct claes_offer *offer)
     return true;
 }
 
-/* `beside` workers had lanes with this one. They may be asleep by now, but their CPUs were free. */
-static void report_crowding(struct claes_pool *pool, unsigned beside)
+/* For a worker that has lacked its CPU `since` then. Others that fell asleep meanwhile had theirs.
+ */
+static void report_crowding(struct claes_pool *pool, double since)
 {
     if (pool->reserved) /* The measurement and the callers crowd each other, and not for long. */
         return;
     unsigned most = claes_pool_threads(pool) - 1;
     unsigned awake = 0;
     for (size_t i = 0; i < most; i++)
-        awake += pool->workers[i].state == AWAKE;
-    claes_free_cores_crowded(&pool->free_cores, awake > beside ? awake : beside, claes_now());
+        awake += pool->workers[i].state == AWAKE || pool->workers[i].slept_at > since;
+    claes_free_cores_crowded(&pool->free_cores, awake, claes_now());
 }
 
 /* Whether other threads have had a good part of this one's CPU since `*before`, which moves on. */
@@ -166,17 +167,17 @@ static unsigned serve_while_needed(struct claes_worker *worker)
     struct claes_thread_usage usage = claes_thread_usage();
     bool crowded = usage.at - worker->woken_at > crowded_seconds;
     if (crowded)
-        report_crowding(pool, 0);
+        report_crowding(pool, worker->woken_at);
     for (unsigned misses = 0;;) {
         unsigned seen = pool->offer_count;
-        unsigned demand = pool->demand;
+        double since = usage.at;
         bool served = false;
         for (size_t i = 0; i < CLAES_COUNT_OF(pool->offers); i++)
             served |= serve(worker, &pool->offers[i]);
         misses = served ? 0 : misses + 1;
         if (was_preempted(&usage) && !crowded) {
             crowded = true;
-            report_crowding(pool, (unsigned)claes_min(demand, claes_pool_threads(pool) - 1));
+            report_crowding(pool, since);
         }
         if (crowded || usage.at > worker->end ||
             (size_t)(worker - pool->workers) >= usable_workers(pool))
@@ -191,6 +192,7 @@ static unsigned serve_while_needed(struct claes_worker *worker)
 static bool sleep_until_woken(struct claes_worker *worker, unsigned seen, double end)
 {
     struct claes_pool *pool = worker->pool;
+    worker->slept_at = claes_now();
     pool->looking--;
     worker->state = ASLEEP;
     if (pool->offer_count != seen && claes_now() < end)

@@ -27,7 +27,7 @@ struct claes_worker {
     struct claes_pool *pool;
     pthread_t thread;
     atomic_uint state; /* It sleeps on this. */
-    _Atomic double woken_at;
+    _Atomic double woken_at, slept_at;
     double end; /* For one with too low a priority, and those that it starts. */
     char own_cache_line[96];
 };

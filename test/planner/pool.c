@@ -73,6 +73,55 @@ static void sparse_calls_leave_nobody_spinning(void)
     claes_pool_stop(&pool);
 }
 
+static atomic_uint *_Atomic held_back; /* A sleeper that no wake reaches. */
+
+void __real_claes_wake(atomic_uint *word, int count); // NOLINT(*-reserved-identifier,cert-dcl*)
+void __wrap_claes_wake(atomic_uint *word, int count); // NOLINT(*-reserved-identifier,cert-dcl*)
+void __wrap_claes_wake(atomic_uint *word, int count)
+{
+    if (word != held_back)
+        __real_claes_wake(word, count);
+}
+
+static void gathering_lane(void *came, unsigned lane)
+{
+    *(atomic_uint *)came += lane > 0;
+    for (double end = claes_now() + 0.01; *(atomic_uint *)came < 3 && claes_now() < end;)
+        usleep(100);
+}
+
+static void let_workers_sleep(unsigned but)
+{
+    for (double end = claes_now() + 60; usleep(2000) != 0 || pool.looking > but;)
+        CHECK(claes_now() < end);
+}
+
+/* It may have waited behind the caller, until the other workers were asleep again. They may be late
+ * too on a busy machine, so one clean round is enough. */
+static void one_late_worker_costs_only_itself(void)
+{
+    bool clean = false;
+    claes_pool_init(&pool, 4);
+    for (double end = claes_now() + 60; !clean || claes_free_cores(&pool.free_cores, 3) != 2;) {
+        CHECK(claes_now() < end);
+        atomic_uint came = 0;
+        clean = false;
+        pool.free_cores.probe_at = 0;
+        claes_pool_run(&pool, 4, gathering_lane, &came);
+        let_workers_sleep(0);
+        if (came < 3)
+            continue;
+        pool.free_cores.probe_at = 0;
+        held_back = &pool.workers[2].state;
+        claes_pool_run(&pool, 4, short_lane, NULL);
+        let_workers_sleep(1);
+        clean = pool.looking == 1 && pool.free_cores.probe_at == 0;
+        claes_wake(atomic_exchange(&held_back, NULL), 1);
+        let_workers_sleep(0);
+    }
+    claes_pool_stop(&pool);
+}
+
 int main(void)
 {
     cpu_set_t two;
@@ -83,5 +132,6 @@ int main(void)
 
     busy_cpus_are_left_alone();
     sparse_calls_leave_nobody_spinning();
+    one_late_worker_costs_only_itself();
     return 0;
 }
