@@ -109,3 +109,9 @@ void claes_direct_drop(struct claes_direct *direct)
         claes_kept_drop(direct->ranges[i], direct->sound[i]);
     }
 }
+
+void claes_direct_prolong(const struct claes_request *request, const struct claes_keeper *keeper)
+{
+    claes_kept_prolong(keeper, whole_pages(request->in, request->bytes));
+    claes_kept_prolong(keeper, whole_pages(request->out, request->bytes));
+}

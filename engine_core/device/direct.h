@@ -26,4 +26,7 @@ void claes_direct_hold(struct claes_direct *direct, const struct claes_request *
                        struct claes_generation *generation, struct claes_keeper *keeper, bool wait);
 void claes_direct_drop(struct claes_direct *direct);
 
+/* Keeps any pins on the request's buffers from going idle, without the cost of checking them. */
+void claes_direct_prolong(const struct claes_request *request, const struct claes_keeper *keeper);
+
 #endif

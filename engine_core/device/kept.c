@@ -469,6 +469,15 @@ void claes_kept_drop(struct claes_kept *kept, struct claes_pages sound)
     pthread_mutex_unlock(&lock);
 }
 
+void claes_kept_prolong(const struct claes_keeper *keeper, struct claes_pages pages)
+{
+    pthread_mutex_lock(&lock);
+    struct claes_kept *kept = find(keeper, pages);
+    if (kept != NULL)
+        kept->used_at = claes_now();
+    pthread_mutex_unlock(&lock);
+}
+
 void claes_kept_unpin_all(const struct claes_cl_context *context)
 {
     pthread_mutex_lock(&lock);

@@ -57,6 +57,9 @@ CLAES_CHECKED enum claes_status claes_kept_pin(struct claes_kept *kept,
 /* Takes NULL. `sound` are the pages that were found or made pinned, if any. */
 void claes_kept_drop(struct claes_kept *kept, struct claes_pages sound);
 
+/* Counts an update on `pages` as a use of the range that has them, if one does. */
+void claes_kept_prolong(const struct claes_keeper *keeper, struct claes_pages pages);
+
 /* No call may be using the context. */
 void claes_kept_unpin_all(const struct claes_cl_context *context);
 

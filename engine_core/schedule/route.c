@@ -10,7 +10,7 @@ struct claes_decision claes_decide(const struct claes_facts *facts)
     struct claes_call call = facts->call;
     if (facts->device == CLAES_UNAVAILABLE)
         call.route = CLAES_ROUTE_HOST;
-    call.apart = false; /* Pins are sought all the same, or they would go idle during a pause. */
+    call.apart = false; /* Pins are kept all the same, or they would go idle during a pause. */
     struct claes_plans plans = claes_plans(&facts->rates, &call);
     bool by_staging = plans.ordinary.device_lanes > 0;
     bool by_pins = plans.pinned.device_lanes > 0;
@@ -25,7 +25,7 @@ struct claes_decision claes_decide(const struct claes_facts *facts)
         };
     if (facts->call.apart && either_shares(plans))
         plans = claes_plans(&facts->rates, &facts->call);
-    return (struct claes_decision){.seeks_pins = by_pins,
+    return (struct claes_decision){.seeks_pins = plans.pinned.device_lanes > 0,
                                    .keeps_pins = by_pins,
                                    .ordinary = {.plan = plans.ordinary},
                                    .pinned = {.plan = plans.pinned}};

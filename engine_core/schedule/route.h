@@ -27,7 +27,7 @@ struct claes_way {
  * gives a way for either answer. */
 struct claes_decision {
     bool seeks_pins;
-    bool keeps_pins; /* On the program's own buffers too, and not only on claes.h memory. */
+    bool keeps_pins; /* On the program's own buffers too. Unsought, those that exist stay. */
     bool counts;     /* The update's time counts towards a start. */
     struct claes_way ordinary, pinned;
 };

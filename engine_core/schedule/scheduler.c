@@ -111,6 +111,8 @@ static enum claes_status act(struct claes_scheduler *scheduler, struct claes_rat
     if (decision->seeks_pins)
         claes_direct_hold(&direct, request, generation,
                           decision->keeps_pins ? keeper_for(scheduler, generation) : NULL, forced);
+    else if (decision->keeps_pins)
+        claes_direct_prolong(request, &scheduler->keeper);
 
     bool pinned = direct.reach == CLAES_PINNED;
     const struct claes_way *way = pinned ? &decision->pinned : &decision->ordinary;

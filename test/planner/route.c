@@ -141,7 +141,7 @@ static void pins_stay_while_calls_are_apart(void)
     struct claes_facts facts = facts_for_sharing();
     facts.call.apart = true;
     struct claes_decision got = claes_decide(&facts);
-    CHECK(who_runs(got.pinned.plan) == WORKERS && got.seeks_pins && got.keeps_pins);
+    CHECK(who_runs(got.pinned.plan) == WORKERS && !got.seeks_pins && got.keeps_pins);
 }
 
 /* The first update also makes slots. Sharing is then faster, so only the rival's trial is apart. */
