@@ -1,5 +1,7 @@
 #include "engine_core/schedule/route.h"
 
+#include <math.h>
+
 static bool either_shares(struct claes_plans plans)
 {
     return claes_plan_shares(plans.ordinary) || claes_plan_shares(plans.pinned);
@@ -52,15 +54,18 @@ static void review_device(struct claes_trial *trial, const struct claes_facts *f
 static void review_sharing(struct claes_trial *trial, const struct claes_facts *facts,
                            const struct claes_outcome *outcome)
 {
+    /* To check pins takes less. To make one takes far longer, which later updates repay. */
+    static const double longest_check = 0.5e-3;
     double now = outcome->began + outcome->seconds;
+    double seconds = outcome->seconds + fmin(outcome->seeking_seconds, longest_check);
     struct claes_call other = facts->call;
     other.apart = !other.apart;
     other.pinned = outcome->pinned;
     if (claes_plan_shares(outcome->plan))
-        claes_trial_add(trial, outcome->seconds, claes_plan(&facts->rates, &other).seconds, 0, now);
+        claes_trial_add(trial, seconds, claes_plan(&facts->rates, &other).seconds, 0, now);
     else if (facts->call.apart && facts->device == CLAES_AVAILABLE &&
              either_shares(claes_plans(&facts->rates, &other)))
-        claes_trial_add_rival(trial, outcome->seconds, outcome->plan.seconds, now);
+        claes_trial_add_rival(trial, seconds, outcome->plan.seconds, now);
 }
 
 void claes_review(struct claes_trials *trials, const struct claes_facts *facts,

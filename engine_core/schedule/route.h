@@ -45,6 +45,7 @@ struct claes_outcome {
     struct claes_plan plan;
     bool pinned;
     double began, seconds;
+    double seeking_seconds; /* Before it began. */
 };
 
 void claes_review(struct claes_trials *trials, const struct claes_facts *facts,

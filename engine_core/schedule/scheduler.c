@@ -162,9 +162,11 @@ enum claes_status claes_scheduler_run(struct claes_scheduler *scheduler,
     struct claes_facts facts = gather(scheduler, rating, request->bytes, generation != NULL);
     struct claes_decision decision = claes_decide(&facts);
     struct claes_job job = {.request = request, .lease = lease};
+    double called = claes_now();
     enum claes_status status = act(scheduler, rating, &decision, &job, err);
-    claes_review(&rating->trials, &facts,
-                 &(struct claes_outcome){job.plan, job.direct, job.began, job.seconds});
+    claes_review(
+        &rating->trials, &facts,
+        &(struct claes_outcome){job.plan, job.direct, job.began, job.seconds, job.began - called});
     if (!lease->used_slots || !claes_generation_sound(generation))
         claes_lease_end(lease);
     claes_generation_release(generation);

@@ -99,7 +99,7 @@ static double share_on_busy_cores(const struct claes_rates *rates, struct test_r
         }
         double seconds = plan.host_lanes > 0 ? 25e-3 : 12e-3;
         claes_review(&trials, &facts,
-                     &(struct claes_outcome){plan, plan.device_lanes > 0, now, seconds});
+                     &(struct claes_outcome){plan, plan.device_lanes > 0, now, seconds, 0});
         claes_free_cores_ran(&cores, seconds, now += seconds);
         share += plan.host_lanes > 0 ? 0.1 * plan.device_lanes : 1;
     }
@@ -144,21 +144,31 @@ static void pins_stay_while_calls_are_apart(void)
     CHECK(who_runs(got.pinned.plan) == WORKERS && !got.seeks_pins && got.keeps_pins);
 }
 
-/* The first update also makes slots. Sharing is then faster, so only the rival's trial is apart. */
-static void a_slow_start_is_not_held_against_sharing(void)
+/* Apart, an update takes 5 ms. Shared, it takes 4.8 once its pins are found. The first also makes
+ * slots, and the third makes the pins. Gives the time that 200 updates spend apart. */
+static double seconds_apart(double check_seconds)
 {
     struct claes_facts facts = facts_for_sharing();
     struct claes_trials trials = {0};
     double now = 100, apart_seconds = 0;
     for (int update = 0; update < 200; update++) {
         facts.call.apart = claes_trial_paused(&trials.sharing, now);
-        double seconds = update == 0 ? 40e-3 : facts.call.apart ? 5e-3 : 4.5e-3;
-        claes_review(&trials, &facts,
-                     &(struct claes_outcome){claes_decide(&facts).pinned.plan, true, now, seconds});
+        double seconds = update == 0 ? 40e-3 : facts.call.apart ? 5e-3 : 4.8e-3;
+        double seeking = update == 2 ? 0.2 : facts.call.apart ? 0 : check_seconds;
+        claes_review(
+            &trials, &facts,
+            &(struct claes_outcome){claes_decide(&facts).pinned.plan, true, now, seconds, seeking});
         apart_seconds += facts.call.apart ? seconds : 0;
         now += seconds;
     }
-    CHECK(apart_seconds > 0 && apart_seconds < 0.06);
+    return apart_seconds;
+}
+
+static void sharing_pays_for_checks_but_not_for_its_start(void)
+{
+    double trial = seconds_apart(0.1e-3);
+    CHECK(trial > 0 && trial < 0.06);
+    CHECK(seconds_apart(0.4e-3) > 0.5);
 }
 
 /* A last-level cache may hold the input, though not just after the device has read it. Small
@@ -177,7 +187,7 @@ static void sharing_must_prove_itself(void)
         for (unsigned update = 0; seconds < 100; update++) {
             facts.call.bytes = update % 2 == 0 ? 256 * MIB : 24 * MIB;
             facts.call.apart = claes_trial_paused(&trials.sharing, now);
-            struct claes_outcome outcome = {claes_decide(&facts).pinned.plan, true, now, 0};
+            struct claes_outcome outcome = {claes_decide(&facts).pinned.plan, true, now, 0, 0};
             bool shared = claes_plan_shares(outcome.plan);
             CHECK(shared == (update % 2 == 0 && !facts.call.apart));
             outcome.seconds = 2 * outcome.plan.seconds;
@@ -201,7 +211,7 @@ int main(void)
 {
     sharing_must_prove_itself();
     pins_stay_while_calls_are_apart();
-    a_slow_start_is_not_held_against_sharing();
+    sharing_pays_for_checks_but_not_for_its_start();
     busy_cores_leave_it_to_the_device();
     for (const struct row *row = rows; row < rows + COUNT(rows); row++) {
         struct claes_decision got = claes_decide(
