@@ -15,7 +15,11 @@ enum { CHUNK = CLAES_CHUNK_BYTES };
 
 /* Unsealing is bound by the reads, and a lane reads into one slot while the device has the other.
  * Sealing is bound by the bus, which a few lanes fill if each has a pane's worth in flight. */
-enum { UNSEALING_DEPTH = 2, SEALING_DEPTH = 4, MOST_SEALING_LANES = 4 };
+enum { UNSEALING_DEPTH = 2, SEALING_DEPTH = 4, FEW_LANES = 4 };
+
+/* Many lanes read batches faster than the driver thread launches them. So from this many chunks on,
+ * they take the largest. */
+enum { LONG_SERIES = 128 * CLAES_LARGEST_BATCH };
 
 /* To read this many chunks in vain costs less than another launch. */
 enum { LONGEST_GAP = 16 };
@@ -359,7 +363,7 @@ static void run_lane(void *argument, unsigned number)
                         .run = run,
                         .number = number,
                         .batches = batches};
-    if (has_window(&lane) && !claes_pane_take(&lane.pane, batches, &run->ending))
+    if (has_window(&lane) && !claes_pane_take(&lane.pane, batches, run->size, &run->ending))
         return;
     claes_lease_share(&lane.lease, run->generation);
     claes_lane_run(&lane.lane);
@@ -406,11 +410,13 @@ static void run_lanes(struct run *run)
     const struct claes_device_end *end = series->device;
     bool sealing = series->to != NULL;
     size_t depth = sealing ? SEALING_DEPTH : UNSEALING_DEPTH;
-    size_t most =
-        claes_min(sealing ? MOST_SEALING_LANES : CLAES_PANES, run->generation->slots.count / depth);
+    size_t most = claes_min(sealing || end->few_lanes ? FEW_LANES : CLAES_PANES,
+                            run->generation->slots.count / depth);
     unsigned lanes = claes_lanes_for(batches, claes_batches_left(batches), run->size * depth, most);
     if (lanes > 1 && !sealing && end->window != NULL)
         lanes = lanes_for_window(run, most);
+    if (lanes > CLAES_PANES / 2 && claes_batches_left(batches) >= LONG_SERIES)
+        run->size = claes_slot_chunks(batches);
     /* Series of one lane each come side by side, and must share the slots. */
     run->depth = lanes > 1 ? depth : UNSEALING_DEPTH;
     struct claes_error err;
@@ -430,13 +436,12 @@ void claes_device_lanes_run(struct claes_batches *batches)
     struct claes_window *window = series->device->window;
     struct claes_device *device = batches->scheduler->device;
     const struct claes_settings *settings = batches->scheduler->settings;
-    struct run run = {
-        .batches = batches,
-        .algorithm =
-            claes_chunks_algorithm((series->to != NULL ? series->to : series->from)->key_bytes),
-        .size = claes_min(claes_slot_chunks(batches),
-                          series->to != NULL ? CLAES_LARGEST_BATCH : CLAES_READ_BATCH),
-        .readers = CLAES_PANES};
+    bool small_batches = series->to == NULL && settings->chunk_size == CLAES_SIZE_AUTO;
+    struct run run = {.batches = batches,
+                      .algorithm = claes_chunks_algorithm(
+                          (series->to != NULL ? series->to : series->from)->key_bytes),
+                      .size = small_batches ? CLAES_READ_BATCH : claes_slot_chunks(batches),
+                      .readers = CLAES_PANES};
     if (window != NULL && window->spoilt) {
         note_failure(batches, &hang);
         return;

@@ -4,8 +4,11 @@
 
 #include <limits.h>
 
-enum { CHUNK = CLAES_CHUNK_BYTES, SEAT_BYTES = CLAES_READ_BATCH_BYTES };
+enum { CHUNK = CLAES_CHUNK_BYTES };
 enum { ALL_PANES = (1U << CLAES_PANES) - 1 };
+
+_Static_assert(CLAES_PANE_BYTES / CLAES_LARGEST_BATCH_BYTES >= 3,
+               "a lane has a seat for each of its two flights, and one more");
 
 static size_t start_of(const struct claes_pane *pane)
 {
@@ -34,7 +37,7 @@ static void await_copies(struct claes_pane *pane, bool wipe)
 {
     const struct claes_copier *copier = &pane->batches->series->device->copier;
     check(pane, copier->await(copier->object, pane->number, wipe));
-    for (size_t i = 0; i < CLAES_PANE_BATCHES; i++) {
+    for (size_t i = 0; i < pane->seat_count; i++) {
         if (pane->seats[i].state == CLAES_SEAT_LEAVING)
             pane->seats[i].state = CLAES_SEAT_FREE;
     }
@@ -42,19 +45,22 @@ static void await_copies(struct claes_pane *pane, bool wipe)
 
 void claes_pane_drain(struct claes_pane *pane)
 {
-    for (size_t i = 0; i < CLAES_PANE_BATCHES; i++) {
+    for (size_t i = 0; i < pane->seat_count; i++) {
         if (pane->seats[i].state == CLAES_SEAT_FULL) {
-            start_copies(pane, pane->seats[i].text, start_of(pane) + i * SEAT_BYTES);
+            start_copies(pane, pane->seats[i].text, start_of(pane) + i * pane->seat_bytes);
             pane->seats[i].state = CLAES_SEAT_LEAVING;
         }
     }
 }
 
-bool claes_pane_take(struct claes_pane *pane, struct claes_batches *batches,
+bool claes_pane_take(struct claes_pane *pane, struct claes_batches *batches, size_t chunks,
                      const atomic_bool *needless)
 {
     atomic_uint *taken = &batches->series->device->window->taken;
-    *pane = (struct claes_pane){.batches = batches};
+    *pane = (struct claes_pane){
+        .batches = batches,
+        .seat_bytes = chunks * CHUNK,
+        .seat_count = claes_min(CLAES_PANE_BYTES / CHUNK / chunks, CLAES_PANE_BATCHES)};
     for (unsigned seen = *taken; !*needless && batches->stop_at == UINT64_MAX;) {
         if (seen != ALL_PANES) {
             pane->number = (unsigned)__builtin_ctz(~seen);
@@ -81,7 +87,7 @@ void claes_pane_give(struct claes_pane *pane)
 static size_t free_seat(const struct claes_pane *pane)
 {
     size_t i = 0;
-    while (i < CLAES_PANE_BATCHES && pane->seats[i].state != CLAES_SEAT_FREE)
+    while (i < pane->seat_count && pane->seats[i].state != CLAES_SEAT_FREE)
         i++;
     return i;
 }
@@ -89,27 +95,27 @@ static size_t free_seat(const struct claes_pane *pane)
 size_t claes_pane_seat(struct claes_pane *pane, const struct claes_batch *batch)
 {
     size_t i = free_seat(pane);
-    for (; i == CLAES_PANE_BATCHES; i = free_seat(pane)) {
+    for (; i == pane->seat_count; i = free_seat(pane)) {
         await_copies(pane, false);
-        if (free_seat(pane) == CLAES_PANE_BATCHES)
+        if (free_seat(pane) == pane->seat_count)
             claes_pane_drain(pane);
     }
     pane->dirty = true;
     pane->seats[i] = (struct claes_seat){
         CLAES_SEAT_TAKEN,
         claes_cutter_of(batch->claim.spans, batch->claim.first * CHUNK, batch->bytes)};
-    return start_of(pane) + i * SEAT_BYTES;
+    return start_of(pane) + i * pane->seat_bytes;
 }
 
 /* One seat is left over, for the batch that comes while the others are leaving. */
 void claes_pane_arrive(struct claes_pane *pane, size_t place, bool authentic)
 {
     size_t full = 0;
-    pane->seats[(place - start_of(pane)) / SEAT_BYTES].state =
+    pane->seats[(place - start_of(pane)) / pane->seat_bytes].state =
         authentic ? CLAES_SEAT_FULL : CLAES_SEAT_FREE;
-    for (size_t i = 0; i < CLAES_PANE_BATCHES; i++)
+    for (size_t i = 0; i < pane->seat_count; i++)
         full += pane->seats[i].state == CLAES_SEAT_FULL;
-    if (full == CLAES_PANE_BATCHES - 1)
+    if (full == pane->seat_count - 1)
         claes_pane_drain(pane);
 }
 

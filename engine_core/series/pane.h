@@ -10,6 +10,7 @@ struct claes_pane {
     struct claes_batches *batches;
     unsigned number;
     bool dirty;
+    size_t seat_bytes, seat_count;
     struct claes_seat {
         enum { CLAES_SEAT_FREE, CLAES_SEAT_TAKEN, CLAES_SEAT_FULL, CLAES_SEAT_LEAVING } state;
         struct claes_cutter text;
@@ -17,9 +18,9 @@ struct claes_pane {
 };
 
 /* Waits for a pane. False if the series stops, or another of its lanes sets `needless` and then
- * gives a pane back. */
+ * gives a pane back. A batch has up to `chunks`. */
 CLAES_CHECKED bool claes_pane_take(struct claes_pane *pane, struct claes_batches *batches,
-                                   const atomic_bool *needless);
+                                   size_t chunks, const atomic_bool *needless);
 
 /* Starts to empty the pane. */
 void claes_pane_drain(struct claes_pane *pane);

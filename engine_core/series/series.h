@@ -17,8 +17,7 @@ enum {
     /* In chunks. Each batch costs the bus about 7 us beside its bytes. */
     CLAES_LARGEST_BATCH = 256,
     CLAES_LARGEST_BATCH_BYTES = CLAES_LARGEST_BATCH * CLAES_CHUNK_BYTES,
-    /* For one that is read. With more, the lanes' slots leave the CPU's caches, which slows that.
-     */
+    /* For one that is read, unless the series is long. Larger ones fill the pipeline late. */
     CLAES_READ_BATCH = 160,
     CLAES_READ_BATCH_BYTES = CLAES_READ_BATCH * CLAES_CHUNK_BYTES,
     /* What a lane needs for a batch that the host ciphers. */
@@ -83,6 +82,7 @@ struct claes_device_end {
     struct claes_window *window;
     struct claes_copier copier;
     bool host_stands_in; /* Else the device's failure is the series's. */
+    bool few_lanes;      /* The source has threads of its own, which need the CPUs more. */
 
     struct claes_error failure; /* The outcome: the device's first, or CLAES_OK. */
 };

@@ -114,8 +114,9 @@ def fill(
 
     def work(report: Report) -> None:
         with interruptible(report) as interrupt:
-            arguments = records, count, addresses, interrupt.progress()
+            arguments: tuple[object, ...] = records, count, addresses, interrupt.progress()
             if gpu:
+                arguments = *arguments, sealed.is_fetched
                 call_gpu(lib.claes_fill_gpu, gpu, "decrypt", sealed.handle, *arguments, warn=keep)
             else:
                 call(lib.claes_fill_host, sealed.handle, *arguments)

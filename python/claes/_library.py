@@ -173,7 +173,7 @@ def _load() -> ctypes.CDLL:
         "cuda_text": [c_char_p, c_int],
         "fill_check": [c_int, p, size, p],
         "fill_host": [c_int, p, p, size, p, p, p],
-        "fill_gpu": [c_int, p, p, size, p, p, p, p, p, p],
+        "fill_gpu": [c_int, p, p, size, p, p, c_bool, p, p, p, p],
         "target_write": [c_int, p, p, size, p],
         "target_finish": [c_int, p, c_uint64, p],
         "seal_fd": [c_int, p, p, c_int, p, p],

@@ -16,9 +16,9 @@ from ctypes import c_bool, c_uint, c_uint64, c_void_p
 from ._library import lib
 from ._sources import Store
 
-BLOCK = 8 << 20
+BLOCK = 16 << 20
 GAP = 128 << 10  # Fetching this much costs less than another request.
-AHEAD, BEHIND = 176 << 20, 48 << 20  # For all of a store's plans together.
+AHEAD, BEHIND = 272 << 20, 48 << 20  # For all of a store's plans together.
 MOST_BLOCKS = 64  # On either side, in one plan.
 LINGER = 0.1  # In seconds, before an idle thread ends.
 

@@ -80,6 +80,11 @@ class Sealed:
             raise ValueError("I/O operation on closed file")
         return handle
 
+    @property
+    def is_fetched(self) -> bool:
+        """Whether it comes from a URL or a file object."""
+        return self._input is not None
+
     def close(self) -> None:
         source, self._handle, self._input = self._input, None, None
         if source:

@@ -17,12 +17,13 @@ enum claes_seal_status claes_fill_host(struct claes_sealed *file, const struct c
 
 enum claes_seal_status claes_fill_gpu(struct claes_sealed *file, const struct claes_span spans[],
                                       size_t count, const uint64_t buffers[],
-                                      const struct claes_seal_progress *progress,
+                                      const struct claes_seal_progress *progress, bool fetched,
                                       struct claes_gpu *gpu, struct claes_sealer *sealer,
                                       struct claes_gpu_outcome *outcome,
                                       struct claes_seal_error *error)
 {
-    struct claes_link link = {.gpu = gpu, .buffers = buffers, .direction = CLAES_TO_BUFFERS};
+    struct claes_link link = {
+        .gpu = gpu, .buffers = buffers, .direction = CLAES_TO_BUFFERS, .end.few_lanes = fetched};
     enum claes_seal_status status = claes_link_open(&link, sealer, outcome, error);
     struct claes_delivery delivery = {
         .sealer = sealer,

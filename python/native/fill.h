@@ -16,10 +16,10 @@ CLAES_EXPORT enum claes_seal_status claes_fill_host(struct claes_sealed *file,
                                                     struct claes_seal_error *error);
 
 /* `sealer` is the GPU's. No work that uses the buffers may be pending, and none is afterwards. It
- * does not wipe them. */
+ * does not wipe them. `fetched` says that other threads fetch the file's bytes. */
 CLAES_EXPORT enum claes_seal_status
 claes_fill_gpu(struct claes_sealed *file, const struct claes_span spans[], size_t count,
-               const uint64_t buffers[], const struct claes_seal_progress *progress,
+               const uint64_t buffers[], const struct claes_seal_progress *progress, bool fetched,
                struct claes_gpu *gpu, struct claes_sealer *sealer,
                struct claes_gpu_outcome *outcome, struct claes_seal_error *error);
 

@@ -1,6 +1,7 @@
 """The CUDA code on the mock driver, with OpenCL's device behind the window. CTest runs it."""
 
 import ctypes
+import io
 import os
 import random
 import signal
@@ -8,6 +9,7 @@ import threading
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from unittest import mock
 
 import mock_gpu
@@ -146,10 +148,30 @@ class Window(OnMock):
         self.assertEqual(variable("panes", ctypes.c_uint).value.bit_count(), 1)
         self.assertIn(variable("bursts").value, range(4, 8))  # For 22 batches.
 
-    def test_batches_that_fill_their_seats(self):
-        with settings(chunk_size="4M"):
-            self.load_by_device()
-        self.assert_window_wiped()
+    def test_the_largest_batches_have_fewer_seats(self):
+        text, gpu = noise(30 * MIB), _cuda.open_gpu(0)
+        sealed = self.enterContext(closing(Sealed(self.seal(text), KEY, None, b"")))
+        for chunk_size, bursts in ("4M", 4), ("auto", 3):  # For 8 batches, and for 12.
+            (array,), spans, _ = self.start([(0, len(text), 1, 0)], 0)
+            variable("bursts").value = 0
+            with settings(chunk_size=chunk_size, threads=1):
+                fill(sealed, spans, gpu)
+                self.assertEqual(claes.counters().device_bytes, len(text))
+            self.assert_same(array.tobytes(), text)
+            self.assertGreaterEqual(variable("bursts").value, bursts)
+            self.assert_window_wiped()
+
+    def test_a_fetched_source_gets_few_lanes(self):
+        self.sealed = self.enterContext(closing(Sealed(io.BytesIO(self.path.read_bytes()), KEY, None, b"")))
+        holding, end = variable("holding", ctypes.c_bool), time.monotonic() + 30
+        holding.value = True
+        with settings(chunk_size="128K", threads=8), ThreadPoolExecutor(1) as pool:
+            loading = pool.submit(self.load_by_device)
+            wait_until(lambda: variable("held").value > 1 or time.monotonic() > end)
+            time.sleep(0.3)  # For any further lanes to begin.
+            holding.value = False
+            loading.result()
+        self.assertIn(variable("panes", ctypes.c_uint).value.bit_count(), range(2, 5))
 
     def test_several_lanes(self):
         holding, end = variable("holding", ctypes.c_bool), time.monotonic() + 30
