@@ -18,7 +18,7 @@ from ._sealed import Sealed
 from ._selection import CHUNK, Selection, grid
 from ._tensor_file import SILENT, Tally, TensorFile
 
-BUDGET_BYTES = 512 << 20
+BUDGET_BYTES, GPU_BUDGET_BYTES = 512 << 20, 768 << 20  # A fill costs more there.
 GROUPS = 3  # They share the budget, and may all be under way.
 SHORTEST_RUN = 3  # Two neighbours are just a weight and its bias.
 GROWTH = 4  # The bytes ahead for each that the run has taken.
@@ -241,11 +241,12 @@ class ReadAhead:
         position = self._orders[0].positions[name]
         self._cursor = max(self._cursor if hit else 0, position + 1)
         self._groups = [group for group in self._groups if group.failed or not group.done.is_set()]
-        while len(self._groups) < GROUPS and self._start_group(position, place):
+        # After a miss, the request itself needs lanes too.
+        while len(self._groups) < (GROUPS if hit else 1) and self._start_group(position, place):
             pass
 
     def _start_group(self, position: int, place: Place) -> bool:
-        budget = BUDGET_BYTES + self.extra_bytes
+        budget = (GPU_BUDGET_BYTES if place.gpu else BUDGET_BYTES) + self.extra_bytes
         window = min(budget, GROWTH * self._run_bytes)
         room, share = window - self._held, min(window // 2, budget // GROUPS)
         if room < share or self._cursor - position > MOST_AHEAD // 2:

@@ -159,7 +159,8 @@ class AnyPlace:
     def test_the_budget_holds_and_what_is_left_is_wiped(self):
         path, data = self.layers()
         file, made, empty = self.open(path), [], _place.Place.empty
-        self.enterContext(mock.patch.object(_ahead, "BUDGET_BYTES", 1_700_000))
+        budget = "GPU_BUDGET_BYTES" if file._place.gpu else "BUDGET_BYTES"
+        self.enterContext(mock.patch.object(_ahead, budget, 1_700_000))
 
         def spy(*arguments):
             made.append(empty(*arguments))
