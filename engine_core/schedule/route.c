@@ -37,7 +37,8 @@ struct claes_decision claes_decide(const struct claes_facts *facts)
 static void review_device(struct claes_trial *trial, const struct claes_facts *facts,
                           const struct claes_outcome *outcome)
 {
-    static const double margin = 1.3; /* The host may be far slower, and so is seldom tried. */
+    /* The host may be far slower, and so is seldom tried. */
+    static const struct claes_terms terms = {.margin = 1.3};
     bool on_device = outcome->plan.device_lanes > 0;
     if (outcome->plan.host_lanes > 1 || !(on_device || claes_trial_paused(trial, outcome->began)))
         return;
@@ -45,15 +46,17 @@ static void review_device(struct claes_trial *trial, const struct claes_facts *f
     double on_host = claes_plan(&facts->rates, &alone).seconds;
     double now = outcome->began + outcome->seconds;
     if (on_device)
-        claes_trial_add(trial, outcome->seconds, on_host, margin, now);
+        claes_trial_add(trial, terms, outcome->seconds, on_host, now);
     else
-        claes_trial_add_rival(trial, outcome->seconds, on_host, now);
+        claes_trial_add_rival(trial, terms, outcome->seconds, on_host, now);
 }
 
-/* Sharing can at most halve the time, so its rival is cheap to try and needs no margin. */
+/* Sharing can at most halve the time, so its rival is cheap to try and needs no margin. A large
+ * cache takes several updates to hold what the device has been reading. */
 static void review_sharing(struct claes_trial *trial, const struct claes_facts *facts,
                            const struct claes_outcome *outcome)
 {
+    static const struct claes_terms terms = {.warming_seconds = 40e-3};
     /* To check pins takes less. To make one takes far longer, which later updates repay. */
     static const double longest_check = 0.5e-3;
     double now = outcome->began + outcome->seconds;
@@ -62,10 +65,10 @@ static void review_sharing(struct claes_trial *trial, const struct claes_facts *
     other.apart = !other.apart;
     other.pinned = outcome->pinned;
     if (claes_plan_shares(outcome->plan))
-        claes_trial_add(trial, seconds, claes_plan(&facts->rates, &other).seconds, 0, now);
+        claes_trial_add(trial, terms, seconds, claes_plan(&facts->rates, &other).seconds, now);
     else if (facts->call.apart && facts->device == CLAES_AVAILABLE &&
              either_shares(claes_plans(&facts->rates, &other)))
-        claes_trial_add_rival(trial, seconds, outcome->plan.seconds, now);
+        claes_trial_add_rival(trial, terms, seconds, outcome->plan.seconds, now);
 }
 
 void claes_review(struct claes_trials *trials, const struct claes_facts *facts,

@@ -21,14 +21,16 @@ static void add(struct claes_tally *tally, double seconds, double predicted)
 }
 
 /* For a rival that takes `slowness` times as long as predicted. */
-static double end_of_pause(const struct claes_trial *trial, double slowness)
+static double end_of_pause(const struct claes_trial *trial, struct claes_terms terms,
+                           double slowness)
 {
     double lost = trial->judged.seconds - slowness * trial->judged.predicted;
-    return trial->judged_at + fmin(penalty * lost, longest_pause_seconds);
+    double pause = lost > 0 ? fmax(penalty * lost, 12 * terms.warming_seconds) : 0;
+    return trial->judged_at + fmin(pause, longest_pause_seconds);
 }
 
-void claes_trial_add(struct claes_trial *trial, double seconds, double predicted, double margin,
-                     double now)
+void claes_trial_add(struct claes_trial *trial, struct claes_terms terms, double seconds,
+                     double predicted, double now)
 {
     if (!atomic_exchange(&trial->begun, true))
         return;
@@ -39,17 +41,21 @@ void claes_trial_add(struct claes_trial *trial, double seconds, double predicted
     trial->judged.seconds = atomic_exchange(&trial->plan.seconds, 0);
     trial->judged.predicted = atomic_exchange(&trial->plan.predicted, 0);
     trial->judged_at = now;
-    trial->paused_until = end_of_pause(
-        trial, now < trial->rival_known_until ? fmax(margin, trial->rival_slowness) : margin);
+    double slowness = now < trial->rival_known_until ? trial->rival_slowness : 0;
+    trial->paused_until = end_of_pause(trial, terms, fmax(terms.margin, slowness));
 }
 
-void claes_trial_add_rival(struct claes_trial *trial, double seconds, double predicted, double now)
+void claes_trial_add_rival(struct claes_trial *trial, struct claes_terms terms, double seconds,
+                           double predicted, double now)
 {
+    if (now < trial->judged_at + terms.warming_seconds)
+        return;
     add(&trial->rival, seconds, predicted);
     if (trial->rival.seconds < rival_seconds)
         return;
     trial->rival_slowness =
         atomic_exchange(&trial->rival.seconds, 0) / atomic_exchange(&trial->rival.predicted, 0);
     trial->rival_known_until = now + longest_pause_seconds;
-    trial->paused_until = fmin(trial->paused_until, end_of_pause(trial, trial->rival_slowness));
+    trial->paused_until =
+        fmin(trial->paused_until, end_of_pause(trial, terms, trial->rival_slowness));
 }

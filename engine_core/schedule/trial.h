@@ -23,17 +23,24 @@ struct claes_trial {
     atomic_bool begun;
 };
 
+struct claes_terms {
+    double
+        margin; /* The rival gets a turn only if the plan takes this many times its prediction. */
+    double warming_seconds; /* It is not timed for so long, and a pause must repay that. */
+};
+
 static inline bool claes_trial_paused(const struct claes_trial *trial, double now)
 {
     return now < trial->paused_until;
 }
 
-/* For an update that took `seconds` by the plan. The rival gets a turn only if the plan takes
- * `margin` times as long as the rival was `predicted` to. */
-void claes_trial_add(struct claes_trial *trial, double seconds, double predicted, double margin,
-                     double now);
+/* For an update that took `seconds` by the plan, where the rival was `predicted` to take so long.
+ */
+void claes_trial_add(struct claes_trial *trial, struct claes_terms terms, double seconds,
+                     double predicted, double now);
 
 /* For one that the rival did during a pause. The less it gains, the sooner the pause ends. */
-void claes_trial_add_rival(struct claes_trial *trial, double seconds, double predicted, double now);
+void claes_trial_add_rival(struct claes_trial *trial, struct claes_terms terms, double seconds,
+                           double predicted, double now);
 
 #endif

@@ -87,6 +87,7 @@ static void a_shared_device_is_left_alone(void)
     } phases[] = {{0.3e-3, 1e-3, 0.31e-3}, {8e-3, 1e-3, 1.03e-3},   {1.1e-3, 1e-3, 1.11e-3},
                   {0.3e-3, 1e-3, 0.31e-3}, {1.6e-3, 3e-3, 1.65e-3}, {2e-3, 1e-3, 1.04e-3},
                   {4e-3, 2e-3, 2.06e-3}};
+    const struct claes_terms terms = {.margin = 1.3};
     struct claes_trial trial = {0};
     double now = 100;
     for (size_t i = 0; i < COUNT(phases); i++) {
@@ -95,9 +96,9 @@ static void a_shared_device_is_left_alone(void)
             bool used = !claes_trial_paused(&trial, now);
             now += used ? phases[i].on_device : phases[i].on_host;
             if (used)
-                claes_trial_add(&trial, phases[i].on_device, 1e-3, 1.3, now);
+                claes_trial_add(&trial, terms, phases[i].on_device, 1e-3, now);
             else
-                claes_trial_add_rival(&trial, phases[i].on_host, 1e-3, now);
+                claes_trial_add_rival(&trial, terms, phases[i].on_host, 1e-3, now);
         }
         test_note("phase %zu: %g s an update", i, 200.0 / updates);
         CHECK(200.0 / updates < phases[i].mean);

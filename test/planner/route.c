@@ -167,23 +167,23 @@ static double seconds_apart(double check_seconds)
 static void sharing_pays_for_checks_but_not_for_its_start(void)
 {
     double trial = seconds_apart(0.1e-3);
-    CHECK(trial > 0 && trial < 0.06);
+    CHECK(trial > 0 && trial < 0.1);
     CHECK(seconds_apart(0.4e-3) > 0.5);
 }
 
-/* A last-level cache may hold the input, though not just after the device has read it. Small
- * updates come between, which take twice as long as predicted. */
+/* A last-level cache may hold the input, though only eight updates after the device has read it.
+ * Small updates come between, which take twice as long as predicted. */
 static void sharing_must_prove_itself(void)
 {
     static const struct {
         double apart, shared; /* GB/s. */
-    } phases[] = {{75, 57}, {52, 60}, {116, 57}, {30, 57}, {58, 57}};
+    } phases[] = {{75, 57}, {52, 60}, {116, 57}, {30, 57}, {58, 57}, {63, 57}};
     struct claes_facts facts = facts_for_sharing();
     struct claes_trials trials = {0};
     double now = 100;
     for (size_t i = 0; i < COUNT(phases); i++) {
         double bytes = 0, seconds = 0;
-        bool cold = true;
+        int cold = 8;
         for (unsigned update = 0; seconds < 100; update++) {
             facts.call.bytes = update % 2 == 0 ? 256 * MIB : 24 * MIB;
             facts.call.apart = claes_trial_paused(&trials.sharing, now);
@@ -192,18 +192,18 @@ static void sharing_must_prove_itself(void)
             CHECK(shared == (update % 2 == 0 && !facts.call.apart));
             outcome.seconds = 2 * outcome.plan.seconds;
             if (update % 2 == 0) {
-                double apart = cold ? fmin(phases[i].apart, 52) : phases[i].apart;
+                double apart = cold > 0 ? fmin(phases[i].apart, 52) : phases[i].apart;
                 outcome.seconds =
                     (double)facts.call.bytes / (shared ? phases[i].shared : apart) / 1e9;
                 bytes += (double)facts.call.bytes;
                 seconds += outcome.seconds;
-                cold = shared;
+                cold = shared ? 8 : cold - 1;
             }
             claes_review(&trials, &facts, &outcome);
             now += outcome.seconds;
         }
         test_note("phase %zu: %g GB/s", i, bytes / seconds / 1e9);
-        CHECK(bytes / seconds / 1e9 >= 0.97 * fmax(phases[i].apart, phases[i].shared));
+        CHECK(bytes / seconds / 1e9 >= 0.96 * fmax(phases[i].apart, phases[i].shared));
     }
 }
 
