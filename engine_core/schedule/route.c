@@ -57,7 +57,7 @@ static void review_sharing(struct claes_trial *trial, const struct claes_facts *
                            const struct claes_outcome *outcome)
 {
     static const struct claes_terms terms = {.warming_seconds = 40e-3};
-    /* To check pins takes less. To make one takes far longer, which later updates repay. */
+    /* For 1 GiB. To make a pin takes far longer, which later updates repay. */
     static const double longest_check = 0.5e-3;
     double now = outcome->began + outcome->seconds;
     double seconds = outcome->seconds + fmin(outcome->seeking_seconds, longest_check);

@@ -7,7 +7,7 @@ enum { UPDATES = 8 };
 
 /* Each second lost pauses the plan for this many, so that trials cost little. The longest pause
  * is shorter than the life of an idle pin. */
-static const double penalty = 100;
+static const double penalty = 100, warmings_in_a_pause = 12.5;
 static const double longest_pause_seconds = 4.5;
 
 /* The rival is timed over several of the scheduler's time slices. What that shows holds for as long
@@ -25,7 +25,7 @@ static double end_of_pause(const struct claes_trial *trial, struct claes_terms t
                            double slowness)
 {
     double lost = trial->judged.seconds - slowness * trial->judged.predicted;
-    double pause = lost > 0 ? fmax(penalty * lost, 12 * terms.warming_seconds) : 0;
+    double pause = lost > 0 ? fmax(penalty * lost, warmings_in_a_pause * terms.warming_seconds) : 0;
     return trial->judged_at + fmin(pause, longest_pause_seconds);
 }
 

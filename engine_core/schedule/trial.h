@@ -24,9 +24,10 @@ struct claes_trial {
 };
 
 struct claes_terms {
-    double
-        margin; /* The rival gets a turn only if the plan takes this many times its prediction. */
-    double warming_seconds; /* It is not timed for so long, and a pause must repay that. */
+    /* The rival gets a turn only if the plan takes this many times its prediction. */
+    double margin;
+    /* It is not timed for so long, and a pause must repay that. */
+    double warming_seconds;
 };
 
 static inline bool claes_trial_paused(const struct claes_trial *trial, double now)

@@ -20,7 +20,10 @@ static const struct claes_rates rates = {.threads = 8,
 
 static uint64_t update_on_free_cores(struct rig *rig)
 {
-    claes_engine_scheduler(engine_of(&rig->claes))->pool->free_cores.probe_at = 0;
+    struct claes_pool *pool = claes_engine_scheduler(engine_of(&rig->claes))->pool;
+    for (double start = seconds_now(); pool->looking > 0; usleep(1000)) /* They may yet report. */
+        check_patience(start);
+    pool->free_cores.probe_at = 0;
     return rig_update(rig);
 }
 

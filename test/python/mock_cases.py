@@ -161,27 +161,27 @@ class Window(OnMock):
             self.assertGreaterEqual(variable("bursts").value, bursts)
             self.assert_window_wiped()
 
-    def test_a_fetched_source_gets_few_lanes(self):
-        self.sealed = self.enterContext(closing(Sealed(io.BytesIO(self.path.read_bytes()), KEY, None, b"")))
+    def lanes_of_a_load(self, linger=0):
         holding, end = variable("holding", ctypes.c_bool), time.monotonic() + 30
-        holding.value = True
-        with settings(chunk_size="128K", threads=8), ThreadPoolExecutor(1) as pool:
-            loading = pool.submit(self.load_by_device)
-            wait_until(lambda: variable("held").value > 1 or time.monotonic() > end)
-            time.sleep(0.3)  # For any further lanes to begin.
-            holding.value = False
-            loading.result()
-        self.assertIn(variable("panes", ctypes.c_uint).value.bit_count(), range(2, 5))
-
-    def test_several_lanes(self):
-        holding, end = variable("holding", ctypes.c_bool), time.monotonic() + 30
+        variable("panes").value = variable("held").value = 0
         holding.value = True  # So the first lane leaves work for one that starts late.
         with ThreadPoolExecutor(1) as pool:
             loading = pool.submit(self.load_by_device)
             wait_until(lambda: variable("held").value > 1 or time.monotonic() > end)
+            time.sleep(linger)
             holding.value = False
             loading.result()
-        self.assertGreater(variable("panes", ctypes.c_uint).value.bit_count(), 1)
+        return variable("panes", ctypes.c_uint).value.bit_count()
+
+    def test_several_lanes(self):
+        self.assertGreater(self.lanes_of_a_load(), 1)
+
+    def test_a_fetched_source_gets_few_lanes(self):
+        source = io.BytesIO(self.path.read_bytes())
+        self.sealed = self.enterContext(closing(Sealed(source, KEY, None, b"")))
+        for _ in range(4):  # Busy cores may hold some lanes back.
+            with settings(chunk_size="128K", threads=8):
+                self.assertIn(self.lanes_of_a_load(0.2), range(2, 5))
 
     def test_strided_spans(self):
         layouts = [random_layout(random.Random(seed)) for seed in range(8)]

@@ -156,6 +156,15 @@ class AnyPlace:
             got = pool.map(lambda name: raw(file.get_tensor(name)), file.keys() * 2)
             self.assert_same(list(got), [data[name] for name in file.keys() * 2])
 
+    def test_a_miss_starts_only_one_group(self):
+        file = self.open(self.layers()[0])
+        start = self.enterContext(
+            mock.patch.object(file._ahead, "_start_group", wraps=file._ahead._start_group)
+        )
+        for name in file.keys()[:3]:
+            file.get_tensor(name)
+        self.assertEqual((start.call_count, len(file._ahead._groups)), (1, 1))
+
     def test_the_budget_holds_and_what_is_left_is_wiped(self):
         path, data = self.layers()
         file, made, empty = self.open(path), [], _place.Place.empty
