@@ -167,13 +167,13 @@ static double seconds_apart(double check_seconds)
 static void sharing_pays_for_checks_but_not_for_its_start(void)
 {
     double trial = seconds_apart(0.1e-3);
-    CHECK(trial > 0 && trial < 0.1);
+    CHECK(trial > 0.08 && trial < 0.1); /* 40 ms of warming, and 50 of timing. */
     CHECK(seconds_apart(0.4e-3) > 0.5);
 }
 
-/* A last-level cache may hold the input, though only eight updates after the device has read it.
- * Small updates come between, which take twice as long as predicted. */
-static void sharing_must_prove_itself(void)
+/* A last-level cache may hold the input, though only `warming` updates after the device has read
+ * it. Small updates come between, which take twice as long as predicted. */
+static void sharing_must_prove_itself(int warming, double least)
 {
     static const struct {
         double apart, shared; /* GB/s. */
@@ -183,7 +183,7 @@ static void sharing_must_prove_itself(void)
     double now = 100;
     for (size_t i = 0; i < COUNT(phases); i++) {
         double bytes = 0, seconds = 0;
-        int cold = 8;
+        int cold = warming;
         for (unsigned update = 0; seconds < 100; update++) {
             facts.call.bytes = update % 2 == 0 ? 256 * MIB : 24 * MIB;
             facts.call.apart = claes_trial_paused(&trials.sharing, now);
@@ -197,19 +197,20 @@ static void sharing_must_prove_itself(void)
                     (double)facts.call.bytes / (shared ? phases[i].shared : apart) / 1e9;
                 bytes += (double)facts.call.bytes;
                 seconds += outcome.seconds;
-                cold = shared ? 8 : cold - 1;
+                cold = shared ? warming : cold - 1;
             }
             claes_review(&trials, &facts, &outcome);
             now += outcome.seconds;
         }
         test_note("phase %zu: %g GB/s", i, bytes / seconds / 1e9);
-        CHECK(bytes / seconds / 1e9 >= 0.96 * fmax(phases[i].apart, phases[i].shared));
+        CHECK(bytes / seconds / 1e9 >= least * fmax(phases[i].apart, phases[i].shared));
     }
 }
 
 int main(void)
 {
-    sharing_must_prove_itself();
+    sharing_must_prove_itself(1, 0.97);
+    sharing_must_prove_itself(8, 0.96);
     pins_stay_while_calls_are_apart();
     sharing_pays_for_checks_but_not_for_its_start();
     busy_cores_leave_it_to_the_device();
